@@ -1,0 +1,1 @@
+"""A tensor compiler after Baidu's CINN, in Python on xDSL."""

@@ -1,0 +1,1 @@
+"""Facts about the IR. An analysis never changes it."""

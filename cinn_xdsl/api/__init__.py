@@ -1,0 +1,1 @@
+"""The objects behind the public names of `cinn_xdsl`."""

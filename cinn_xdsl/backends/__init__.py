@@ -1,0 +1,1 @@
+"""Back ends translate the IR. They decide nothing."""

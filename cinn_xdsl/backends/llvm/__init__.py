@@ -1,0 +1,1 @@
+"""LLVM IR from the loop dialect."""

@@ -1,0 +1,83 @@
+"""Errors that say where, what, and what to do."""
+
+from __future__ import annotations
+
+import linecache
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Place:
+    """A position in a user's file. Lines and columns count from 1, and 0 is unknown."""
+
+    file: str
+    line: int = 0
+    column: int = 0
+    text: str | None = field(default=None, compare=False)
+    """The line itself, where it cannot be read from `file`."""
+
+    def __str__(self) -> str:
+        return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
+
+    def excerpt(self) -> list[str]:
+        """The line, and a caret under the column."""
+        text = (linecache.getline(self.file, self.line) if self.text is None else self.text).rstrip()
+        if not text:
+            return []
+        if not self.column:
+            return [text]
+        margin = "".join(c if c == "\t" else " " for c in text[: self.column - 1])
+        return [text, margin + "^"]
+
+
+class CinnError(Exception):
+    """The base of every error that the compiler raises."""
+
+    def __init__(self, message: str, *, place: Place | None = None, hint: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.place = place
+        self.hint = hint
+
+    def __str__(self) -> str:
+        lines = [self.message]
+        if self.place is not None:
+            lines = [f"{self.place}: error: {self.message}", *self.place.excerpt()]
+        return "\n".join([*lines, self.hint] if self.hint else lines)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(type(self), place=self.place, hint=self.hint), (self.message,)
+
+
+class CinnValueError(CinnError, ValueError):
+    """Raised where NumPy raises `ValueError`."""
+
+
+class CinnTypeError(CinnError, TypeError):
+    """Raised where NumPy raises `TypeError`."""
+
+
+class CinnIndexError(CinnError, IndexError):
+    """Raised where NumPy raises `IndexError`."""
+
+
+class ScheduleError(CinnError):
+    """A schedule was refused, because it could change the result or does not fit the kernel."""
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An error that compiled code may report at run time."""
+
+    kind: str
+    """A key of `FAILURE_KINDS`."""
+    message: str
+    place: Place | None = None
+
+    def error(self) -> CinnError:
+        return FAILURE_KINDS[self.kind](self.message, place=self.place)
+
+
+FAILURE_KINDS: dict[str, type[CinnError]] = {"ValueError": CinnValueError, "IndexError": CinnIndexError}

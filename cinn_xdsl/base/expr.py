@@ -1,0 +1,354 @@
+"""Integer expressions over symbols: the one type for extents and indices.
+
+An `Expr` is a polynomial in canonical form, so equal polynomials compare and hash equal. Its atoms are
+symbols and `Call`s: floor division, modulo, min and max. A divisor is never negative, and one of 0 acts
+as 1, since it only arises in an empty space. The rules here hold for every value of the symbols; those
+that need ranges are in `analysis.ranges`.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeAlias
+
+Monomial: TypeAlias = tuple[str, ...]
+ExprLike: TypeAlias = "Expr | int | str"
+
+
+class Call(str):
+    """An atom that applies `kind` to `args`. It is its own text, so it sorts and hashes like a symbol."""
+
+    kind: str
+    args: tuple[Expr, ...]
+
+    def __new__(cls, kind: str, args: tuple[Expr, ...]) -> Call:
+        if kind in ("min", "max"):
+            text = f"{kind}({', '.join(map(str, args))})"
+        else:
+            text = "({} {} {})".format(args[0].as_operand(), kind, args[1].as_operand())  # noqa: UP032
+        call = super().__new__(cls, text)
+        call.kind, call.args = kind, args
+        return call
+
+    def __reduce__(self) -> tuple[type[Call], tuple[str, tuple[Expr, ...]]]:
+        return Call, (self.kind, self.args)
+
+
+class Expr:
+    """A sum of products of atoms, with integer coefficients. Make one with `Expr.of`."""
+
+    __slots__ = ("_hash", "const", "symbols", "terms")
+
+    terms: tuple[tuple[Monomial, int], ...]
+    const: int | None
+    """The value, if there are no symbols."""
+    symbols: frozenset[str]
+
+    def __init__(self, terms: Mapping[Monomial, int]) -> None:
+        self.terms = tuple(sorted(term for term in terms.items() if term[1]))
+        symbols: set[str] = set()
+        for monomial, _ in self.terms:
+            for atom in monomial:
+                if isinstance(atom, Call):
+                    symbols.update(*(arg.symbols for arg in atom.args))
+                else:
+                    symbols.add(atom)
+        self.symbols = frozenset(symbols)
+        self.const = None if symbols else terms.get((), 0)
+        self._hash = hash(self.terms if symbols else self.const)
+
+    @staticmethod
+    def of(value: ExprLike) -> Expr:
+        """A constant from an integer, or a symbol from its name."""
+        if isinstance(value, Expr):
+            return value
+        return Expr({(value,): 1} if isinstance(value, str) else {(): int(value)})
+
+    def __reduce__(self) -> tuple[type[Expr], tuple[dict[Monomial, int]]]:
+        return Expr, (dict(self.terms),)
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Expr):
+            return self.terms == other.terms
+        return isinstance(other, int) and self.const == other
+
+    def __add__(self, other: ExprLike) -> Expr:
+        return total((self, other))
+
+    __radd__ = __add__
+
+    def __neg__(self) -> Expr:
+        return self * -1
+
+    def __sub__(self, other: ExprLike) -> Expr:
+        terms = dict(self.terms)
+        for monomial, coefficient in Expr.of(other).terms:
+            terms[monomial] = terms.get(monomial, 0) - coefficient
+        return Expr(terms)
+
+    def __rsub__(self, other: ExprLike) -> Expr:
+        return Expr.of(other) - self
+
+    def __mul__(self, other: ExprLike) -> Expr:
+        if other == 1:
+            return self
+        terms: dict[Monomial, int] = {}
+        for right, b in Expr.of(other).terms:
+            for left, a in self.terms:
+                monomial = tuple(sorted(left + right)) if left and right else left + right
+                terms[monomial] = terms.get(monomial, 0) + a * b
+        return Expr(terms)
+
+    __rmul__ = __mul__
+
+    def __floordiv__(self, other: ExprLike) -> Expr:
+        divisor = Expr.of(other)
+        if divisor.const in (0, 1):
+            return self
+        quotient, rest = self.split_multiples(divisor)
+        if rest == 0 or (rest.const is not None and divisor.const is not None):
+            return quotient
+        if (inner := rest.call) and inner.kind == "floordiv":
+            return quotient + inner.args[0] // (inner.args[1] * divisor)
+        _, rest, divisor = _cancel(rest, divisor)
+        return quotient + _call("floordiv", rest, divisor)
+
+    def __mod__(self, other: ExprLike) -> Expr:
+        divisor = Expr.of(other)
+        if divisor.const in (0, 1):
+            return ZERO
+        _, rest = self.split_multiples(divisor)
+        if rest == 0 or (rest.const is not None and divisor.const is not None):
+            return rest
+        if (inner := rest.call) and inner.kind == "mod" and inner.args[1].exact_div(divisor) is not None:
+            return inner.args[0] % divisor
+        common, rest, divisor = _cancel(rest, divisor)
+        return _call("mod", rest, divisor) * common
+
+    def ceil_div(self, divisor: ExprLike) -> Expr:
+        return (self + divisor - 1) // divisor
+
+    def split_multiples(self, divisor: Expr) -> tuple[Expr, Expr]:
+        """`q` and `r` with `self == q * divisor + r`, where `q` takes what is plainly a multiple."""
+        lead, factor = max(divisor.terms, key=_term_order, default=((), 1))
+        quotient: dict[Monomial, int] = {}
+        for monomial, coefficient in self.terms:
+            remaining = _without(monomial, lead)
+            if remaining is not None and (coefficient % factor == 0 or not monomial):
+                quotient[remaining] = coefficient // factor
+        whole = Expr(quotient)
+        rest = self - whole * divisor
+        return (whole, rest) if len(divisor.terms) == 1 or len(rest.terms) < len(self.terms) else (ZERO, self)
+
+    def exact_div(self, divisor: ExprLike) -> Expr | None:
+        """The quotient, if `self` is a multiple of `divisor` for all values of the symbols."""
+        quotient, rest, divisor = ZERO, self, Expr.of(divisor)
+        if divisor == 0:
+            return None
+        lead, factor = max(divisor.terms, key=_term_order)
+        while rest != 0:
+            monomial, coefficient = max(rest.terms, key=_term_order)
+            remaining = _without(monomial, lead)
+            if remaining is None or coefficient % factor:
+                return None
+            step = Expr({remaining: coefficient // factor})
+            quotient, rest = quotient + step, rest - step * divisor
+        return quotient
+
+    @property
+    def atom(self) -> str | None:
+        """The symbol or call that this expression is, if it is nothing more."""
+        if len(self.terms) == 1 and self.terms[0][1] == 1 and len(self.terms[0][0]) == 1:
+            return self.terms[0][0][0]
+        return None
+
+    @property
+    def call(self) -> Call | None:
+        return atom if isinstance(atom := self.atom, Call) else None
+
+    @property
+    def symbol(self) -> str | None:
+        return None if isinstance(atom := self.atom, Call) else atom
+
+    def calls(self) -> list[Call]:
+        """The calls among the atoms, without those nested in them."""
+        atoms = (atom for monomial, _ in self.terms for atom in monomial)
+        return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Call)))
+
+    def linear_in(self, atom: str) -> tuple[Expr, Expr] | None:
+        """`a` and `b` with `self == a * atom + b`, if neither needs `atom`."""
+        slope: dict[Monomial, int] = {}
+        rest: dict[Monomial, int] = {}
+        for monomial, coefficient in self.terms:
+            if (remaining := _without(monomial, (atom,))) is None:
+                rest[monomial] = coefficient
+            elif atom in remaining:
+                return None
+            else:
+                slope[remaining] = coefficient
+        a, b = Expr(slope), Expr(rest)
+        return None if atom in a.symbols or atom in b.symbols else (a, b)
+
+    def stride(self, symbol: str) -> Expr | None:
+        """How much the value grows with each step of `symbol`, if that is constant."""
+        if symbol not in self.symbols:
+            return ZERO
+        parts = self.linear_in(symbol)
+        return parts[0] if parts else None
+
+    def map_atoms(self, replace: Callable[[str], Expr | None]) -> Expr:
+        """Put `replace(atom)` for each atom. `None` keeps it."""
+        terms: list[Expr] = []
+        for monomial, coefficient in self.terms:
+            replaced = [(atom, replace(atom)) for atom in monomial]
+            term = Expr({tuple(atom for atom, new in replaced if new is None): coefficient})
+            terms.append(product([term, *(new for _, new in replaced if new is not None)]))
+        return total(terms)
+
+    def substitute(self, values: Mapping[str, ExprLike]) -> Expr:
+        if not any(symbol in values for symbol in self.symbols):
+            return self
+        if (symbol := self.symbol) is not None:
+            return Expr.of(values[symbol])
+
+        def replace(atom: str) -> Expr | None:
+            if isinstance(atom, Call):
+                args = tuple(arg.substitute(values) for arg in atom.args)
+                return None if args == atom.args else apply(atom.kind, args)
+            return Expr.of(values[atom]) if atom in values else None
+
+        return self.map_atoms(replace)
+
+    def evaluate(self, values: Mapping[str, int]) -> int:
+        def value(atom: str) -> int:
+            if isinstance(atom, Call):
+                return _EVALUATE[atom.kind](*(arg.evaluate(values) for arg in atom.args))
+            return values[atom]
+
+        return sum(coefficient * math.prod(map(value, monomial)) for monomial, coefficient in self.terms)
+
+    def as_operand(self) -> str:
+        """The text, in brackets unless it is one atom or a natural number."""
+        if self.atom is not None:
+            return str.__str__(self.atom)
+        return str(self) if self.const is not None and self.const >= 0 else f"({self})"
+
+    def __str__(self) -> str:
+        if (call := self.call) and call.kind in ("floordiv", "mod"):
+            return call[1:-1]
+        text = ""
+        for monomial, coefficient in sorted(self.terms, key=lambda t: (t[1] < 0, not t[0], -abs(t[1]))):
+            size = [str(abs(coefficient))] if abs(coefficient) != 1 or not monomial else []
+            sign = (" - " if text else "-") if coefficient < 0 else (" + " if text else "")
+            text += sign + " * ".join([*monomial, *size])
+        return text or "0"
+
+    __repr__ = __str__
+
+
+ZERO, ONE = Expr.of(0), Expr.of(1)
+
+_EVALUATE: dict[str, Callable[..., int]] = {
+    "floordiv": lambda a, b: a // max(b, 1),
+    "mod": lambda a, b: a % max(b, 1),
+    "min": min,
+    "max": max,
+}
+
+
+def total(values: Iterable[ExprLike]) -> Expr:
+    terms: dict[Monomial, int] = {}
+    for value in values:
+        for monomial, coefficient in Expr.of(value).terms:
+            terms[monomial] = terms.get(monomial, 0) + coefficient
+    return Expr(terms)
+
+
+def product(values: Iterable[ExprLike]) -> Expr:
+    result = ONE
+    for value in values:
+        result = Expr.of(value) if result is ONE else result * value
+    return result
+
+
+def minimum(*values: ExprLike) -> Expr:
+    return _extremum("min", values)
+
+
+def maximum(*values: ExprLike) -> Expr:
+    return _extremum("max", values)
+
+
+def apply(kind: str, args: Sequence[Expr]) -> Expr:
+    """The canonical form of a call."""
+    if kind == "floordiv":
+        return args[0] // args[1]
+    if kind == "mod":
+        return args[0] % args[1]
+    return _extremum(kind, args)
+
+
+def flatten(index: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
+    """The row-major offset of `index` in an array of `shape`."""
+    offset = ZERO
+    for position, extent in zip(index, shape, strict=True):
+        offset = offset * extent + position
+    return offset
+
+
+def unflatten(offset: Expr, shape: Sequence[Expr]) -> tuple[Expr, ...]:
+    """The index at a row-major `offset` within an array of `shape`."""
+    index: list[Expr] = []
+    for axis in reversed(range(len(shape))):
+        index.append(offset % shape[axis] if axis else offset)
+        offset = offset // shape[axis]
+    return tuple(reversed(index))
+
+
+def _call(kind: str, *args: Expr) -> Expr:
+    return Expr({(Call(kind, args),): 1})
+
+
+def _extremum(kind: str, values: Iterable[ExprLike]) -> Expr:
+    # Of the arguments that differ by a constant, only one can win.
+    best: dict[tuple[tuple[Monomial, int], ...], Expr] = {}
+    sign = 1 if kind == "min" else -1
+    for value in map(Expr.of, values):
+        for arg in _candidates(kind, value):
+            key = tuple(term for term in arg.terms if term[0])
+            if key not in best or sign * ((arg - best[key]).const or 0) < 0:
+                best[key] = arg
+    args = [best[key] for key in sorted(best)]
+    return args[0] if len(args) == 1 else _call(kind, *args)
+
+
+def _candidates(kind: str, value: Expr) -> list[Expr]:
+    """`2 * min(a, b) + c` competes in a min as `2 * a + c` and `2 * b + c`."""
+    calls = [call for call in value.calls() if call.kind == kind]
+    if len(calls) == 1 and (parts := value.linear_in(calls[0])) and (parts[0].const or 0) > 0:
+        return [arg * parts[0] + parts[1] for arg in calls[0].args]
+    return [value]
+
+
+def _cancel(dividend: Expr, divisor: Expr) -> tuple[int, Expr, Expr]:
+    """The greatest common coefficient, and both expressions without it."""
+    common = math.gcd(*(coefficient for _, coefficient in dividend.terms + divisor.terms))
+    a, b = (Expr({monomial: c // common for monomial, c in e.terms}) for e in (dividend, divisor))
+    return common, a, b
+
+
+def _term_order(term: tuple[Monomial, int]) -> tuple[int, Monomial]:
+    return len(term[0]), term[0]
+
+
+def _without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    remaining = list(monomial)
+    for factor in factors:
+        if factor not in remaining:
+            return None
+        remaining.remove(factor)
+    return tuple(remaining)

@@ -1,0 +1,67 @@
+"""The description of a machine, which is all that the passes know about it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cache
+
+# The features that change the code we make. The others follow from the processor's name.
+_FEATURES = (
+    *("sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi", "bmi2"),
+    *("avx512f", "avx512bw", "avx512dq", "avx512vl", "neon", "sve"),
+)
+
+
+@dataclass(frozen=True)
+class Target:
+    """A processor, and the constants that schedules are tuned with.
+
+    The number of threads is not here: results must have the same bits for any number of them.
+    """
+
+    triple: str = "x86_64-unknown-linux-gnu"
+    cpu: str = "x86-64-v3"
+    features: str = "+avx,+avx2,+fma,+f16c"
+    """In LLVM's spelling."""
+    vector_bytes: int = 32
+
+    # Below this, waking a worker costs more than it saves.
+    min_bytes_per_task: int = 64 * 1024
+    # Enough tasks to balance the load on a large machine; also the most chunks of one reduction.
+    tasks: int = 64
+    # With fewer spatial tiles than this, a reduction is split across tasks.
+    min_tiles: int = 16
+    # What one task can read twice and find in the nearest cache, and in a farther one.
+    near_cache_bytes: int = 32 * 1024
+    far_cache_bytes: int = 1024 * 1024
+    # A kernel that moves more than this has pushed its own output out of the cache by the time it ends.
+    streaming_bytes: int = 16 * 1024 * 1024
+    # The most that one buffer may take of a thread's stack.
+    stack_bytes: int = 128 * 1024
+    # Rounding error grows with the additions into one accumulator, so after this many it cascades.
+    max_additions: int = 256
+
+    def has(self, feature: str) -> bool:
+        return f"+{feature}" in self.features.split(",")
+
+    @property
+    def is_x86(self) -> bool:
+        return self.triple.startswith("x86_64")
+
+    @property
+    def has_fma(self) -> bool:
+        return not self.is_x86 or self.has("fma")
+
+    @staticmethod
+    @cache
+    def host() -> Target:
+        """The machine that this process runs on."""
+        from llvmlite import binding
+
+        found = binding.get_host_cpu_features()
+        return Target(
+            triple=binding.get_process_triple(),
+            cpu=binding.get_host_cpu_name(),
+            features=",".join("-+"[found[name]] + name for name in _FEATURES if name in found),
+            vector_bytes=64 if found.get("avx512bw") else 32 if found.get("avx2") else 16,
+        )

@@ -1,0 +1,1 @@
+"""The hlir, sched and loop dialects."""

@@ -1,0 +1,1 @@
+"""What runs compiled code. Nothing here imports xDSL."""

@@ -1,0 +1,47 @@
+"""What a compiled host function takes and gives: the contract between a back end and the runtime.
+
+The host function is
+
+    i32 @cinn_host(ptr inputs..., ptr constants..., ptr outputs..., ptr scratch, ptr ticks, i64 symbols...)
+
+Arrays are dense and row-major. Inputs are aligned to their element, and may overlap each other. Outputs
+and scratch are aligned to 64 bytes, hold anything on entry, and overlap nothing. `ticks` is null, or has
+room for one i64 more than there are launches: the time in nanoseconds before the first launch and after
+each. The result is 0, or `k + 1` to report `failures[k]`.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import Failure
+from cinn_xdsl.base.expr import ZERO, Expr
+
+HOST_FUNCTION = "cinn_host"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    dtype: DType
+    shape: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Signature:
+    inputs: tuple[Parameter, ...]
+    outputs: tuple[Parameter, ...]
+    symbols: tuple[str, ...] = ()
+    """Each is the whole of some input's extent."""
+    requirements: tuple[tuple[Expr, Failure], ...] = ()
+    """Expressions that must not be negative. They are checked in order, before anything is allocated."""
+    constants: tuple[NDArray[Any], ...] = ()
+    scratch_bytes: Expr = ZERO
+    bytes_moved: Expr = ZERO
+    """A measure of the call's length, which decides whether releasing the GIL pays."""
+    failures: tuple[Failure, ...] = ()
+    launches: int = 0

@@ -1,0 +1,1 @@
+"""Schedule primitives, and the automatic schedules that are built from them."""
