@@ -1,0 +1,185 @@
+"""Proofs and simplifications of index expressions, from the ranges of their variables."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+
+from cinn_xdsl.base.expr import ZERO, Call, Expr, ExprLike, apply
+
+# A proof eliminates one atom a step and may branch, so it gives up after this many.
+_PROOF_STEPS = 200
+
+
+class Ranges:
+    """Inclusive bounds on variables. A bound may use the variables that came before.
+
+    Any other symbol is an extent, of which we know only that it is not negative.
+    """
+
+    def __init__(self, bounds: Mapping[str, tuple[Expr, Expr | None]] | None = None) -> None:
+        self._bounds = dict(bounds or {})
+        self._depth = {name: depth for depth, name in enumerate(self._bounds)}
+        self._simplified: dict[Expr, Expr] = {}
+        self._steps_left = 0
+
+    def within(self, name: str, low: ExprLike, high: ExprLike | None) -> Ranges:
+        return Ranges({**self._bounds, name: (Expr.of(low), None if high is None else Expr.of(high))})
+
+    def loops(self, extents: Iterable[tuple[str, Expr]]) -> Ranges:
+        """These ranges, and variables that each run from 0 up to an extent."""
+        return Ranges({**self._bounds, **{name: (ZERO, extent - 1) for name, extent in extents}})
+
+    def assuming(self, conditions: Iterable[Expr]) -> Ranges:
+        """These ranges, narrowed by the conditions that compare one symbol with a constant."""
+        ranges = self
+        for condition in conditions:
+            if len(condition.symbols) == 1:
+                (name,) = condition.symbols
+                low, high = ranges._bounds.get(name, (ZERO, None))
+                if (bound := Expr.of(name) - condition).const is not None:
+                    ranges = ranges.within(name, apply("max", (low, bound)), high)
+                elif (bound := condition + name).const is not None:
+                    ranges = ranges.within(name, low, bound if high is None else apply("min", (high, bound)))
+        return ranges
+
+    def upper(self, value: Expr) -> int | None:
+        """A constant that `value` never exceeds."""
+        high = self._interval(value)[1]
+        return None if high == math.inf else int(high)
+
+    def holds(self, condition: Expr) -> bool:
+        """Whether `condition >= 0` can be proved."""
+        self._steps_left = _PROOF_STEPS
+        return self._prove(condition)
+
+    def decide(self, condition: Expr) -> bool | None:
+        """Whether `condition >= 0` is always true, always false, or (`None`) neither."""
+        return True if self.holds(condition) else False if self.holds(-condition - 1) else None
+
+    def contains(self, index: Expr, extent: Expr) -> bool:
+        return self.holds(index) and self.holds(extent - 1 - index)
+
+    def simplify(self, value: Expr) -> Expr:
+        if not value.calls():
+            return value
+        if value not in self._simplified:
+            simpler = value.map_atoms(
+                lambda atom: self._simplify_call(atom) if isinstance(atom, Call) else None
+            )
+            self._simplified[value] = self._rejoin(simpler)
+        return self._simplified[value]
+
+    def _simplify_call(self, call: Call) -> Expr:
+        args = [self.simplify(arg) for arg in call.args]
+        if call.kind in ("floordiv", "mod"):
+            return self._divide(call.kind, *args)
+        sign = 1 if call.kind == "min" else -1
+        for arg in list(args):
+            others = list(args)
+            others.remove(arg)
+            if any(self.holds((arg - other) * sign) for other in others):
+                args = others
+        return apply(call.kind, args)
+
+    def _divide(self, kind: str, dividend: Expr, divisor: Expr) -> Expr:
+        if divisor.const in (0, 1):
+            return apply(kind, (dividend, divisor))
+        quotient, rest = dividend.split_multiples(divisor)
+        # A reversed index leaves a rest in [-divisor, 0).
+        for borrow in (0, 1):
+            if self.contains(rest + divisor * borrow, divisor):
+                return quotient - borrow if kind == "floordiv" else rest + divisor * borrow
+        # In (a * 8 + b) // 64 with b < 8, b is a lower digit that cannot carry.
+        for unit in self._units(rest, divisor):
+            high, low = rest.split_multiples(unit)
+            if (radix := divisor.exact_div(unit)) is not None and self.contains(low, unit):
+                digit = self._divide(kind, high, radix)
+                return quotient + digit if kind == "floordiv" else digit * unit + low
+        return apply(kind, (dividend, divisor))
+
+    @staticmethod
+    def _units(dividend: Expr, divisor: Expr) -> list[Expr]:
+        """The factors that the divisor shares with a term of the dividend."""
+        if len(divisor.terms) != 1:
+            return []
+        ((atoms, size),) = divisor.terms
+        units = (
+            Expr({tuple(atom for atom in atoms if atom in monomial): math.gcd(size, coefficient)})
+            for monomial, coefficient in dividend.terms
+            if monomial
+        )
+        return [unit for unit in dict.fromkeys(units) if unit not in (1, divisor)]
+
+    def _rejoin(self, value: Expr) -> Expr:
+        """Turn `a // b * b + a % b` back into `a`."""
+        for call in value.calls():
+            if call.kind == "mod" and (parts := value.linear_in(call)):
+                dividend, divisor = call.args
+                joined = parts[1] + parts[0] * (
+                    dividend - divisor * self._divide("floordiv", dividend, divisor)
+                )
+                if _weight(joined) < _weight(value) - len(call) // 2:
+                    return self._rejoin(joined)
+        return value
+
+    def _prove(self, value: Expr) -> bool:
+        low, high = self._interval(value)
+        self._steps_left -= 1
+        if low >= 0 or high < 0 or self._steps_left < 0:
+            return low >= 0
+        atoms = {atom for monomial, _ in value.terms for atom in monomial}
+        atom = max(atoms, key=self._elimination_order)
+        if (parts := value.linear_in(atom)) is None:
+            return False
+        slope, rest = parts
+        rising = self._prove(slope)
+        if not rising and not self._prove(-slope):
+            return False
+        if not isinstance(atom, Call):
+            bound = self._bounds.get(atom, (ZERO, None))[0 if rising else 1]
+            return bound is not None and self._prove(slope * bound + rest)
+        if atom.kind in ("min", "max"):
+            quantifier = all if rising == (atom.kind == "min") else any
+            return quantifier(self._prove(slope * arg + rest) for arg in atom.args)
+        dividend, divisor = atom.args
+        if atom.kind == "mod":
+            # A divisor of 0 only arises in an empty space, where anything holds.
+            return self._prove(rest if rising else slope * (divisor - 1) + rest)
+        if rising and self._prove(dividend) and self._prove(rest):
+            return True
+        # Scale by the divisor, and use that an integer above -1 is not negative.
+        scaled = dividend - divisor + 1 if rising else dividend
+        return self._prove(slope * scaled + rest * divisor + divisor - 1)
+
+    def _elimination_order(self, atom: str) -> tuple[int, bool, int, str]:
+        symbols = Expr({(atom,): 1}).symbols
+        return max(self._depth.get(symbol, -1) for symbol in symbols), isinstance(atom, Call), len(atom), atom
+
+    def _interval(self, value: Expr) -> tuple[float, float]:
+        low: float = 0
+        high: float = 0
+        for monomial, coefficient in value.terms:
+            corners: list[float] = [coefficient]
+            for atom in monomial:
+                corners = [a and b and a * b for a in corners for b in self._atom_interval(atom)]
+            low, high = low + min(corners), high + max(corners)
+        return low, high
+
+    def _atom_interval(self, atom: str) -> tuple[float, float]:
+        if not isinstance(atom, Call):
+            low, high = self._bounds.get(atom, (ZERO, None))
+            return self._interval(low)[0], math.inf if high is None else self._interval(high)[1]
+        intervals = [self._interval(arg) for arg in atom.args]
+        if atom.kind in ("min", "max"):
+            pick = min if atom.kind == "min" else max
+            return pick(pair[0] for pair in intervals), pick(pair[1] for pair in intervals)
+        divisors = [max(divisor, 1) for divisor in intervals[1]]
+        if atom.kind == "mod":
+            return 0, divisors[1] - 1
+        quotients = [a if math.isinf(a) else a // b for a in intervals[0] for b in divisors]
+        return min(quotients), max(quotients)
+
+
+def _weight(value: Expr) -> int:
+    return sum(map(len, value.calls()))

@@ -1,0 +1,222 @@
+"""Attributes and types that the dialects share. They are registered with hlir."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute, TypeAttribute
+from xdsl.irdl import irdl_attr_definition
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+from xdsl.utils.exceptions import VerifyException
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.expr import Expr, product
+from cinn_xdsl.dialects import syntax
+
+
+@irdl_attr_definition
+class ExprAttr(Data[Expr], SpacedOpaqueSyntaxAttribute):
+    """One index expression, as in `(n * 4 + 1)`."""
+
+    name = "hlir.expr"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Expr:
+        with parser.in_parens():
+            return syntax.parse_expr(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"({self.data})")
+
+
+@irdl_attr_definition
+class ExprsAttr(Data[tuple[Expr, ...]], SpacedOpaqueSyntaxAttribute):
+    """Index expressions, as in `[i, j + 1]`."""
+
+    name = "hlir.exprs"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Expr, ...]:
+        return syntax.parse_exprs(parser)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(syntax.format_list(self.data))
+
+
+@irdl_attr_definition
+class ConditionsAttr(Data[tuple[Expr, ...]], SpacedOpaqueSyntaxAttribute):
+    """Comparisons that must all hold, as in `[i < n, j >= 1]`. Each is kept as an expression that is >= 0."""
+
+    name = "hlir.conditions"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Expr, ...]:
+        square = parser.Delimiter.SQUARE
+        return tuple(parser.parse_comma_separated_list(square, lambda: syntax.parse_condition(parser)))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(syntax.format_list(map(syntax.format_condition, self.data)))
+
+
+ALWAYS = ConditionsAttr(())
+
+
+@irdl_attr_definition
+class IntsAttr(Data[tuple[int, ...]], SpacedOpaqueSyntaxAttribute):
+    """Integers, as in `[0, -1]`."""
+
+    name = "hlir.ints"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
+        square = parser.Delimiter.SQUARE
+        return tuple(parser.parse_comma_separated_list(square, lambda: parser.parse_integer(False)))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(syntax.format_list(self.data))
+
+
+@irdl_attr_definition
+class CountAttr(Data[int], SpacedOpaqueSyntaxAttribute):
+    """An integer that is not negative, with no type after it."""
+
+    name = "hlir.count"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> int:
+        return parser.parse_integer(allow_boolean=False, allow_negative=False)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(str(self.data))
+
+
+@irdl_attr_definition
+class WordAttr(Data[str], SpacedOpaqueSyntaxAttribute):
+    """A name without quotes: a symbol, a loop variable or a keyword."""
+
+    name = "hlir.word"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        return parser.parse_identifier()
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(self.data)
+
+
+class Elements(NamedTuple):
+    """The bits of some array elements, so that NaN equals itself and -0.0 differs from 0.0."""
+
+    dtype: DType
+    bits: bytes
+
+
+@irdl_attr_definition
+class ElementsAttr(Data[Elements], SpacedOpaqueSyntaxAttribute):
+    """Array elements in row-major order: `f32[1.0, -inf, nan]`, or little-endian as `f32 "0x0000803F"`."""
+
+    name = "hlir.elements"
+
+    @staticmethod
+    def of(values: Any, dtype: DType) -> ElementsAttr:
+        with np.errstate(all="ignore"):
+            return ElementsAttr(Elements(dtype, np.asarray(values, dtype.numpy).tobytes()))
+
+    @property
+    def array(self) -> NDArray[Any]:
+        return np.frombuffer(self.data.bits, self.data.dtype.numpy)
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> Elements:
+        dtype, start = syntax.parse_dtype(parser), parser.pos
+        try:
+            if (digits := parser.parse_optional_str_literal()) is not None:
+                return cls.of(
+                    np.frombuffer(bytes.fromhex(digits.removeprefix("0x")), dtype.numpy), dtype
+                ).data
+            square = parser.Delimiter.SQUARE
+            return cls.of(
+                parser.parse_comma_separated_list(square, lambda: _number(parser, dtype)), dtype
+            ).data
+        except (ValueError, OverflowError) as error:
+            parser.raise_error(f"these are not {dtype} elements: {error}", start)
+
+    def print_parameter(self, printer: Printer) -> None:
+        dtype, most_listed = self.data.dtype, 64
+        if len(self.array) <= most_listed:
+            texts = [_format_number(value, dtype) for value in self.array]
+            # A NaN with a payload has no spelling as a number.
+            if dtype.kind != "f" or self == self.of([float(text) for text in texts], dtype):
+                printer.print_string(f"{dtype}{syntax.format_list(texts)}")
+                return
+        printer.print_string(f'{dtype} "0x{self.data.bits.hex().upper()}"')
+
+
+def _number(parser: AttrParser, dtype: DType) -> float | int:
+    if dtype.kind != "f":
+        return parser.parse_integer(allow_boolean=dtype is DType.bool)
+    negative = parser.parse_optional_punctuation("-")
+    value = float(parser.parse_optional_keyword_in(("inf", "nan")) or parser.parse_number())
+    return -value if negative else value
+
+
+def _format_number(value: Any, dtype: DType) -> str:
+    if dtype.kind != "f":
+        return str(value).lower()
+    text = str(dtype.accumulator.numpy.type(value))
+    # MLIR's lexer needs the point in 1.0e-05.
+    return text.replace("e", ".0e") if "." not in text else text
+
+
+@dataclass(frozen=True)
+class ArrayLayout:
+    dtype: DType
+    shape: tuple[Expr, ...]
+
+
+class ArrayType(Data[ArrayLayout], TypeAttribute):
+    """The base of tensor and buffer types: a dtype and symbolic extents, as in `<f32[n, 1024]>`."""
+
+    @property
+    def dtype(self) -> DType:
+        return self.data.dtype
+
+    @property
+    def shape(self) -> tuple[Expr, ...]:
+        return self.data.shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.data.shape)
+
+    @property
+    def size(self) -> Expr:
+        return product(self.data.shape)
+
+    @property
+    def bytes(self) -> Expr:
+        return self.size * self.dtype.bytes
+
+    @property
+    def brief(self) -> str:
+        return f"{self.dtype}{syntax.format_list(self.shape)}"
+
+    def verify(self) -> None:
+        for extent in self.shape:
+            if (extent.const or 0) < 0:
+                raise VerifyException(f"the extent {extent} of {self.brief} is negative")
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> ArrayLayout:
+        with parser.in_angle_brackets():
+            return ArrayLayout(syntax.parse_dtype(parser), syntax.parse_exprs(parser))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f"<{self.brief}>")
+
+
+SHARED_ATTRIBUTES = (ExprAttr, ExprsAttr, ConditionsAttr, IntsAttr, CountAttr, WordAttr, ElementsAttr)

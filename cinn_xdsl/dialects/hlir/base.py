@@ -1,0 +1,42 @@
+"""What every op that computes one tensor has."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+from xdsl.irdl import IRDLOperation, traits_def
+from xdsl.traits import Pure
+from xdsl.utils.exceptions import VerifyException
+
+from cinn_xdsl.dialects.hlir.types import TensorType, type_of
+
+Array: TypeAlias = NDArray[Any]
+Symbols: TypeAlias = Mapping[str, int]
+
+
+class TensorOp(IRDLOperation, ABC):
+    """A pure op with one tensor as its result."""
+
+    traits = traits_def(Pure())
+
+    @property
+    def type(self) -> TensorType:
+        return type_of(self.results[0])
+
+    @abstractmethod
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        """The op's meaning, in NumPy. The result may be a view of an operand."""
+
+    def concrete_shape(self, symbols: Symbols) -> tuple[int, ...]:
+        return tuple(extent.evaluate(symbols) for extent in self.type.shape)
+
+    def expect_result(self, expected: TensorType) -> None:
+        if self.type != expected:
+            raise VerifyException(f"{self.name} gives {expected.brief} here, not {self.type.brief}")
+
+    def expect_axes(self, axes: Sequence[int], of: TensorType) -> None:
+        if len(set(axes)) != len(axes) or not all(0 <= axis < of.rank for axis in axes):
+            raise VerifyException(f"{self.name} needs distinct axes of {of.brief}, but got {list(axes)}")

@@ -1,0 +1,310 @@
+"""Ops that move elements without computing."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+from xdsl.ir import SSAValue
+from xdsl.irdl import irdl_op_definition, operand_def, prop_def, result_def, var_operand_def
+from xdsl.utils.exceptions import VerifyException
+
+from cinn_xdsl.base.errors import CinnIndexError
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike, flatten, total, unflatten
+from cinn_xdsl.dialects.attributes import CountAttr, ExprsAttr, IntsAttr
+from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
+from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
+from cinn_xdsl.dialects.locations import place_of
+
+Index: TypeAlias = tuple[Expr, ...]
+
+_TYPES = " attr-dict `:` type($input) `->` type($result)"
+
+
+class ViewOp(TensorOp, ABC):
+    """Each element of the result is one element of the input."""
+
+    input = operand_def(ANY_TENSOR)
+    result = result_def(ANY_TENSOR)
+
+    @property
+    def source(self) -> TensorType:
+        return type_of(self.input)
+
+    @abstractmethod
+    def source_index(self, index: Index) -> Index:
+        """Where the element at `index` comes from."""
+
+
+@irdl_op_definition
+class BroadcastOp(ViewOp):
+    """NumPy's `broadcast_to`. Only an extent that is the constant 1 stretches."""
+
+    name = "hlir.broadcast"
+    assembly_format = "$input" + _TYPES
+
+    def __init__(self, input: SSAValue, shape: Sequence[ExprLike]) -> None:
+        super().__init__(operands=[input], result_types=[TensorType.of(type_of(input).dtype, shape)])
+
+    def verify_(self) -> None:
+        pairs = zip(reversed(self.source.shape), reversed(self.type.shape))
+        if self.source.rank > self.type.rank or any(old not in (ONE, new) for old, new in pairs):
+            raise VerifyException(f"cannot broadcast {self.source.brief} to {self.type.brief}")
+        self.expect_result(TensorType.of(self.source.dtype, self.type.shape))
+
+    def source_index(self, index: Index) -> Index:
+        shape = self.source.shape
+        return tuple(ZERO if n == 1 else i for n, i in zip(shape, index[len(index) - len(shape) :]))
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        return np.broadcast_to(operands[0], self.concrete_shape(symbols))
+
+
+@irdl_op_definition
+class TransposeOp(ViewOp):
+    """NumPy's `transpose`."""
+
+    name = "hlir.transpose"
+    axes = prop_def(IntsAttr)
+    assembly_format = "$input `axes` $axes" + _TYPES
+
+    def __init__(self, input: SSAValue, axes: Sequence[int]) -> None:
+        source = type_of(input)
+        result = TensorType.of(source.dtype, (source.shape[axis] for axis in axes))
+        super().__init__(operands=[input], properties={"axes": IntsAttr(tuple(axes))}, result_types=[result])
+
+    def verify_(self) -> None:
+        axes = self.axes.data
+        if sorted(axes) != list(range(self.source.rank)):
+            raise VerifyException(f"{list(axes)} is not a permutation of the axes of {self.source.brief}")
+        self.expect_result(TensorType.of(self.source.dtype, (self.source.shape[axis] for axis in axes)))
+
+    def source_index(self, index: Index) -> Index:
+        return tuple(index[self.axes.data.index(axis)] for axis in range(len(index)))
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        return operands[0].transpose(self.axes.data)
+
+
+@irdl_op_definition
+class ReshapeOp(ViewOp):
+    """NumPy's `reshape`, in row-major order. With symbols, an `hlir.require` must show that the sizes agree."""
+
+    name = "hlir.reshape"
+    assembly_format = "$input" + _TYPES
+
+    def __init__(self, input: SSAValue, shape: Sequence[ExprLike]) -> None:
+        super().__init__(operands=[input], result_types=[TensorType.of(type_of(input).dtype, shape)])
+
+    def verify_(self) -> None:
+        if (self.source.size - self.type.size).const not in (0, None):
+            raise VerifyException(
+                f"cannot reshape {self.source.brief}, of {self.source.size} elements, "
+                f"to {self.type.brief}, of {self.type.size}"
+            )
+        self.expect_result(TensorType.of(self.source.dtype, self.type.shape))
+
+    def source_index(self, index: Index) -> Index:
+        # Runs of axes with equal sizes map to each other alone, which keeps the expressions small.
+        old = [axis for axis, extent in enumerate(self.source.shape) if extent != 1]
+        new = [(i, extent) for i, extent in zip(index, self.type.shape) if extent != 1]
+        result = [ZERO] * self.source.rank
+        while old:
+            olds, news = _shortest_equal_runs([self.source.shape[a] for a in old], [n for _, n in new])
+            offset = flatten([i for i, _ in new[:news]], [n for _, n in new[:news]])
+            for axis, position in zip(old, unflatten(offset, [self.source.shape[a] for a in old[:olds]])):
+                result[axis] = position
+            old, new = old[olds:], new[news:]
+        return tuple(result)
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        return operands[0].reshape(self.concrete_shape(symbols))
+
+
+def _shortest_equal_runs(old: Sequence[Expr], new: Sequence[Expr]) -> tuple[int, int]:
+    """The lengths of the shortest prefixes with one product, or of the whole lists."""
+    lengths: dict[Expr, int] = {}
+    size = ONE
+    for count, extent in enumerate(new, 1):
+        lengths.setdefault(size := size * extent, count)
+    size = ONE
+    for count, extent in enumerate(old, 1):
+        if (size := size * extent) in lengths:
+            return count, lengths[size]
+    return len(old), len(new)
+
+
+@irdl_op_definition
+class SliceOp(ViewOp):
+    """The elements at `starts + index * steps`. The result's type says how many; a step may be negative."""
+
+    name = "hlir.slice"
+    starts = prop_def(ExprsAttr)
+    steps = prop_def(IntsAttr)
+    assembly_format = "$input `from` $starts `step` $steps" + _TYPES
+
+    def __init__(
+        self, input: SSAValue, starts: Sequence[ExprLike], steps: Sequence[int], shape: Sequence[ExprLike]
+    ) -> None:
+        super().__init__(
+            operands=[input],
+            properties={"starts": ExprsAttr(tuple(map(Expr.of, starts))), "steps": IntsAttr(tuple(steps))},
+            result_types=[TensorType.of(type_of(input).dtype, shape)],
+        )
+
+    def verify_(self) -> None:
+        starts, steps, source = self.starts.data, self.steps.data, self.source
+        if {len(starts), len(steps), self.type.rank} != {source.rank} or 0 in steps:
+            raise VerifyException(
+                f"a slice of {source.brief} needs {source.rank} starts, nonzero steps and extents, "
+                f"but has {list(starts)}, {list(steps)} and {list(self.type.shape)}"
+            )
+        for axis, (start, step, count, extent) in enumerate(
+            zip(starts, steps, self.type.shape, source.shape)
+        ):
+            for end in (start, start + (count - 1) * step):
+                if (count.const or 0) > 0 and min(end.const or 0, (extent - 1 - end).const or 0) < 0:
+                    raise VerifyException(f"the slice reads index {end} of axis {axis} of {source.brief}")
+        self.expect_result(TensorType.of(source.dtype, self.type.shape))
+
+    def source_index(self, index: Index) -> Index:
+        return tuple(i * step + start for i, start, step in zip(index, self.starts.data, self.steps.data))
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        result = operands[0]
+        for axis, count in enumerate(self.concrete_shape(symbols)):
+            first = self.starts.data[axis].evaluate(symbols)
+            result = result[(slice(None),) * axis + (slice(first, None, self.steps.data[axis]),)]
+            result = result[(slice(None),) * axis + (slice(count),)]
+        return result
+
+
+@irdl_op_definition
+class ConcatOp(TensorOp):
+    """NumPy's `concatenate`."""
+
+    name = "hlir.concat"
+    inputs = var_operand_def(ANY_TENSOR)
+    axis = prop_def(CountAttr)
+    result = result_def(ANY_TENSOR)
+    assembly_format = "$inputs `axis` $axis attr-dict `:` type($inputs) `->` type($result)"
+
+    def __init__(self, inputs: Sequence[SSAValue], axis: int) -> None:
+        result = self._joined([type_of(value) for value in inputs], axis)
+        super().__init__(operands=[inputs], properties={"axis": CountAttr(axis)}, result_types=[result])
+
+    @staticmethod
+    def _joined(types: Sequence[TensorType], axis: int) -> TensorType:
+        return _with_extent(types[0], axis, total(piece.shape[axis] for piece in types))
+
+    def verify_(self) -> None:
+        types, axis = [type_of(value) for value in self.inputs], self.axis.data
+        if not types:
+            raise VerifyException("hlir.concat needs at least one operand")
+        self.expect_axes([axis], types[0])
+        for piece in types:
+            if piece.rank != types[0].rank or _with_extent(piece, axis, ZERO) != _with_extent(
+                types[0], axis, ZERO
+            ):
+                raise VerifyException(f"cannot join {types[0].brief} and {piece.brief} along axis {axis}")
+        self.expect_result(self._joined(types, axis))
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        return np.concatenate(operands, self.axis.data)
+
+
+@irdl_op_definition
+class PadOp(TensorOp):
+    """Surrounds the input with `value`, of rank 0: `low` elements before each axis, and `high` after."""
+
+    name = "hlir.pad"
+    input = operand_def(ANY_TENSOR)
+    value = operand_def(ANY_TENSOR)
+    low = prop_def(ExprsAttr)
+    high = prop_def(ExprsAttr)
+    result = result_def(ANY_TENSOR)
+    assembly_format = "$input `,` $value `low` $low `high` $high attr-dict `:` type($input) `,` type($value) `->` type($result)"
+
+    def __init__(
+        self, input: SSAValue, value: SSAValue, low: Sequence[ExprLike], high: Sequence[ExprLike]
+    ) -> None:
+        before, after = tuple(map(Expr.of, low)), tuple(map(Expr.of, high))
+        super().__init__(
+            operands=[input, value],
+            properties={"low": ExprsAttr(before), "high": ExprsAttr(after)},
+            result_types=[self._padded(type_of(input), before, after)],
+        )
+
+    @staticmethod
+    def _padded(source: TensorType, low: Index, high: Index) -> TensorType:
+        return TensorType.of(source.dtype, map(total, zip(source.shape, low, high)))
+
+    def verify_(self) -> None:
+        source, low, high = type_of(self.input), self.low.data, self.high.data
+        if {len(low), len(high)} != {source.rank} or any((width.const or 0) < 0 for width in low + high):
+            raise VerifyException(
+                f"padding {source.brief} takes {source.rank} widths of 0 or more on each side, "
+                f"but got {list(low)} and {list(high)}"
+            )
+        if type_of(self.value) != TensorType.of(source.dtype, ()):
+            raise VerifyException(f"cannot pad {source.brief} with {type_of(self.value).brief}")
+        self.expect_result(self._padded(source, low, high))
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        result = np.full(self.concrete_shape(symbols), operands[1], operands[0].dtype)
+        starts = (width.evaluate(symbols) for width in self.low.data)
+        result[tuple(slice(start, start + n) for start, n in zip(starts, operands[0].shape))] = operands[0]
+        return result
+
+
+@irdl_op_definition
+class GatherOp(TensorOp):
+    """NumPy's `take_along_axis`, with i64 indices and equal extents on the other axes.
+
+    A negative index counts from the end, and one out of range makes the call raise `IndexError`.
+    """
+
+    name = "hlir.gather"
+    input = operand_def(ANY_TENSOR)
+    indices = operand_def(ANY_TENSOR)
+    axis = prop_def(CountAttr)
+    result = result_def(ANY_TENSOR)
+    assembly_format = (
+        "$input `,` $indices `axis` $axis attr-dict `:` type($input) `,` type($indices) `->` type($result)"
+    )
+
+    def __init__(self, input: SSAValue, indices: SSAValue, axis: int) -> None:
+        result = TensorType.of(type_of(input).dtype, type_of(indices).shape)
+        super().__init__(
+            operands=[input, indices], properties={"axis": CountAttr(axis)}, result_types=[result]
+        )
+
+    @property
+    def out_of_range(self) -> str:
+        return f"an index is out of bounds for an axis with size {type_of(self.input).shape[self.axis.data]}"
+
+    def verify_(self) -> None:
+        source, indices, axis = type_of(self.input), type_of(self.indices), self.axis.data
+        self.expect_axes([axis], source)
+        fits = (
+            indices.rank == source.rank
+            and _with_extent(source, axis, indices.shape[axis]).shape == indices.shape
+        )
+        if not fits or indices.dtype.name != "i64":
+            raise VerifyException(
+                f"cannot gather along axis {axis} of {source.brief} with {indices.brief}: "
+                "the indices must be i64, with the same extents on the other axes"
+            )
+        self.expect_result(TensorType.of(source.dtype, indices.shape))
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        try:
+            return np.take_along_axis(operands[0], operands[1], self.axis.data)
+        except IndexError:
+            raise CinnIndexError(self.out_of_range, place=place_of(self)) from None
+
+
+def _with_extent(tensor: TensorType, axis: int, extent: Expr) -> TensorType:
+    return TensorType.of(tensor.dtype, (*tensor.shape[:axis], extent, *tensor.shape[axis + 1 :]))

@@ -1,0 +1,30 @@
+"""Source locations on ops, and their conversion to the places that errors name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
+from xdsl.ir import Operation
+
+from cinn_xdsl.base.errors import Place
+
+
+def location_of(place: Place) -> FileLineColLoc:
+    return FileLineColLoc(StringAttr(place.file), IntAttr(place.line), IntAttr(place.column))
+
+
+def place_of(op: Operation | None) -> Place | None:
+    """Where `op` came from, or else the nearest op around it."""
+    while op is not None:
+        if isinstance(location := op.location, FileLineColLoc):
+            return Place(location.filename.data, location.line.data, location.column.data)
+        op = op.parent_op()
+    return None
+
+
+def inherit_location(ops: Iterable[Operation], source: Operation) -> None:
+    """Give the location of `source` to those of `ops` that have none."""
+    for op in ops:
+        if not isinstance(op.location, FileLineColLoc):
+            op.location = source.location

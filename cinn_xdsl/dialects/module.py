@@ -1,0 +1,130 @@
+"""What a module says about itself: its stage, target and options, and its entry function."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
+
+from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation
+
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.locations import place_of
+
+STAGES = ("hlir", "fused", "sched", "loop")
+
+_STAGE, _TARGET, _OPTIONS = "cinn.stage", "cinn.target", "cinn.options"
+_INPUTS, _OUTPUTS = "cinn.inputs", "cinn.outputs"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options that change the code."""
+
+    opt_level: int = 2
+    fast_math: bool = False
+
+
+_Record = TypeVar("_Record", Target, Options)
+
+
+def stage_of(module: ModuleOp) -> str:
+    """The last stage that the module has completed."""
+    stage = module.attributes.get(_STAGE, StringAttr(STAGES[0]))
+    if not isinstance(stage, StringAttr) or stage.data not in STAGES:
+        raise CinnValueError(f"{_STAGE} is {stage}, not one of {', '.join(STAGES)}", place=place_of(module))
+    return stage.data
+
+
+def set_stage(module: ModuleOp, stage: str) -> None:
+    module.attributes[_STAGE] = StringAttr(stage)
+
+
+def target_of(module: ModuleOp) -> Target:
+    """The machine that the module is compiled for: this one, unless it says otherwise."""
+    return _read(module, _TARGET, Target()) if _TARGET in module.attributes else Target.host()
+
+
+def set_target(module: ModuleOp, target: Target) -> None:
+    _write(module, _TARGET, target, always=("triple", "cpu", "features", "vector_bytes"))
+
+
+def options_of(module: ModuleOp) -> Options:
+    return _read(module, _OPTIONS, Options())
+
+
+def set_options(module: ModuleOp, options: Options) -> None:
+    _write(module, _OPTIONS, options)
+
+
+def entry_function(module: ModuleOp) -> FuncOp:
+    """The function to compile: `@main`, or the only one. It is a `func.func` at every stage."""
+    functions = [op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks]
+    chosen = [op for op in functions if op.sym_name.data == "main"] or functions
+    if len(chosen) != 1:
+        raise CinnValueError(
+            f"the module has {len(functions)} functions, and none is called @main",
+            place=place_of(functions[-1] if functions else module),
+        )
+    return chosen[0]
+
+
+def set_names(function: FuncOp, inputs: Sequence[str], outputs: Sequence[str]) -> None:
+    function.attributes[_INPUTS] = ArrayAttr(map(StringAttr, inputs))
+    function.attributes[_OUTPUTS] = ArrayAttr(map(StringAttr, outputs))
+
+
+def names_of(function: FuncOp) -> tuple[list[str], list[str]]:
+    """The names of the inputs and outputs. Inputs that were given none take those of their SSA values."""
+    hints = [argument.name_hint for argument in function.args]
+    inputs = [hint if hint and hints.count(hint) == 1 else f"input{n}" for n, hint in enumerate(hints)]
+    outputs = [f"output{n}" for n in range(len(function.function_type.outputs))]
+    return _names(function, _INPUTS, inputs), _names(function, _OUTPUTS, outputs)
+
+
+def _names(function: Operation, key: str, default: list[str]) -> list[str]:
+    if (given := function.attributes.get(key)) is None:
+        return default
+    items: Sequence[Attribute] = given.data if isinstance(given, ArrayAttr) else ()
+    names = [item.data for item in items if isinstance(item, StringAttr)]
+    if len(set(names)) != len(default) or len(items) != len(default):
+        raise CinnValueError(
+            f"{key} must be {len(default)} distinct strings, not {given}", place=place_of(function)
+        )
+    return names
+
+
+def _write(module: ModuleOp, key: str, record: _Record, always: Sequence[str] = ()) -> None:
+    """Store the fields that are in `always`, or differ from their defaults."""
+    entries: dict[str, Attribute] = {}
+    for field in fields(record):
+        if (value := getattr(record, field.name)) != field.default or field.name in always:
+            if isinstance(value, bool):
+                entries[field.name] = BoolAttr.from_bool(value)
+            else:
+                entries[field.name] = StringAttr(value) if isinstance(value, str) else IntegerAttr(value, 64)
+    module.attributes.pop(key, None)
+    if entries:
+        module.attributes[key] = DictionaryAttr(entries)
+
+
+def _read(module: ModuleOp, key: str, defaults: _Record) -> _Record:
+    entries = module.attributes.get(key, DictionaryAttr({}))
+    if not isinstance(entries, DictionaryAttr):
+        raise CinnValueError(f"{key} must be a dictionary, not {entries}", place=place_of(module))
+    kinds = {field.name: type(field.default) for field in fields(defaults)}
+    values: dict[str, Any] = {}
+    for name, value in entries.data.items():
+        if kinds.get(name) is str and isinstance(value, StringAttr):
+            values[name] = value.data
+        elif kinds.get(name) in (int, bool) and isinstance(value, IntegerAttr):
+            values[name] = kinds[name](value.value.data)
+        else:
+            known = ", ".join(f"{known} ({kind.__name__})" for known, kind in kinds.items())
+            raise CinnValueError(
+                f"{key} cannot hold {name} = {value}", place=place_of(module), hint=f"it has {known}"
+            )
+    return replace(defaults, **values)
