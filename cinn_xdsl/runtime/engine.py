@@ -1,0 +1,169 @@
+"""LLVM IR to optimised IR, assembly or object code, and object code into this process."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from llvmlite import binding
+
+from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.base.target import Target
+
+# LLVM runs without the GIL. A fork waits for it, so that the child does not inherit it half-way through.
+LOCK = threading.RLock()
+os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+_library_numbers = itertools.count()
+
+
+def optimise(llvm_ir: str, target: Target, opt_level: int = 2) -> str:
+    """The IR as the code generator gets it."""
+    with _optimised(llvm_ir, _machine(target, target.features, opt_level), opt_level) as module:
+        return str(module)
+
+
+def assembly(llvm_ir: str, target: Target, opt_level: int = 2) -> str:
+    """Assembly text for any target, whether or not this machine can run it."""
+    machine = _machine(target, target.features, opt_level)
+    with _optimised(llvm_ir, machine, opt_level) as module:
+        return str(machine.emit_assembly(module))
+
+
+def object_code(llvm_ir: str, target: Target, opt_level: int = 2) -> bytes:
+    """An object file for `Library` to load on this machine."""
+    require_runnable(target)
+    # A processor's name implies features too, so those that the host lacks are turned off by name.
+    absent = [f"-{name}" for name, present in _host_features().items() if not present]
+    machine = _machine(target, ",".join(filter(None, [target.features, *absent])), opt_level)
+    with _optimised(llvm_ir, machine, opt_level) as module:
+        return bytes(machine.emit_object(module))
+
+
+def require_runnable(target: Target) -> None:
+    """Refuse a target whose code would crash this process."""
+    hint = "compile for the host, or ask only for the source or the assembly"
+    host = Target.host()
+    if _platform(target.triple) != _platform(host.triple):
+        raise CinnError(f"cannot run code for {target.triple} on {host.triple}", hint=hint)
+    wanted = [feature[1:] for feature in target.features.split(",") if feature.startswith("+")]
+    if lacking := [name for name in wanted if not _host_features().get(name)]:
+        raise CinnError(f"cannot run code for {target.cpu}: this CPU lacks {', '.join(lacking)}", hint=hint)
+
+
+class Library:
+    """Object code that is loaded into this process for as long as this object lives."""
+
+    def __init__(self, code: bytes, exports: Iterable[str], imports: Mapping[str, int]) -> None:
+        builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
+        for name, address in imports.items():
+            builder.import_symbol(name, address)
+        for name in exports:
+            builder.export_symbol(name)
+        with LOCK:
+            try:
+                self._tracker = builder.link(_linker(), f"cinn{next(_library_numbers)}")
+            except RuntimeError as error:
+                raise CinnError(f"cannot load the compiled code: {error}") from None
+
+    def address(self, name: str) -> int:
+        return int(self._tracker[name])
+
+    def keep_forever(self) -> None:
+        """Never unload it, even while the interpreter shuts down."""
+        self._tracker.detach()
+
+
+@contextmanager
+def _optimised(llvm_ir: str, machine: Any, opt_level: int) -> Iterator[Any]:
+    # A context never frees its types and constants, so each module has its own.
+    with LOCK, binding.create_context() as context, _parse(llvm_ir, context) as module:
+        module.triple = machine.triple
+        module.data_layout = str(machine.target_data)
+        _run_passes(module, machine, opt_level)
+        yield module
+
+
+def _parse(llvm_ir: str, context: Any) -> Any:
+    try:
+        module = binding.parse_assembly(llvm_ir, context)
+    except RuntimeError as error:
+        raise CinnError(f"invalid LLVM IR: {error}") from None
+    try:
+        module.verify()
+    except RuntimeError as error:
+        module.close()
+        raise CinnError(f"invalid LLVM IR: {error}") from None
+    return module
+
+
+def _run_passes(module: Any, machine: Any, opt_level: int) -> None:
+    """Inline what is marked, and then simplify each function once.
+
+    Kernels arrive vectorised and unrolled. They need SROA, CSE, LICM and instcombine, and LLVM's level 1
+    function pipeline is the cheapest that llvmlite offers with LICM in it.
+    """
+    options = binding.create_pipeline_tuning_options(speed_level=1)
+    options.loop_unrolling = False
+    inliner = binding.create_new_module_pass_manager()
+    inliner.add_always_inliner_pass()
+    inliner.add_global_dead_code_eliminate_pass()
+    with binding.create_pass_builder(machine, options) as builder:
+        _run_once(inliner, module, builder)
+    if opt_level == 0:
+        return
+    for function in module.functions:
+        if not function.is_declaration:
+            # A builder keeps pointers into its last run, so it cannot serve another.
+            with binding.create_pass_builder(machine, options) as builder:
+                _run_once(builder.getFunctionPassManager(), function, builder)
+
+
+def _run_once(manager: Any, unit: Any, builder: Any) -> None:
+    manager.run(unit, builder)
+    # llvmlite's pass managers inherit an empty `_dispose` ahead of their own, and would leak.
+    binding.NewPassManager._dispose(manager)
+    manager.detach()
+
+
+@cache
+def _machine(target: Target, features: str, opt_level: int) -> Any:
+    if opt_level not in range(4):
+        raise CinnValueError(f"opt_level must be 0, 1, 2 or 3, not {opt_level!r}")
+    _initialise()
+    try:
+        architecture = binding.Target.from_triple(target.triple)
+    except RuntimeError:
+        raise CinnValueError(f"LLVM cannot make code for {target.triple}") from None
+    # The small code model reaches a constant in one instruction. It is safe because JITLink keeps the
+    # sections of an object together.
+    return architecture.create_target_machine(
+        cpu=target.cpu, features=features, opt=opt_level, reloc="pic", codemodel="small"
+    )
+
+
+@cache
+def _initialise() -> None:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+
+
+@cache
+def _linker() -> Any:
+    _initialise()
+    return binding.create_lljit_compiler(use_jit_link=True)
+
+
+@cache
+def _host_features() -> Mapping[str, bool]:
+    return dict(binding.get_host_cpu_features())
+
+
+def _platform(triple: str) -> tuple[str, str]:
+    parts = binding.get_triple_parts(triple)
+    return parts.Arch, parts.OS

@@ -1,0 +1,137 @@
+"""A compiled host function, loaded, with its direct and boxed entries."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache, partial
+from types import MappingProxyType
+from typing import Any, NoReturn
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cinn_xdsl.base.errors import CinnError, Failure
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.runtime import engine, memory, native, threads
+from cinn_xdsl.runtime.arguments import dense, prepare
+from cinn_xdsl.runtime.frame import DTYPE_CODES, UNPACK_FUNCTION, Layout, scratch_parameter, unpack_source
+from cinn_xdsl.runtime.signature import Signature
+
+# What a host function may call, besides the C library.
+_SERVICES = ("cinn_launch", "cinn_now")
+
+
+class Record(ctypes.Structure):
+    """One argument of the boxed entry: `%Record` in `ir/boxed.ll`."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("dtype", ctypes.c_int64),
+        ("rank", ctypes.c_int64),
+        ("shape", ctypes.POINTER(ctypes.c_ssize_t)),
+    )
+
+
+class Executable:
+    """The host function in `llvm_ir`, ready to call from any number of threads.
+
+    Every way of calling it gives the output if there is one, and else a tuple. The code is unloaded when
+    this object and all of its entries are gone.
+    """
+
+    direct: Callable[..., Any]
+    """Takes arrays that kernels can read as they are, and returns `NotImplemented` for anything else."""
+
+    def __init__(self, llvm_ir: str, signature: Signature, target: Target, opt_level: int = 2) -> None:
+        self._load(engine.object_code(llvm_ir + unpack_source(signature), target, opt_level), signature)
+
+    @classmethod
+    def from_object_code(cls, code: bytes, signature: Signature, target: Target) -> Executable:
+        """Load the `object_code` of another executable, made on the same kind of CPU, without compiling."""
+        engine.require_runnable(target)
+        executable = cls.__new__(cls)
+        executable._load(code, signature)
+        return executable
+
+    def _load(self, code: bytes, signature: Signature) -> None:
+        threads.configure_pool()
+        self.object_code = code
+        self.signature = signature
+        services = {name: native.address(name) for name in _SERVICES}
+        self._library = engine.Library(code, [UNPACK_FUNCTION], services)
+        self._constants = [dense(constant) for constant in signature.constants]
+        self._layout = self._make_layout({}, ())
+        self.direct = self._make_entry(self._layout)
+
+    def __call__(self, *inputs: object) -> Any:
+        results = self.direct(*inputs)
+        if results is NotImplemented:
+            arrays, _ = prepare(self.signature, inputs)
+            return self.direct(*arrays)
+        return results
+
+    def entry(
+        self,
+        python_scalars: Mapping[int, type] = MappingProxyType({}),
+        scalar_outputs: Collection[int] = (),
+    ) -> Callable[..., Any]:
+        """Another direct entry, which costs no compile.
+
+        The inputs in `python_scalars` take exactly a Python `float`, `int` or `bool`, and no array or NumPy
+        scalar, since those promote differently. The outputs in `scalar_outputs` become NumPy scalars.
+        """
+        return self._make_entry(self._make_layout(python_scalars, scalar_outputs))
+
+    def boxed(self, *inputs: object) -> Any:
+        """Call through the boxed entry."""
+        outputs = self._run_boxed(inputs, None)
+        return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+    def profile(self, *inputs: object) -> list[float]:
+        """Run once, and give the seconds that each launch took."""
+        ticks = np.zeros(self.signature.launches + 1, np.int64)
+        self._run_boxed(inputs, ticks.ctypes.data)
+        return [int(nanoseconds) * 1e-9 for nanoseconds in np.diff(ticks)]
+
+    def _run_boxed(self, inputs: Sequence[object], ticks: int | None) -> list[NDArray[Any]]:
+        signature = self.signature
+        arrays, symbols = prepare(signature, inputs)
+        results = (*signature.outputs, scratch_parameter(signature))
+        arrays += [memory.empty([extent.evaluate(symbols) for extent in p.shape], p.dtype) for p in results]
+        records = (Record * len(arrays))()
+        for i, (parameter, array) in enumerate(zip((*signature.inputs, *results), arrays)):
+            view = array.ctypes
+            records[i] = (view.data, DTYPE_CODES[parameter.dtype], array.ndim, view.shape)
+        if status := _boxed_entry()(self._layout.address, records, len(records), ticks):
+            _raise_status(signature.failures, status)
+        return arrays[len(inputs) : -1]
+
+    def _make_layout(self, python_scalars: Mapping[int, type], scalar_outputs: Collection[int]) -> Layout:
+        unpack = self._library.address(UNPACK_FUNCTION)
+        return Layout(self.signature, unpack, self._constants, python_scalars, scalar_outputs)
+
+    def _make_entry(self, layout: Layout) -> Callable[..., Any]:
+        # The entry holds all that it needs but not `self`, so no cycle delays the unloading.
+        raise_status = partial(_raise_status, self.signature.failures)
+        state = (layout.address, raise_status, layout, self._library, self._constants)
+        new_builtin = native.python_function(
+            "PyCFunction_NewEx", ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p
+        )
+        entry: Callable[..., Any] = new_builtin(native.address("cinn_direct_method"), state, None)
+        return entry
+
+
+@cache
+def _boxed_entry() -> Callable[..., int]:
+    pointer = ctypes.c_void_p
+    prototype = ctypes.CFUNCTYPE(ctypes.c_int32, pointer, pointer, ctypes.c_int64, pointer)
+    return prototype(native.address("cinn_boxed"))
+
+
+def _raise_status(failures: Sequence[Failure], status: int) -> NoReturn:
+    if status == native.Status.OVERFLOW:
+        raise MemoryError("the results or the scratch of this call are too large to allocate")
+    if 0 < status <= len(failures):
+        raise failures[status - 1].error()
+    raise CinnError(f"compiled code returned status {status}, which its signature does not list")

@@ -1,0 +1,76 @@
+"""How many threads run a kernel. The pool itself is in `ir/threads.ll`."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from numbers import Integral
+from pathlib import Path
+
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.runtime import native
+
+_chosen: int | None = None
+
+
+def set_num_threads(n: int) -> None:
+    """Run kernels on at most `n` threads, the caller's among them. Results do not depend on `n`."""
+    global _chosen
+    if isinstance(n, bool) or not isinstance(n, Integral):
+        raise CinnTypeError(f"the number of threads must be an integer, not {n!r}")
+    if not 1 <= n <= native.MAX_THREADS:
+        raise CinnValueError(f"the number of threads must be from 1 to {native.MAX_THREADS}, not {n}")
+    _chosen = native.variable("cinn_threads").value = int(n)
+
+
+def get_num_threads() -> int:
+    """What `set_num_threads` chose, or else CINN_NUM_THREADS, or else the CPUs that the process may use."""
+    return _chosen or _from_environment() or min(usable_cpus(), native.MAX_THREADS)
+
+
+def configure_pool() -> None:
+    """Give the pool its default size, unless it has one."""
+    if _chosen is None:
+        set_num_threads(get_num_threads())
+
+
+def usable_cpus(root: Path = Path("/")) -> int:
+    """The CPUs in the affinity mask, or fewer under a cgroup quota. `root` holds `proc` and `sys`."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min([cpus, *(math.ceil(quota) for quota in _cgroup_quotas(root))])
+
+
+def _from_environment() -> int | None:
+    text = os.environ.get("CINN_NUM_THREADS", "").strip()
+    if not text:
+        return None
+    if not text.isdecimal() or not 1 <= int(text) <= native.MAX_THREADS:
+        raise CinnValueError(
+            f"CINN_NUM_THREADS must be an integer from 1 to {native.MAX_THREADS}, not {text!r}",
+            hint="unset it to use every CPU",
+        )
+    return int(text)
+
+
+def _cgroup_quotas(root: Path) -> Iterator[float]:
+    """The CPUs allowed by this process's cgroup and by each one above it, in versions 1 and 2."""
+    for line in _read(root / "proc/self/cgroup").splitlines():
+        _, controllers, group = line.split(":", 2)
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+        path = Path(group.lstrip("/"))
+        for level in (path, *path.parents):
+            folder = root / "sys/fs/cgroup" / controllers / level
+            numbers = [word for name in names for word in _read(folder / name).split()]
+            # No limit is spelled "max" or "-1".
+            if len(numbers) == 2 and all(word.isdecimal() and int(word) for word in numbers):
+                yield int(numbers[0]) / int(numbers[1])
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""
