@@ -1,0 +1,150 @@
+"""Constants, casts, broadcasts, elementwise ops, and what the symbols must satisfy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Operation, SSAValue
+
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.expr import ONE, Expr, ExprLike
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.builder.axes import Shape, as_shape, describe
+
+Operand: TypeAlias = "SSAValue | float | np.generic"
+"""A value, or a number that takes the dtype and shape of the values beside it."""
+
+
+def shape_of(value: SSAValue) -> Shape:
+    return hlir.type_of(value).shape
+
+
+def dtype_of(value: SSAValue) -> DType:
+    return hlir.type_of(value).dtype
+
+
+def splat_of(value: SSAValue) -> Any | None:
+    """The NumPy scalar at every position of `value`, if it is such a constant."""
+    return value.owner.splat if isinstance(value.owner, hlir.ConstantOp) else None
+
+
+class CoreBuilder:
+    def __init__(self, insert: Callable[[Operation], object], location: LocationAttr | None = None) -> None:
+        self._insert = insert
+        self.location = location
+        self.ranges = Ranges()
+        """What is known of the symbols, from the requirements so far."""
+        self._required: set[Expr] = set()
+
+    def insert(self, op: Operation) -> None:
+        if self.location is not None:
+            op.location = self.location
+        self._insert(op)
+
+    def emit(self, op: hlir.TensorOp) -> SSAValue:
+        self.insert(op)
+        return op.results[0]
+
+    def require(self, conditions: Iterable[Expr], message: str, error: str = "ValueError") -> None:
+        """Raise unless every condition is >= 0: now if that is known, and otherwise at each call."""
+        open_: list[Expr] = []
+        for condition in conditions:
+            if condition not in self._required and (known := self.ranges.decide(condition)) is not True:
+                if known is False:
+                    raise hlir.RequireOp([], error, message).failure.error()
+                open_.append(condition)
+        if open_:
+            self.insert(hlir.RequireOp(open_, error, message))
+            self._required.update(open_)
+            self.ranges = self.ranges.assuming(open_)
+
+    def agree(self, a: Expr, b: Expr, message: str) -> Expr:
+        """The simpler of two extents that must be equal."""
+        if a == b:
+            return a
+        if a.symbols and b.symbols and a.symbols != b.symbols and self.ranges.simplify(a - b) != 0:
+            raise CinnValueError(message, hint=f"if {a} and {b} are always equal, give them one name")
+        self.require([a - b, b - a], message)
+        return min(a, b, key=lambda extent: (len(extent.symbols), len(str(extent))))
+
+    def constant(self, values: Any, dtype: DType, shape: Sequence[ExprLike] | None = None) -> SSAValue:
+        """The elements of an array, or one number at every position of `shape`."""
+        type = hlir.TensorType.of(dtype, np.shape(values) if shape is None else shape)
+        return self.emit(hlir.ConstantOp(values, type))
+
+    def iota(self, extent: ExprLike) -> SSAValue:
+        return self.emit(hlir.IotaOp(extent))
+
+    def extent(self, value: ExprLike, dtype: DType = DType.i64) -> SSAValue:
+        """An expression over the symbols, as a value of rank 0."""
+        value = Expr.of(value)
+        return self.cast(
+            self.emit(hlir.ExtentOp(value)) if value.const is None else self.constant(value.const, DType.i64),
+            dtype,
+        )
+
+    def cast(self, value: SSAValue, dtype: DType) -> SSAValue:
+        if dtype_of(value) is dtype:
+            return value
+        op = hlir.CastOp(value, dtype)
+        if (splat := splat_of(value)) is None:
+            return self.emit(op)
+        op.drop_all_references()
+        with np.errstate(all="ignore"):
+            return self.constant(op.reference([np.asarray(splat)], {}), dtype, shape_of(value))
+
+    def broadcast_shapes(self, *shapes: Shape) -> Shape:
+        """NumPy's rule, except that a symbolic extent never stretches."""
+        result = [ONE] * max(map(len, shapes), default=0)
+        for shape in shapes:
+            for axis, extent in enumerate(shape, len(result) - len(shape)):
+                if result[axis] == ONE:
+                    result[axis] = extent
+                elif extent not in (ONE, result[axis]):
+                    message = f"cannot broadcast the shapes {' and '.join(map(describe, shapes))} together"
+                    result[axis] = self.agree(result[axis], extent, message)
+        return tuple(result)
+
+    def broadcast(self, value: SSAValue, shape: Sequence[ExprLike]) -> SSAValue:
+        old, new = shape_of(value), as_shape(shape)
+        if old == new:
+            return value
+        facing = new[len(new) - len(old) :]
+        if len(old) > len(new) or any(a not in (ONE, b) for a, b in zip(old, facing)):
+            message = f"cannot broadcast the shape {describe(old)} to {describe(new)}"
+            value = self.conform(value, [a if a == ONE else b for a, b in zip(old, facing)], message)
+        if (splat := splat_of(value)) is not None:
+            return self.constant(splat, dtype_of(value), new)
+        return value if shape_of(value) == new else self.emit(hlir.BroadcastOp(value, new))
+
+    def conform(self, value: SSAValue, shape: Sequence[Expr], message: str) -> SSAValue:
+        """`value` with its extents spelled as in `shape`, which they must equal."""
+        if (old := shape_of(value)) == tuple(shape):
+            return value
+        if len(old) != len(shape):
+            raise CinnValueError(message)
+        for a, b in zip(old, shape):
+            self.agree(a, b, message)
+        return self.emit(hlir.SliceOp(value, [0] * len(old), [1] * len(old), shape))
+
+    def apply(self, op: type[hlir.ElementwiseOp], *operands: Operand) -> SSAValue:
+        """An elementwise op on its operands, broadcast together."""
+        values = [operand for operand in operands if isinstance(operand, SSAValue)]
+        shape = self.broadcast_shapes(*map(shape_of, values))
+        dtype = next(dtype_of(v) for v in operands[op.data_operand() :] if isinstance(v, SSAValue))
+        spread = (
+            self.broadcast(operand, shape)
+            if isinstance(operand, SSAValue)
+            else self.constant(operand, dtype, shape)
+            for operand in operands
+        )
+        return self.emit(op(*spread))
+
+    def select(self, condition: SSAValue, if_true: Operand, if_false: Operand) -> SSAValue:
+        """NumPy's `where`. At least one of the two choices is a value."""
+        return self.apply(hlir.SelectOp, condition, if_true, if_false)
