@@ -1,0 +1,123 @@
+"""Verifies a module: xDSL's checks and those that it lacks, with errors that name a line."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from xdsl.dialects import builtin
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.attributes import ArrayType, ConditionsAttr, ExprAttr, ExprsAttr
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function, names_of, options_of, stage_of, target_of
+from cinn_xdsl.dialects.retyping import defined_values
+
+_HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.RequireOp, ReturnOp
+_TENSOR_TYPES = hlir.TensorType, builtin.TensorType
+
+
+def verify_module(module: builtin.ModuleOp) -> None:
+    """Raise a `CinnError` at the first op that is not valid."""
+    _check_dominance(module, set())
+    for op in module.walk(region_first=True):
+        _check_op(op)
+    for read_attribute in (stage_of, target_of, options_of):
+        read_attribute(module)
+    for function in module.ops:
+        if isinstance(function, FuncOp) and _has_tensors(function) and not _is_lowered(function):
+            _check_hlir_function(function)
+
+
+def verify_program(module: builtin.ModuleOp) -> None:
+    """`verify_module`, and that the module has an entry function which the pipeline can compile."""
+    verify_module(module)
+    function = entry_function(module)
+    names_of(function)
+    if stage_of(module) in ("hlir", "fused") and not _has_tensors(function) and not _is_lowered(function):
+        _check_hlir_function(function)
+
+
+def _error(op: Operation, message: str, hint: str | None = None) -> CinnValueError:
+    return CinnValueError(message, place=place_of(op), hint=hint)
+
+
+def _check_dominance(op: Operation, visible: set[SSAValue]) -> None:
+    """`visible` holds the values that are defined before `op`, and is the same again afterwards."""
+    for position, operand in enumerate(op.operands):
+        if operand not in visible:
+            name = f"%{operand.name_hint}" if operand.name_hint else f"operand {position}"
+            raise _error(op, f"{op.name} uses {name}, which is not defined before it in this scope")
+    if op.regions and op.has_trait(IsolatedFromAbove, value_if_unregistered=False):
+        visible = set()
+    for region in op.regions:
+        defined: list[SSAValue] = []
+        for block in region.blocks:
+            defined += block.args
+            visible.update(block.args)
+            for inner in block.ops:
+                _check_dominance(inner, visible)
+                defined += inner.results
+                visible.update(inner.results)
+        visible.difference_update(defined)
+
+
+def _check_op(op: Operation) -> None:
+    blocks = (block for region in op.regions for block in region.blocks)
+    if any(block.is_empty for block in blocks) and not op.has_trait(NoTerminator):
+        raise _error(op, f"the body of {op.name} is empty, but needs a terminator")
+    try:
+        op.verify(verify_nested_ops=False)
+    except Exception as error:
+        # On malformed ops, verifiers fail in other ways too, and so does xDSL's attempt to print the module.
+        cause: BaseException = error
+        while not isinstance(cause, VerifyException) and cause.__context__ is not None:
+            cause = cause.__context__
+        raise _error(op, " ".join(str(cause).split()) or f"{op.name} is malformed") from None
+
+
+def _has_tensors(function: FuncOp) -> bool:
+    values = (value for op in function.walk() for value in defined_values(op))
+    return any(isinstance(value.type, _TENSOR_TYPES) for value in values)
+
+
+def _is_lowered(function: FuncOp) -> bool:
+    return any(op.dialect_name() in ("sched", "loop") for op in function.walk())
+
+
+def _check_hlir_function(function: FuncOp) -> None:
+    if len(function.body.blocks) != 1:
+        raise _error(function, f"an hlir function has one block, not {len(function.body.blocks)}")
+    for position, argument in enumerate(function.args):
+        if not isinstance(argument.type, _TENSOR_TYPES):
+            raise _error(
+                function,
+                f"argument {position} is {argument.type}, but an hlir function takes only tensors",
+                hint="a number is a tensor of rank 0, as in !hlir.tensor<f32[]>",
+            )
+    bound = {extent.symbol for argument in function.args for extent in _exprs(argument.type)}
+    for op in function.walk():
+        if op is not function and not isinstance(op, _HLIR_FUNCTION_OPS):
+            raise _error(op, f"cannot compile {op.name}: an hlir function holds only ops of hlir")
+        attributes = *(value.type for value in defined_values(op)), *op.properties.values()
+        used = {symbol for attribute in attributes for expr in _exprs(attribute) for symbol in expr.symbols}
+        if unbound := sorted(used - bound):
+            raise _error(
+                op,
+                f"the symbol {unbound[0]} is not an extent of any input",
+                hint="a call finds each symbol's value in its arguments, so it must be a whole extent of one",
+            )
+
+
+def _exprs(attribute: Attribute) -> Iterator[Expr]:
+    if isinstance(attribute, ArrayType):
+        yield from attribute.shape
+    elif isinstance(attribute, ExprsAttr | ConditionsAttr):
+        yield from attribute.data
+    elif isinstance(attribute, ExprAttr):
+        yield attribute.data

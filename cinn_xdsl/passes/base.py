@@ -1,0 +1,94 @@
+"""What passes share: typed rewrite patterns, and a rewriter that keeps source locations."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cache
+from inspect import signature
+from typing import Any, TypeAlias
+
+from xdsl.builder import InsertOpInvT
+from xdsl.ir import Operation, SSAValue
+from xdsl.pattern_rewriter import (
+    PatternRewriter,
+    PatternRewriterListener,
+    PatternRewriteWalker,
+    RewritePattern,
+)
+from xdsl.rewriter import InsertPoint
+from xdsl.transforms.dead_code_elimination import is_trivially_dead
+
+from cinn_xdsl.dialects.locations import inherit_location
+
+
+class Rewriter(PatternRewriter):
+    """xDSL's rewriter, except that a new op without a location takes that of the matched op."""
+
+    def __init__(self, matched: Operation) -> None:
+        super().__init__(matched)
+        self.matched = matched
+
+    def insert(self, op: InsertOpInvT, insertion_point: InsertPoint | None = None) -> InsertOpInvT:
+        for new in (op,) if isinstance(op, Operation) else op:
+            inherit_location(new.walk(), self.matched)
+        return super().insert(op, insertion_point)
+
+    def value(self, op: Operation) -> SSAValue:
+        """Insert `op` before the matched op, and give its one result."""
+        return self.insert(op).results[0]
+
+    def replace_with(self, value: SSAValue) -> None:
+        """Use `value` wherever the matched op's one result was used, and erase that op."""
+        self.replace(self.matched, [], [value])
+
+
+Pattern: TypeAlias = Callable[[Any, Rewriter], None]
+"""A function `(op, rewriter)`. The annotation of `op`, a class or a union, says which ops it is tried on."""
+
+
+def apply_patterns(
+    root: Operation, patterns: Sequence[Pattern], *, recursively: bool = True, erase_dead: bool = True
+) -> bool:
+    """Rewrite the ops within `root`, and say whether anything changed.
+
+    The first pattern that acts on an op wins. With `recursively`, this goes on until none acts.
+    """
+    walker = _Walker(_FirstMatch(tuple(patterns), erase_dead), apply_recursively=recursively)
+    return any([walker.rewrite_region(region) for region in root.regions])  # noqa: C419
+
+
+@cache
+def _matched_type(pattern: Pattern) -> Any:
+    return next(iter(signature(pattern, eval_str=True).parameters.values())).annotation
+
+
+class _FirstMatch(RewritePattern):
+    def __init__(self, patterns: tuple[Pattern, ...], erase_dead: bool) -> None:
+        self.patterns = patterns
+        self.erase_dead = erase_dead
+        self.by_class: dict[type[Operation], list[Pattern]] = {}
+
+    def match_and_rewrite(self, op: Operation, rewriter: PatternRewriter, /) -> None:
+        assert isinstance(rewriter, Rewriter)
+        if self.erase_dead and is_trivially_dead(op):
+            rewriter.erase(op)
+            return
+        if type(op) not in self.by_class:
+            self.by_class[type(op)] = [p for p in self.patterns if isinstance(op, _matched_type(p))]
+        for pattern in self.by_class[type(op)]:
+            pattern(op, rewriter)
+            if rewriter.has_done_action:
+                return
+
+
+class _Walker(PatternRewriteWalker):
+    """xDSL's walker makes its own rewriter, and prints the whole module into any error from a pattern."""
+
+    def _process_worklist(self, listener: PatternRewriterListener) -> bool:
+        changed = False
+        while self._worklist:
+            rewriter = Rewriter(self._worklist.pop())
+            rewriter.extend_from_listener(listener)
+            self.pattern.match_and_rewrite(rewriter.matched, rewriter)
+            changed |= rewriter.has_done_action
+        return changed

@@ -1,0 +1,98 @@
+"""The pipeline from hlir to loop. Each pass is in the file of its name."""
+
+from __future__ import annotations
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.dialects.module import STAGES, set_stage, set_target, stage_of, target_of
+from cinn_xdsl.dialects.verify import verify_module, verify_program
+from cinn_xdsl.passes.registry import load_pass
+
+PIPELINE: dict[str, tuple[str, ...]] = {
+    "hlir": (),
+    "fused": (
+        "hlir-decompose",
+        "hlir-simplify",
+        "cse",
+        "dce",
+        "hlir-fuse",
+        "hlir-split-fusions",
+    ),
+    "sched": (
+        "convert-hlir-to-sched",
+        "sched-auto",
+    ),
+    "loop": (
+        "sched-apply",
+        "convert-sched-to-loop",
+        "loop-group-cross-block-reductions",
+        "loop-insert-semaphore-fences",
+        "loop-plan-buffers",
+    ),
+}
+"""Each stage, and the passes that make it from the one before."""
+
+
+def run_pipeline(module: ModuleOp, until: str = "loop", verify: bool = False) -> None:
+    """Take `module`, in place, from its stage to `until`. With `verify`, check it after every pass."""
+    stages = _stages_between(stage_of(module), until)
+    if stages:
+        # Recorded, so that the same code comes out wherever the rest of the pipeline runs.
+        set_target(module, target_of(module))
+    context = Context()
+    with paused_collector():
+        for stage in stages:
+            for name in PIPELINE[stage]:
+                load_pass(name)().apply(context, module)
+                if verify:
+                    _verify_after(name, module)
+            set_stage(module, stage)
+
+
+def _stages_between(start: str, end: str) -> tuple[str, ...]:
+    if end not in STAGES:
+        raise CinnValueError(f"there is no stage {end!r}", hint=f"the stages are {', '.join(STAGES)}")
+    if STAGES.index(end) < STAGES.index(start):
+        raise CinnValueError(f"the module is at the {start} stage, and cannot go back to {end}")
+    return STAGES[STAGES.index(start) + 1 : STAGES.index(end) + 1]
+
+
+def _verify_after(name: str, module: ModuleOp) -> None:
+    try:
+        verify_module(module)
+    except CinnError as error:
+        error.hint = f"the pass {name} made this invalid IR"
+        raise
+
+
+@contextmanager
+def paused_collector() -> Iterator[None]:
+    """Building IR makes many cycles and little garbage, so collections would only slow it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@dataclass(frozen=True)
+class CinnCpu(ModulePass):
+    """Run the rest of the CPU pipeline, from whatever stage the module is in."""
+
+    name = "cinn-cpu"
+
+    until: str = "loop"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        verify_program(op)
+        run_pipeline(op, self.until, verify=True)
