@@ -7,6 +7,7 @@ import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -24,14 +25,13 @@ _library_numbers = itertools.count()
 
 def optimise(llvm_ir: str, target: Target, opt_level: int = 2) -> str:
     """The IR as the code generator gets it."""
-    with _optimised(llvm_ir, _machine(target, target.features, opt_level), opt_level) as module:
+    with _optimised(llvm_ir, target, opt_level) as (module, _):
         return str(module)
 
 
 def assembly(llvm_ir: str, target: Target, opt_level: int = 2) -> str:
     """Assembly text for any target, whether or not this machine can run it."""
-    machine = _machine(target, target.features, opt_level)
-    with _optimised(llvm_ir, machine, opt_level) as module:
+    with _optimised(llvm_ir, target, opt_level) as (module, machine):
         return str(machine.emit_assembly(module))
 
 
@@ -40,8 +40,8 @@ def object_code(llvm_ir: str, target: Target, opt_level: int = 2) -> bytes:
     require_runnable(target)
     # A processor's name implies features too, so those that the host lacks are turned off by name.
     absent = [f"-{name}" for name, present in _host_features().items() if not present]
-    machine = _machine(target, ",".join(filter(None, [target.features, *absent])), opt_level)
-    with _optimised(llvm_ir, machine, opt_level) as module:
+    target = replace(target, features=",".join(filter(None, [target.features, *absent])))
+    with _optimised(llvm_ir, target, opt_level) as (module, machine):
         return bytes(machine.emit_object(module))
 
 
@@ -80,13 +80,15 @@ class Library:
 
 
 @contextmanager
-def _optimised(llvm_ir: str, machine: Any, opt_level: int) -> Iterator[Any]:
+def _optimised(llvm_ir: str, target: Target, opt_level: int) -> Iterator[tuple[Any, Any]]:
+    """The module after its passes, and the target machine that compiles it."""
     # A context never frees its types and constants, so each module has its own.
     with LOCK, binding.create_context() as context, _parse(llvm_ir, context) as module:
+        machine = _machine(target.triple, target.cpu, target.features, opt_level)
         module.triple = machine.triple
         module.data_layout = str(machine.target_data)
         _run_passes(module, machine, opt_level)
-        yield module
+        yield module, machine
 
 
 def _parse(llvm_ir: str, context: Any) -> Any:
@@ -132,18 +134,18 @@ def _run_once(manager: Any, unit: Any, builder: Any) -> None:
 
 
 @cache
-def _machine(target: Target, features: str, opt_level: int) -> Any:
+def _machine(triple: str, cpu: str, features: str, opt_level: int) -> Any:
     if opt_level not in range(4):
         raise CinnValueError(f"opt_level must be 0, 1, 2 or 3, not {opt_level!r}")
     _initialise()
     try:
-        architecture = binding.Target.from_triple(target.triple)
+        architecture = binding.Target.from_triple(triple)
     except RuntimeError:
-        raise CinnValueError(f"LLVM cannot make code for {target.triple}") from None
+        raise CinnValueError(f"LLVM cannot make code for {triple}") from None
     # The small code model reaches a constant in one instruction. It is safe because JITLink keeps the
     # sections of an object together.
     return architecture.create_target_machine(
-        cpu=target.cpu, features=features, opt=opt_level, reloc="pic", codemodel="small"
+        cpu=cpu, features=features, opt=opt_level, reloc="pic", codemodel="small"
     )
 
 

@@ -11,6 +11,7 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, Failure
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine, memory, native, threads
@@ -29,8 +30,13 @@ class Record(ctypes.Structure):
         ("data", ctypes.c_void_p),
         ("dtype", ctypes.c_int64),
         ("rank", ctypes.c_int64),
-        ("shape", ctypes.POINTER(ctypes.c_ssize_t)),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
     )
+
+    @staticmethod
+    def of(array: NDArray[Any], dtype: DType) -> Record:
+        shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+        return Record(array.ctypes.data, DTYPE_CODES[dtype], array.ndim, shape)
 
 
 class Executable:
@@ -101,8 +107,7 @@ class Executable:
         arrays += [memory.empty([extent.evaluate(symbols) for extent in p.shape], p.dtype) for p in results]
         records = (Record * len(arrays))()
         for i, (parameter, array) in enumerate(zip((*signature.inputs, *results), arrays)):
-            view = array.ctypes
-            records[i] = (view.data, DTYPE_CODES[parameter.dtype], array.ndim, view.shape)
+            records[i] = Record.of(array, parameter.dtype)
         if status := _boxed_entry()(self._layout.address, records, len(records), ticks):
             _raise_status(signature.failures, status)
         return arrays[len(inputs) : -1]

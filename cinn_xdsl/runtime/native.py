@@ -127,7 +127,7 @@ def _library() -> engine.Library:
     if object.__basicsize__ != 16:
         raise CinnError("the runtime needs a 64-bit CPython with the GIL")
     target = Target.host()
-    # The IR is written in its final form, and is mostly calls and loads, so optimising it gains little.
+    # Optimising would double this wait, which every process has, to take a fifth off a tiny call.
     library = engine.Library(engine.object_code(source(target), target, 0), _EXPORTS, _numpy_api())
     # Workers and arrays run this code until the process ends.
     library.keep_forever()
