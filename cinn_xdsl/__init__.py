@@ -1,1 +1,40 @@
-"""A tensor compiler after Baidu's CINN, in Python on xDSL."""
+"""A tensor compiler after Baidu's CINN, in Python on xDSL.
+
+The public names load when they are first used, so that importing the runtime does not import xDSL.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cinn_xdsl.api.compiling import compile
+    from cinn_xdsl.api.counters import stats
+    from cinn_xdsl.api.jit import jit
+    from cinn_xdsl.api.program import Program
+    from cinn_xdsl.api.spec import Spec
+    from cinn_xdsl.base.errors import CinnError, ScheduleError
+    from cinn_xdsl.runtime.threads import set_num_threads
+
+__all__ = ["CinnError", "Program", "ScheduleError", "Spec", "compile", "jit", "set_num_threads", "stats"]
+
+_HOMES = {
+    "CinnError": "base.errors",
+    "Program": "api.program",
+    "ScheduleError": "base.errors",
+    "Spec": "api.spec",
+    "compile": "api.compiling",
+    "jit": "api.jit",
+    "set_num_threads": "runtime.threads",
+    "stats": "api.counters",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

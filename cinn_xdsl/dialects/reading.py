@@ -49,7 +49,7 @@ def decode(data: bytes, file: str) -> str:
     except UnicodeDecodeError as error:
         before = error.object[: error.start].split(b"\n")
         raise CinnValueError(
-            f"this is not textual IR: the byte {error.object[error.start]:#04x} is not valid {error.encoding}",
+            f"this is not textual IR: byte {error.object[error.start]:#04x} is not valid {error.encoding}",
             place=Place(file, len(before), len(before[-1]) + 1, text=""),
         ) from None
 

@@ -1,0 +1,73 @@
+"""`cinn.compile`: a program from a file or a module, which is checked first."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.spec import Spec
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
+from cinn_xdsl.dialects.reading import read_module
+from cinn_xdsl.dialects.retyping import adopt_tensor_types, substitute_symbols
+from cinn_xdsl.dialects.verify import verify_program
+
+Shapes = Mapping[str, Sequence[int | str]]
+
+
+def compile(
+    source: str | os.PathLike[str] | ModuleOp, shapes: Shapes | None = None, **options: Any
+) -> Program:
+    """Compile a file of textual IR, or a module, from whatever stage it is in.
+
+    `shapes` maps the names of inputs to their shapes, and so fixes the symbolic extents in them.
+    """
+    checked = CompileOptions.of(**options)
+    if isinstance(source, ModuleOp):
+        module = source.clone()
+        adopt_tensor_types(module)
+    elif isinstance(source, str | os.PathLike):
+        module = read_module(source)
+    else:
+        raise CinnTypeError(
+            f"cannot compile a {type(source).__name__}: the source must be a path or an xDSL ModuleOp",
+            hint="for a Python function, use cinn.jit" if callable(source) else None,
+        )
+    verify_program(module)
+    if shapes is not None:
+        _pin_shapes(module, shapes)
+        verify_program(module)
+    return Program(module, checked)
+
+
+def _pin_shapes(module: ModuleOp, shapes: Shapes) -> None:
+    function = entry_function(module)
+    if not isinstance(shapes, Mapping):
+        raise CinnTypeError(f"shapes must map the names of inputs to their shapes, but is {shapes!r}")
+    if stage_of(module) != "hlir" or not all(isinstance(a.type, hlir.TensorType) for a in function.args):
+        raise CinnValueError("shapes can only be pinned at the hlir stage", place=place_of(function))
+    declared = dict(zip(names_of(function)[0], map(hlir.type_of, function.args)))
+    if unknown := [name for name in shapes if name not in declared]:
+        raise CinnValueError(f"shapes names {unknown[0]!r}, but the inputs are {', '.join(declared)}")
+    pinned = {name: Spec(shape, declared[name].dtype).shape for name, shape in shapes.items()}
+    values: dict[str, int | str] = {}
+    for name, shape in pinned.items():
+        for extent, value in zip(declared[name].shape, shape):
+            if extent.symbol is not None:
+                values.setdefault(extent.symbol, value)
+    for name, shape in pinned.items():
+        implied = tuple(extent.substitute(values) for extent in declared[name].shape)
+        if implied != hlir.TensorType.of(declared[name].dtype, shape).shape:
+            known = ", ".join(f"{symbol} = {value}" for symbol, value in values.items())
+            raise CinnValueError(
+                f"the input `{name}` is {declared[name].brief}, and cannot have the shape {shape}",
+                hint=f"the shapes give {known}" if known else None,
+            )
+    substitute_symbols(function, values)

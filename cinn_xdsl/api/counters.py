@@ -1,0 +1,29 @@
+"""Counts of what this process has compiled."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, fields
+
+
+@dataclass(frozen=True)
+class Stats:
+    kernels_compiled: int
+    cache_hits: int
+    """Programs that were loaded from a disk cache, and so not compiled."""
+    plans_built: int
+    """Host functions that were compiled. One gives the order of a program's launches, and its scratch."""
+    plans_shared: int
+    """Programs that took the plan of another."""
+
+
+_counts = {field.name: 0 for field in fields(Stats)}
+
+
+def count(**events: int) -> None:
+    for name, number in events.items():
+        _counts[name] += number
+
+
+def stats() -> Stats:
+    """The counts so far. They do not change afterwards, so two of them can be compared."""
+    return Stats(**_counts)

@@ -1,0 +1,197 @@
+"""A compiled program: calling it, and looking inside it."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.api import counters, reports
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.spec import Spec, spec_of
+from cinn_xdsl.backends.reference import Evaluator
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.dialects.module import options_of, stage_of, target_of
+from cinn_xdsl.passes.pipelines import paused_collector, run_pipeline
+from cinn_xdsl.runtime.arguments import prepare
+from cinn_xdsl.runtime.executable import Executable
+from cinn_xdsl.runtime.signature import Parameter
+
+if TYPE_CHECKING:
+    from cinn_xdsl.analysis.launches import Launch
+
+
+class Binding(Protocol):
+    """Adapts the arguments and results of a traced function to the flat lists of its module."""
+
+    @property
+    def visible(self) -> int:
+        """How many of the module's inputs the caller gives. The hidden ones follow them."""
+
+    def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> list[Any]: ...
+
+    def hidden(self) -> list[Any]: ...
+
+    def results(self, arrays: list[Any], /) -> Any: ...
+
+
+class Program:
+    """Compiled code for one module. Make one with `cinn.compile`, or with `compile` of a jitted function."""
+
+    def __init__(self, module: ModuleOp, options: CompileOptions, binding: Binding | None = None) -> None:
+        self._binding = binding
+        self._target = options.target
+        self._executable: Executable | Evaluator
+        with paused_collector():
+            # Other stages are made again when someone asks, which spares every compile their copies.
+            self._module = module.clone()
+            options.record_in(self._module)
+            if options.target == "reference":
+                self._executable = Evaluator(self._module)
+            else:
+                self._llvm_ir, self._executable = _build(self._at_stage("loop"))
+        self._signature = self._executable.signature
+        self._visible = self._signature.inputs[: None if binding is None else binding.visible]
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        """Run it. A function's results keep their structure; a module gives one array, or a tuple."""
+        if self._binding is not None:
+            return self._binding.results(self._execute(self._binding.inputs(args, named)))
+        if named:
+            return self._executable(*self._ordered(args, named))
+        results = self._executable.direct(*args)
+        return self._executable(*args) if results is NotImplemented else results
+
+    def run(
+        self, feed: Mapping[str, Any], out: Mapping[str, NDArray[Any]] | None = None
+    ) -> dict[str, NDArray[Any]]:
+        """Run it by name. The outputs that `out` names are written to those arrays, and returned in them."""
+        for what, given in (("feed", feed), ("out", {} if out is None else out)):
+            if not isinstance(given, Mapping):
+                raise CinnTypeError(f"{what} must map names to arrays, but is a {type(given).__name__}")
+        hidden = [] if self._binding is None else self._binding.hidden()
+        arrays = self._execute([*self._ordered((), feed), *hidden])
+        results = {output.name: array for output, array in zip(self._signature.outputs, arrays)}
+        for name, destination in (out or {}).items():
+            _check_destination(name, destination, results)
+        for name, destination in (out or {}).items():
+            np.copyto(destination, results[name])
+        return {**results, **(out or {})}
+
+    @property
+    def inputs(self) -> dict[str, Spec]:
+        return _specs(self._visible)
+
+    @property
+    def outputs(self) -> dict[str, Spec]:
+        return _specs(self._signature.outputs)
+
+    @property
+    def kernels(self) -> list[Launch]:
+        """One record for each launch, in order. The reference target has none."""
+        return list(self._launches)
+
+    @property
+    def foreign(self) -> list[str]:
+        """The ops that were not compiled. There are none: a program is refused unless all of it compiles."""
+        return []
+
+    def ir(self, stage: str = "hlir") -> str:
+        """The text of the module at `"hlir"`, `"fused"`, `"sched"` or `"loop"`."""
+        return f"{self._at_stage(stage)}\n"
+
+    def source(self) -> str:
+        """The LLVM IR."""
+        self._native("source")
+        return self._llvm_ir
+
+    def explain(self) -> reports.Table:
+        """What fused into each kernel, from which source lines, and why not more."""
+        self._native("explain")
+        fused = self._at_stage("fused") if stage_of(self._module) in ("hlir", "fused") else None
+        return reports.explanation(self._launches, fused)
+
+    def profile(self, /, *args: Any, **named: Any) -> reports.Table:
+        """Run it several times, and give each kernel's time, GB/s and GFLOP/s."""
+        executable = self._native("profile")
+        inputs = self._ordered(args, named) if self._binding is None else self._binding.inputs(args, named)
+        arrays, symbols = prepare(self._signature, inputs)
+        return reports.profile(self._launches, lambda: executable.profile(*arrays), symbols)
+
+    def clone(self) -> Program:
+        """Another instance, which shares the code, the constants and the plan."""
+        counters.count(plans_shared=1)
+        return copy.copy(self)
+
+    def __repr__(self) -> str:
+        inputs, outputs = (
+            ", ".join(f"{p.name}: {p.dtype}{list(p.shape)}" for p in parameters)
+            for parameters in (self._visible, self._signature.outputs)
+        )
+        return f"<Program ({inputs}) -> ({outputs}) for {self._target}>"
+
+    @cached_property
+    def _launches(self) -> tuple[Launch, ...]:
+        from cinn_xdsl.analysis.launches import launches
+
+        return () if self._target == "reference" else tuple(launches(self._at_stage("loop")))
+
+    def _at_stage(self, stage: str) -> ModuleOp:
+        module = self._module.clone()
+        run_pipeline(module, until=stage)
+        return module
+
+    def _native(self, method: str) -> Executable:
+        if not isinstance(self._executable, Executable):
+            raise CinnValueError(
+                f"the reference target compiles no kernels, so it has no {method}()", hint='use target="cpu"'
+            )
+        return self._executable
+
+    def _execute(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
+        results = self._executable(*inputs)
+        return list(results) if isinstance(results, tuple) else [results]
+
+    def _ordered(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
+        """The visible inputs, from those given by position and by name."""
+        names = [parameter.name for parameter in self._visible]
+        hint = f"the inputs are {', '.join(names)}" if names else "the program has no inputs"
+        for name in named:
+            if name not in names[len(args) :]:
+                problem = "is given twice" if name in names else "does not exist"
+                raise CinnTypeError(f"the input `{name}` {problem}", hint=hint)
+        if missing := [name for name in names[len(args) :] if name not in named]:
+            raise CinnTypeError(f"the input `{missing[0]}` is missing", hint=hint)
+        return [*args, *(named[name] for name in names[len(args) :])]
+
+
+def _build(lowered: ModuleOp) -> tuple[str, Executable]:
+    from cinn_xdsl.backends.llvm.module import translate
+
+    llvm_ir, signature = translate(lowered)
+    executable = Executable(llvm_ir, signature, target_of(lowered), options_of(lowered).opt_level)
+    counters.count(kernels_compiled=signature.launches, plans_built=1)
+    return llvm_ir, executable
+
+
+def _specs(parameters: Sequence[Parameter]) -> dict[str, Spec]:
+    return {parameter.name: spec_of(parameter.shape, parameter.dtype) for parameter in parameters}
+
+
+def _check_destination(name: str, destination: object, results: Mapping[str, NDArray[Any]]) -> None:
+    if name not in results:
+        raise CinnValueError(f"out names {name!r}, but the outputs are {', '.join(results)}")
+    result = results[name]
+    if not isinstance(destination, np.ndarray):
+        raise CinnTypeError(f"out[{name!r}] must be a NumPy array, not a {type(destination).__name__}")
+    if destination.dtype.newbyteorder("=") != result.dtype:
+        raise CinnTypeError(f"out[{name!r}] must have dtype {result.dtype}, not {destination.dtype}")
+    if destination.shape != result.shape:
+        raise CinnValueError(f"out[{name!r}] must have shape {result.shape}, not {destination.shape}")
+    if not destination.flags.writeable:
+        raise CinnValueError(f"out[{name!r}] is read-only")

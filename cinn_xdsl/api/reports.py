@@ -1,0 +1,112 @@
+"""The tables that `explain()` and `profile()` give."""
+
+from __future__ import annotations
+
+import os
+import statistics
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from io import StringIO
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function
+
+if TYPE_CHECKING:
+    from rich.table import Table as RichTable
+
+    from cinn_xdsl.analysis.launches import Launch
+
+# A profile repeats the call until it has this many samples, or has taken this long with at least the fewest.
+_FEWEST_SAMPLES, _MOST_SAMPLES, _PROFILE_SECONDS = 3, 200, 0.25
+
+
+@dataclass(frozen=True, repr=False)
+class Table:
+    """Rows of text under `columns`. Print it."""
+
+    columns: tuple[str, ...]
+    rows: tuple[tuple[str, ...], ...]
+    numeric: bool = False
+    """Whether the columns after the first are aligned to the right."""
+
+    def __rich__(self) -> RichTable:
+        from rich import box, table, text
+
+        result = table.Table(box=box.ASCII2, show_lines=not self.numeric, show_edge=False)
+        for position, column in enumerate(self.columns):
+            result.add_column(column, justify="right" if self.numeric and position else "left")
+        for row in self.rows:
+            result.add_row(*map(text.Text, row))
+        return result
+
+    def __str__(self) -> str:
+        from rich.console import Console
+
+        # So wide that nothing wraps: the text is the same in every terminal, and can be searched.
+        stream = StringIO()
+        Console(file=stream, width=10_000, color_system=None, force_jupyter=False).print(self)
+        return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
+
+    __repr__ = __str__
+
+
+def explanation(launches: Sequence[Launch], fused: ModuleOp | None) -> Table:
+    """A row for each launch. Without the fused stage, there is no telling where a kernel came from."""
+    rows = [(launch.name, _schedule(launch), str(launch.bytes_moved)) for launch in launches]
+    columns = "kernel", "schedule", "bytes moved"
+    fusions = [op for op in entry_function(fused).walk() if isinstance(op, hlir.FusionOp)] if fused else []
+    if not fusions:
+        return Table(columns, tuple(rows))
+    origins = [(_ops(f.members), _lines(f.members), "\n".join(f.reasons) or "-") for f in fusions]
+    return Table((*columns, "ops", "source", "why not more"), tuple(a + b for a, b in zip(rows, origins)))
+
+
+def _schedule(launch: Launch) -> str:
+    lines = [f"layout {launch.layout}", f"blocks {' or '.join(map(str, dict.fromkeys(launch.blocks)))}"]
+    return "\n".join([*lines, "cross-block reduction"] if launch.cross_block else lines)
+
+
+def _ops(members: Iterable[hlir.TensorOp], per_line: int = 3) -> str:
+    counts = Counter(op.name.removeprefix("hlir.") for op in members)
+    names = [name if count == 1 else f"{name} x{count}" for name, count in counts.items()]
+    return ",\n".join(", ".join(names[start : start + per_line]) for start in range(0, len(names), per_line))
+
+
+def _lines(members: Iterable[hlir.TensorOp]) -> str:
+    """Each run of consecutive lines, as in `model.py:3-5`."""
+    by_file: dict[str, set[int]] = defaultdict(set)
+    for place in filter(None, map(place_of, members)):
+        by_file[os.path.basename(place.file)].add(place.line)
+    spans = []
+    for file, lines in by_file.items():
+        for _, run in groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0]):
+            first, *rest = (line for _, line in run)
+            spans.append(f"{file}:{first}-{rest[-1]}" if rest else f"{file}:{first}")
+    return "\n".join(spans) or "-"
+
+
+def profile(launches: Sequence[Launch], run: Callable[[], list[float]], symbols: Mapping[str, int]) -> Table:
+    """A row for each launch with its median time, and a total. `run` gives the seconds of each launch."""
+    run()  # The first call starts the threads and faults in the memory.
+    samples: list[list[float]] = []
+    deadline = time.perf_counter() + _PROFILE_SECONDS
+    while len(samples) < _FEWEST_SAMPLES or (len(samples) < _MOST_SAMPLES and time.perf_counter() < deadline):
+        samples.append(run())
+    seconds = [statistics.median(times) for times in zip(*samples)]
+    moved = [launch.bytes_moved.evaluate(symbols) for launch in launches]
+    flops = [launch.flops.evaluate(symbols) for launch in launches]
+    rows = [*map(_rates, (launch.name for launch in launches), seconds, moved, flops)]
+    rows.append(_rates("total", sum(seconds), sum(moved), sum(flops)))
+    return Table(("kernel", "time (us)", "GB/s", "GFLOP/s"), tuple(rows), numeric=True)
+
+
+def _rates(name: str, seconds: float, moved: int, flops: int) -> tuple[str, ...]:
+    rates = (f"{amount / seconds / 1e9:.2f}" if seconds else "-" for amount in (moved, flops))
+    return name, f"{seconds * 1e6:.2f}", *rates

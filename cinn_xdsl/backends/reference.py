@@ -1,0 +1,84 @@
+"""The reference evaluator: runs hlir, fused or not, one op at a time in NumPy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, SSAValue
+
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.base import Array, Symbols
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
+from cinn_xdsl.runtime.arguments import prepare
+from cinn_xdsl.runtime.signature import Parameter, Signature
+
+
+class Evaluator:
+    """Stands in for a `runtime.executable.Executable`."""
+
+    def __init__(self, module: ModuleOp) -> None:
+        self._function = entry_function(module)
+        if (stage := stage_of(module)) not in ("hlir", "fused") or not _holds_only_hlir(self._function):
+            raise CinnValueError(
+                f"the reference evaluator runs only hlir, but this module is lowered (stage {stage})",
+                place=place_of(self._function),
+                hint="give it the module at the hlir or fused stage",
+            )
+        self.signature = _signature_of(self._function)
+
+    def __call__(self, *inputs: object) -> Any:
+        arrays, symbols = prepare(self.signature, inputs)
+        with np.errstate(all="ignore"):
+            results = _evaluate(self._function.body.block, arrays, symbols)
+        # A result may be a view of an input, of a constant or of another result.
+        fresh = tuple(np.array(result, order="C") for result in results)
+        return fresh[0] if len(fresh) == 1 else fresh
+
+    def direct(self, *inputs: object) -> Any:
+        """There is no fast entry, so every call misses it."""
+        return NotImplemented
+
+    def entry(self, *layout: object, **named_layout: object) -> Callable[..., Any]:
+        return self.direct
+
+
+def _holds_only_hlir(function: FuncOp) -> bool:
+    return all(op.dialect_name() in ("hlir", "func") for op in function.body.block.ops)
+
+
+def _signature_of(function: FuncOp) -> Signature:
+    def parameters(names: Sequence[str], values: Sequence[SSAValue]) -> tuple[Parameter, ...]:
+        types = map(hlir.type_of, values)
+        return tuple(Parameter(name, type.dtype, type.shape) for name, type in zip(names, types))
+
+    block, (inputs, outputs) = function.body.block, names_of(function)
+    assert block.last_op is not None
+    requires = (op for op in block.ops if isinstance(op, hlir.RequireOp))
+    return Signature(
+        parameters(inputs, block.args),
+        parameters(outputs, block.last_op.operands),
+        requirements=tuple((condition, op.failure) for op in requires for condition in op.conditions.data),
+    )
+
+
+def _evaluate(block: Block, arguments: Sequence[Array], symbols: Symbols) -> list[Array]:
+    """The operands of the block's terminator. Each other value is freed after its last use."""
+    *body, terminator = block.ops
+    last_user = {operand: op for op in block.ops for operand in op.operands}
+    values: dict[SSAValue, Array] = dict(zip(block.args, arguments))
+    for op in body:
+        operands = [values[operand] for operand in op.operands]
+        if isinstance(op, hlir.FusionOp):
+            values.update(zip(op.results, _evaluate(op.body.block, operands, symbols)))
+        elif isinstance(op, hlir.TensorOp):
+            values[op.results[0]] = np.asarray(op.reference(operands, symbols))
+        for value in (*op.operands, *op.results):
+            if last_user.get(value, op) is op:
+                values.pop(value, None)
+    return [values[operand] for operand in terminator.operands]
