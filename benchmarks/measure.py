@@ -1,0 +1,134 @@
+"""Checks and times one engine, in a process of its own, because idle thread pools spin."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import workloads
+from engines import ENGINES, PEERS, Arrays, Form, cpus
+
+# Tells glibc to keep freed memory, which spares the peers the page faults of fresh outputs.
+PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4294967296", "MALLOC_ARENA_MAX": "1"}
+
+# The error allowed, relative to a value plus the typical value of its array, by the dtype of the inputs.
+# It passes any reasonable order of summation, and fails half precision or a wrong formula.
+TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
+
+# A median needs a few samples, however slow the call.
+MIN_CALLS = 5
+
+
+@dataclass(frozen=True)
+class Result:
+    seconds: float | None = None
+    kernels: int | None = None
+    problem: str | None = None
+    """Why there is no time."""
+
+
+def measure(engine: str, names: Sequence[str], seconds: float = 0, cold: bool = False) -> dict[str, Result]:
+    """Time each workload for about `seconds`. If `cold`, time only its first call, with empty caches."""
+    with tempfile.TemporaryDirectory() as folder:
+        environment = dict(os.environ) | (PEER_ENVIRONMENT if engine in PEERS else {})
+        if cold:
+            environment |= {"CINN_CACHE_DIR": f"{folder}/cinn", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/torch"}
+            environment |= {"TMPDIR": folder, "JAX_ENABLE_COMPILATION_CACHE": "false"}
+        log = Path(folder, "results")
+        log.touch()
+        job = {"engine": engine, "names": list(names), "seconds": seconds, "cold": cold, "log": str(log)}
+        status = subprocess.run([sys.executable, __file__, json.dumps(job)], env=environment).returncode
+        results = [Result(**json.loads(line)) for line in log.read_text().splitlines()]
+    if len(results) == len(names):
+        return dict(zip(names, results))
+    results.append(Result(problem=f"the process ended with status {status}"))
+    rest = names[len(results) :]
+    return dict(zip(names, results)) | (measure(engine, rest, seconds, cold) if rest else {})
+
+
+def machine() -> str:
+    """The CPU's name, and how many of its cores are in use."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{names[0] if names else platform.processor() or platform.machine()}, {cpus()} cores"
+
+
+def median_seconds(call: Callable[[], Any], seconds: float) -> float:
+    """The median of the calls made in `seconds`, after a warm-up of a quarter of that."""
+
+    def sample(duration: float, at_least: int) -> list[float]:
+        times: list[float] = []
+        end = time.perf_counter() + duration
+        while (start := time.perf_counter()) < end or len(times) < at_least:
+            call()
+            times.append(time.perf_counter() - start)
+        return times
+
+    sample(seconds / 4, 2)
+    return statistics.median(sample(seconds, MIN_CALLS))
+
+
+def difference(name: str, inputs: Arrays, results: Any) -> str | None:
+    """How the results differ from those computed in float64, if they do."""
+    exact_inputs = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
+    actual, expected = _arrays(results), _arrays(getattr(workloads, name)(*exact_inputs))
+    if [x.shape for x in actual] != [x.shape for x in expected]:
+        return f"shapes {[x.shape for x in actual]}, not {[x.shape for x in expected]}"
+    for i, (got, want) in enumerate(zip(actual, expected)):
+        if got.dtype.kind != want.dtype.kind or (got.dtype.kind == "f" and got.dtype != inputs[0].dtype):
+            return f"result {i} has dtype {got.dtype}"
+        if name == "nearest_centre":
+            # Rounding may break a near tie either way, so the distances are compared.
+            points, centres = exact_inputs
+            got, want = (((points - centres[index]) ** 2).sum(axis=-1) for index in (got, want))
+        error = (np.abs(got - want) / (np.abs(want) + np.abs(want).mean())).max()
+        if not error <= TOLERANCES[inputs[0].dtype.name]:
+            return f"result {i} is off by {error:.1e}"
+    return None
+
+
+def _arrays(results: Any) -> Arrays:
+    return [np.asarray(x) for x in (results if isinstance(results, tuple | list) else [results])]
+
+
+def _measure_form(name: str, inputs: Arrays, form: Form, seconds: float, cold: bool) -> Result:
+    start = time.perf_counter()
+    results = form.call()
+    first_call = time.perf_counter() - start
+    if problem := difference(name, inputs, results):
+        return Result(problem=f"wrong: {problem}")
+    del results
+    taken = first_call if cold else median_seconds(form.call, seconds)
+    return Result(taken, form.count_kernels() if form.count_kernels else None)
+
+
+def _measure_workload(engine: str, name: str, seconds: float, cold: bool) -> Result:
+    inputs = workloads.inputs(name)
+    try:
+        forms = ENGINES[engine](name, inputs)[: 1 if cold else None]
+        results = [_measure_form(name, inputs, form, seconds, cold) for form in forms]
+    except Exception as error:
+        return Result(problem=f"{type(error).__name__}: {error}")
+    return min(results, key=lambda result: result.seconds or float("inf"))
+
+
+def _work(engine: str, names: Sequence[str], seconds: float, cold: bool, log: str) -> None:
+    with open(log, "a") as file:
+        for name in names:
+            print(json.dumps(asdict(_measure_workload(engine, name, seconds, cold))), file=file, flush=True)
+
+
+if __name__ == "__main__":
+    _work(**json.loads(sys.argv[1]))

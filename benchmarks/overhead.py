@@ -1,0 +1,91 @@
+"""Time what is not the kernel: a call of `x * 2 + 1` on 16 floats, and the first call of each workload.
+
+Our first call is timed in a fresh process for each workload, with imports done and empty caches, so it
+includes compiling the runtime. A peer starts with empty caches too, but runs all the workloads in one
+process, so the median spares it its one-off set-up.
+"""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+import timeit
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from engines import PEERS
+from measure import Result, machine, measure
+from run import Results, print_table, report_problems
+from workloads import NAMES
+
+COMPILERS = ["cinn", "torch.compile", "jax"]
+
+# A batch is long enough to hide the clock, and there are enough of them for a steady median.
+CALLS_PER_BATCH, BATCHES = 2000, 41
+
+
+def scale_and_shift(x: Any) -> Any:
+    return x * 2 + 1
+
+
+def tiny_call() -> list[list[str]]:
+    import cinn_xdsl as cinn
+
+    x = np.arange(16, dtype=np.float32)
+    function = cinn.jit(scale_and_shift)
+    program = function.compile(x)
+    callers = {
+        "numpy": scale_and_shift,
+        "cinn.jit": function,
+        "program": program,
+        "direct entry": program._executable.direct,
+        "boxed entry": program._executable.boxed,
+    }
+    rows = [["x * 2 + 1 on 16 floats", "ns"]]
+    for title, caller in callers.items():
+        np.testing.assert_array_equal(caller(x), scale_and_shift(x), strict=True)
+        batches = timeit.repeat("f(x)", number=CALLS_PER_BATCH, repeat=BATCHES, globals={"f": caller, "x": x})
+        rows.append([title, f"{statistics.median(batches) / CALLS_PER_BATCH * 1e9:.0f}"])
+    return rows
+
+
+def first_calls(engine: str, names: Sequence[str]) -> dict[str, Result]:
+    print(f"measuring {engine}", file=sys.stderr)
+    if engine in PEERS:
+        return measure(engine, names, cold=True)
+    return {name: measure(engine, [name], cold=True)[name] for name in names}
+
+
+def first_call_table(results: Results, names: Sequence[str]) -> list[list[str]]:
+    columns = []
+    for engine, found in results.items():
+        times = [found[name].seconds for name in names]
+        known = [seconds for seconds in times if seconds]
+        times.append(statistics.median(known) if len(known) == len(times) else None)
+        columns.append([engine, *(f"{seconds:.3f}" if seconds else "-" for seconds in times)])
+    return [list(row) for row in zip(["first call, seconds", *names, "median"], *columns)]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("--only", choices=["tiny", "cold"], help="time only the tiny call, or only the first calls")
+    add("-e", "--engines", nargs="+", choices=COMPILERS, default=COMPILERS, help="whose first calls to time")
+    add("-w", "--workloads", nargs="+", choices=NAMES, default=NAMES, metavar="NAME", help="%(choices)s")
+    options = parser.parse_args()
+    print(f"On {machine()}.\n")
+    if options.only != "cold":
+        print_table(tiny_call())
+        print()
+    if options.only == "tiny":
+        return 0
+    results = {engine: first_calls(engine, options.workloads) for engine in options.engines}
+    print_table(first_call_table(results, options.workloads))
+    print()
+    return 0 if report_problems(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
