@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from llvmlite import binding
@@ -20,6 +20,8 @@ from cinn_xdsl.base.target import Target
 LOCK = threading.RLock()
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
 
+# A linker keeps about 9 KB for each library that it ever loaded, so it is replaced after this many.
+_LIBRARIES_PER_LINKER = 32
 _library_numbers = itertools.count()
 
 
@@ -66,8 +68,10 @@ class Library:
         for name in exports:
             builder.export_symbol(name)
         with LOCK:
+            number = next(_library_numbers)
+            self._linker = _linker(number // _LIBRARIES_PER_LINKER)
             try:
-                self._tracker = builder.link(_linker(), f"cinn{next(_library_numbers)}")
+                self._tracker = builder.link(self._linker, f"cinn{number}")
             except RuntimeError as error:
                 raise CinnError(f"cannot load the compiled code: {error}") from None
 
@@ -155,8 +159,8 @@ def _initialise() -> None:
     binding.initialize_all_asmprinters()
 
 
-@cache
-def _linker() -> Any:
+@lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
     _initialise()
     return binding.create_lljit_compiler(use_jit_link=True)
 

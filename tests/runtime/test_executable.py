@@ -237,6 +237,13 @@ def test_object_code_loads_again():
     assert loaded(X).tolist() == X.tolist()
 
 
+def test_programs_outlive_those_loaded_around_them():
+    original = copy(DType.f32, 8)
+    arguments = original.object_code, original.signature, Target.host()
+    loaded = [Executable.from_object_code(*arguments) for _ in range(150)][::70]
+    assert [executable(X).tolist() for executable in (original, *loaded)] == [X.tolist()] * 4
+
+
 def test_threads_may_race_to_the_first_compile():
     script = """
     from concurrent.futures import ThreadPoolExecutor
