@@ -66,6 +66,25 @@ ALWAYS = ConditionsAttr(())
 
 
 @irdl_attr_definition
+class RangesAttr(Data[tuple[tuple[str, Expr], ...]], SpacedOpaqueSyntaxAttribute):
+    """Variables that each run from 0 up to an extent, as in `[i < n, j < 64]`."""
+
+    name = "hlir.ranges"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[tuple[str, Expr], ...]:
+        def parse_range() -> tuple[str, Expr]:
+            variable = parser.parse_identifier()
+            parser.parse_punctuation("<")
+            return variable, syntax.parse_expr(parser)
+
+        return tuple(parser.parse_comma_separated_list(parser.Delimiter.SQUARE, parse_range))
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(syntax.format_list(f"{variable} < {extent}" for variable, extent in self.data))
+
+
+@irdl_attr_definition
 class IntsAttr(Data[tuple[int, ...]], SpacedOpaqueSyntaxAttribute):
     """Integers, as in `[0, -1]`."""
 
@@ -219,4 +238,13 @@ class ArrayType(Data[ArrayLayout], TypeAttribute):
         printer.print_string(f"<{self.brief}>")
 
 
-SHARED_ATTRIBUTES = (ExprAttr, ExprsAttr, ConditionsAttr, IntsAttr, CountAttr, WordAttr, ElementsAttr)
+SHARED_ATTRIBUTES = (
+    ExprAttr,
+    ExprsAttr,
+    ConditionsAttr,
+    RangesAttr,
+    IntsAttr,
+    CountAttr,
+    WordAttr,
+    ElementsAttr,
+)

@@ -53,15 +53,16 @@ class ElementwiseOp(TensorOp, ABC):
     def operand_dtype(self) -> DType:
         return type_of(self.operands[self.data_operand()]).dtype
 
-    def operand_dtypes(self) -> Sequence[DType]:
-        return [self.operand_dtype] * len(self.operands)
+    @classmethod
+    def operand_dtypes(cls, dtype: DType) -> Sequence[DType]:
+        return [dtype] * len(cls.get_irdl_definition().operands)
 
     def verify_(self) -> None:
         source = type_of(self.operands[self.data_operand()])
         if source.dtype.kind not in self.KINDS:
             allowed = ", ".join(dtype.name for dtype in DType if dtype.kind in self.KINDS)
             raise VerifyException(f"{self.name} takes {allowed}, but its operand is {source.brief}")
-        for position, (operand, dtype) in enumerate(zip(self.operands, self.operand_dtypes())):
+        for position, (operand, dtype) in enumerate(zip(self.operands, self.operand_dtypes(source.dtype))):
             if (found := type_of(operand)) != (expected := TensorType.of(dtype, source.shape)):
                 raise VerifyException(
                     f"operand {position} of {self.name} is {found.brief}, but must be {expected.brief}"
@@ -149,8 +150,9 @@ class SelectOp(ElementwiseOp):
     def data_operand(cls) -> int:
         return 1
 
-    def operand_dtypes(self) -> Sequence[DType]:
-        return DType.bool, self.operand_dtype, self.operand_dtype
+    @classmethod
+    def operand_dtypes(cls, dtype: DType) -> Sequence[DType]:
+        return DType.bool, dtype, dtype
 
 
 @irdl_op_definition
@@ -166,5 +168,6 @@ class LdexpOp(ElementwiseOp):
     result = result_def(_SAME)
     assembly_format = "$input `,` $exponent attr-dict `:` type($input) `,` type($exponent)"
 
-    def operand_dtypes(self) -> Sequence[DType]:
-        return self.operand_dtype, DType.i64
+    @classmethod
+    def operand_dtypes(cls, dtype: DType) -> Sequence[DType]:
+        return dtype, DType.i64

@@ -1,0 +1,41 @@
+"""The sched dialect: kernels as loop nests, and the scripts that schedule them."""
+
+from xdsl.ir import Dialect
+
+from cinn_xdsl.dialects.registry import ops_among
+from cinn_xdsl.dialects.sched.payload import (
+    AccessOp as AccessOp,
+    AllocOp as AllocOp,
+    BlockOp as BlockOp,
+    CallOp as CallOp,
+    ForOp as ForOp,
+    KernelOp as KernelOp,
+    LoadOp as LoadOp,
+    ReduceOp as ReduceOp,
+    StoreOp as StoreOp,
+    TouchOp as TouchOp,
+)
+from cinn_xdsl.dialects.sched.script import (
+    BlockHandle as BlockHandle,
+    CacheReadOp as CacheReadOp,
+    CascadeOp as CascadeOp,
+    ComputeInlineOp as ComputeInlineOp,
+    FuseOp as FuseOp,
+    GetBlockOp as GetBlockOp,
+    GetLoopOp as GetLoopOp,
+    LoopHandle as LoopHandle,
+    ParallelOp as ParallelOp,
+    PrefetchOp as PrefetchOp,
+    ReorderOp as ReorderOp,
+    RfactorOp as RfactorOp,
+    ScriptOp as ScriptOp,
+    SinkOp as SinkOp,
+    SplitOp as SplitOp,
+    StepOp as StepOp,
+    StreamStoreOp as StreamStoreOp,
+    TwoPassOp as TwoPassOp,
+    UnrollOp as UnrollOp,
+    VectorizeOp as VectorizeOp,
+)
+
+Sched = Dialect("sched", ops_among(globals()), [LoopHandle, BlockHandle])
