@@ -103,7 +103,7 @@ class Program:
 
     def ir(self, stage: str = "hlir") -> str:
         """The text of the module at `"hlir"`, `"fused"`, `"sched"` or `"loop"`."""
-        return f"{self._at_stage(stage)}\n"
+        return f"{self._at_stage(stage)!s}\n"
 
     def source(self) -> str:
         """The LLVM IR."""

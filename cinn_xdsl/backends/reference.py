@@ -15,12 +15,13 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.base import Array, Symbols
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
+from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
 
 class Evaluator:
-    """Stands in for a `runtime.executable.Executable`."""
+    """Stands in for a `runtime.executable.Executable`. It keeps `module`, and adds what its ops require."""
 
     def __init__(self, module: ModuleOp) -> None:
         self._function = entry_function(module)
@@ -30,6 +31,7 @@ class Evaluator:
                 place=place_of(self._function),
                 hint="give it the module at the hlir or fused stage",
             )
+        insert_requirements(self._function)
         self.signature = _signature_of(self._function)
 
     def __call__(self, *inputs: object) -> Any:

@@ -18,7 +18,7 @@ def _load(package: str, name: str) -> Dialect:
 OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     name: partial(_load, "cinn_xdsl.dialects", name) for name in ("hlir", "sched", "loop")
 }
-_UPSTREAM_DIALECTS = {
+_UPSTREAM_DIALECTS: dict[str, Callable[[], Dialect]] = {
     name: partial(_load, "xdsl.dialects", name) for name in ("builtin", "func", "arith", "math")
 }
 

@@ -2,27 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 
 from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Attribute, Operation
 from xdsl.rewriter import Rewriter
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ExprLike
 from cinn_xdsl.dialects.attributes import ConditionsAttr, ExprAttr, ExprsAttr
+from cinn_xdsl.dialects.contents import defined_values
 from cinn_xdsl.dialects.hlir.types import TensorType, as_tensor_type
 from cinn_xdsl.dialects.locations import place_of
-
-
-def defined_values(op: Operation) -> Iterator[SSAValue]:
-    """The results of `op`, and the arguments of its blocks."""
-    yield from op.results
-    for region in op.regions:
-        for block in region.blocks:
-            yield from block.args
 
 
 def adopt_tensor_types(root: Operation) -> None:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.attributes import ArrayType, ConditionsAttr, ExprAttr, ExprsAttr
+from cinn_xdsl.dialects.contents import defined_values, exprs_of, symbols_of
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, options_of, stage_of, target_of
-from cinn_xdsl.dialects.retyping import defined_values
 
 _HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.RequireOp, ReturnOp
 _TENSOR_TYPES = hlir.TensorType, builtin.TensorType
@@ -100,24 +96,13 @@ def _check_hlir_function(function: FuncOp) -> None:
                 f"argument {position} is {argument.type}, but an hlir function takes only tensors",
                 hint="a number is a tensor of rank 0, as in !hlir.tensor<f32[]>",
             )
-    bound = {extent.symbol for argument in function.args for extent in _exprs(argument.type)}
+    bound = {extent.symbol for argument in function.args for extent in exprs_of(argument.type)}
     for op in function.walk():
         if op is not function and not isinstance(op, _HLIR_FUNCTION_OPS):
             raise _error(op, f"cannot compile {op.name}: an hlir function holds only ops of hlir")
-        attributes = *(value.type for value in defined_values(op)), *op.properties.values()
-        used = {symbol for attribute in attributes for expr in _exprs(attribute) for symbol in expr.symbols}
-        if unbound := sorted(used - bound):
+        if unbound := sorted(symbols_of(op) - bound):
             raise _error(
                 op,
                 f"the symbol {unbound[0]} is not an extent of any input",
                 hint="a call finds each symbol's value in its arguments, so it must be a whole extent of one",
             )
-
-
-def _exprs(attribute: Attribute) -> Iterator[Expr]:
-    if isinstance(attribute, ArrayType):
-        yield from attribute.shape
-    elif isinstance(attribute, ExprsAttr | ConditionsAttr):
-        yield from attribute.data
-    elif isinstance(attribute, ExprAttr):
-        yield attribute.data

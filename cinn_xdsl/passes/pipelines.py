@@ -19,6 +19,7 @@ from cinn_xdsl.passes.registry import load_pass
 PIPELINE: dict[str, tuple[str, ...]] = {
     "hlir": (),
     "fused": (
+        "hlir-require-shapes",
         "hlir-decompose",
         "hlir-simplify",
         "cse",
@@ -53,7 +54,7 @@ def run_pipeline(module: ModuleOp, until: str = "loop", verify: bool = False) ->
             for name in PIPELINE[stage]:
                 load_pass(name)().apply(context, module)
                 if verify:
-                    _verify_after(name, module)
+                    verify_after(name, module)
             set_stage(module, stage)
 
 
@@ -65,7 +66,7 @@ def _stages_between(start: str, end: str) -> tuple[str, ...]:
     return STAGES[STAGES.index(start) + 1 : STAGES.index(end) + 1]
 
 
-def _verify_after(name: str, module: ModuleOp) -> None:
+def verify_after(name: str, module: ModuleOp) -> None:
     try:
         verify_module(module)
     except CinnError as error:

@@ -36,6 +36,24 @@ from cinn_xdsl.dialects.hlir.arithmetic import (
     XorOp as XorOp,
 )
 from cinn_xdsl.dialects.hlir.base import TensorOp as TensorOp
+from cinn_xdsl.dialects.hlir.composites import (
+    ActivationOp as ActivationOp,
+    BatchNormOp as BatchNormOp,
+    BatchNormTrainingOp as BatchNormTrainingOp,
+    CompositeOp as CompositeOp,
+    GeluOp as GeluOp,
+    GeluTanhOp as GeluTanhOp,
+    LayerNormOp as LayerNormOp,
+    LogSoftmaxOp as LogSoftmaxOp,
+    MeanOp as MeanOp,
+    NormOp as NormOp,
+    ReluOp as ReluOp,
+    RmsNormOp as RmsNormOp,
+    SigmoidOp as SigmoidOp,
+    SiluOp as SiluOp,
+    SoftmaxLikeOp as SoftmaxLikeOp,
+    SoftmaxOp as SoftmaxOp,
+)
 from cinn_xdsl.dialects.hlir.elementwise import (
     BinaryOp as BinaryOp,
     CastOp as CastOp,

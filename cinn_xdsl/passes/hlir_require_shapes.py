@@ -1,0 +1,92 @@
+"""Makes explicit what ops assume of the symbols, so that a call checks it before a kernel relies on it.
+
+    %y = hlir.slice %x from [0] step [1] : f32[n] -> f32[8]
+
+gains `hlir.require [n >= 8]`. With constant extents, the op's verifier has already checked as much.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.expr import Expr, maximum, minimum
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import symbols_of
+
+
+@dataclass(frozen=True)
+class HlirRequireShapes(ModulePass):
+    """Add an hlir.require for each assumption about symbolic extents that is not yet checked."""
+
+    name = "hlir-require-shapes"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in op.ops:
+            if isinstance(function, FuncOp) and function.body.blocks:
+                insert_requirements(function)
+
+
+def insert_requirements(function: FuncOp) -> None:
+    block, ranges = function.body.block, Ranges()
+    settled: set[Expr] = set()
+
+    def settle(require: hlir.RequireOp) -> Ranges:
+        settled.update(require.conditions.data)
+        return ranges.assuming(require.conditions.data)
+
+    # Requirements are all checked before anything runs, so those further down count too.
+    for op in block.ops:
+        if isinstance(op, hlir.RequireOp):
+            ranges = settle(op)
+    for outer in list(block.ops):
+        for op in outer.walk():
+            if not isinstance(op, hlir.TensorOp) or not symbols_of(op):
+                continue
+            for conditions, message in _assumptions(op, ranges):
+                open_ = [c for c in dict.fromkeys(conditions) if c not in settled and not ranges.holds(c)]
+                settled.update(conditions)
+                if open_:
+                    require = hlir.RequireOp(open_, "ValueError", message)
+                    require.location = op.location
+                    block.insert_op_before(require, outer)
+                    ranges = settle(require)
+
+
+def _assumptions(op: hlir.TensorOp, ranges: Ranges) -> Iterator[tuple[list[Expr], str]]:
+    """Expressions that must not be negative, and what to say if one is."""
+    if isinstance(op, hlir.PadOp):
+        widths = [*op.low.data, *op.high.data]
+        yield widths, f"one of the padding widths {widths} is negative"
+    yield list(op.type.shape), f"an extent of {op.type.brief} is negative"
+    if isinstance(op, hlir.ReshapeOp):
+        excess = ranges.simplify(op.source.size - op.type.size)
+        yield [excess, -excess], f"cannot reshape {op.source.brief} to {op.type.brief}"
+    if isinstance(op, hlir.SliceOp):
+        for axis in range(op.type.rank):
+            yield _within_axis(op, axis, ranges), f"the slice leaves axis {axis} of {op.source.brief}"
+    for axis in _axes_that_need_elements(op):
+        source = hlir.type_of(op.operands[0])
+        yield [source.shape[axis] - 1], f"{op.name} has no value when axis {axis} of {source.brief} is empty"
+
+
+def _within_axis(op: hlir.SliceOp, axis: int, ranges: Ranges) -> list[Expr]:
+    start, step, count = op.starts.data[axis], op.steps.data[axis], op.type.shape[axis]
+    end = start + (count - 1) * step
+    low, high = (start, end) if step > 0 else (end, start)
+    margins = [margin for margin in (low, op.source.shape[axis] - 1 - high) if not ranges.holds(margin)]
+    # A slice of no elements may start anywhere.
+    return [maximum(-count, minimum(*margins))] if margins and not ranges.holds(count - 1) else margins
+
+
+def _axes_that_need_elements(op: Operation) -> tuple[int, ...]:
+    if isinstance(op, hlir.SoftmaxLikeOp) or (isinstance(op, hlir.ReduceOp) and op.NEEDS_ELEMENTS):
+        return op.axes.data
+    return ()

@@ -1,0 +1,97 @@
+"""The inputs of `cinn-run`: read from `.npy` files, or made at random."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.module import entry_function, stage_of
+from cinn_xdsl.runtime.signature import Parameter
+
+DEFAULT_EXTENT = 64
+# Small enough for every integer dtype.
+_INTEGER_LIMIT = 100
+
+
+def make_inputs(
+    module: ModuleOp,
+    parameters: Sequence[Parameter],
+    files: Mapping[str, str],
+    extents: Mapping[str, int],
+    seed: int,
+) -> dict[str, NDArray[Any]]:
+    """An array for each parameter: that in its file, if it has one, and else random values."""
+    by_name = {parameter.name: parameter for parameter in parameters}
+    if unknown := [name for name in files if name not in by_name]:
+        raise CinnValueError(f"there is no input `{unknown[0]}`", hint=f"the inputs are {', '.join(by_name)}")
+    given = {name: _load(file, by_name[name]) for name, file in files.items()}
+    symbols = _bind_symbols(parameters, given, extents)
+    limit = _integer_limit(module, parameters, symbols)
+    # Each input has its own stream, so that giving one in a file changes none of the others.
+    return {
+        p.name: given[p.name] if p.name in given else _random(p, symbols, limit, [seed, position])
+        for position, p in enumerate(parameters)
+    }
+
+
+def _load(file: str, parameter: Parameter) -> NDArray[Any]:
+    try:
+        with open(file, "rb") as stream:
+            array: NDArray[Any] = np.lib.format.read_array(stream, allow_pickle=False)
+    except OSError as error:
+        raise CinnValueError(f"cannot read the file: {error.strerror or error}", place=Place(file)) from None
+    except Exception as error:
+        # A damaged header fails in Python's own tokenizer and parser, each with its own exceptions.
+        raise CinnValueError(f"this is not a .npy file of numbers: {error}", place=Place(file)) from None
+    # The format has no name for bfloat16, which NumPy saves as raw pairs of bytes.
+    return array.view(DType.bf16.numpy) if parameter.dtype is DType.bf16 and array.dtype == "V2" else array
+
+
+def _bind_symbols(
+    parameters: Sequence[Parameter], given: Mapping[str, NDArray[Any]], extents: Mapping[str, int]
+) -> dict[str, int]:
+    names = sorted({symbol for p in parameters for extent in p.shape for symbol in extent.symbols})
+    if unknown := [name for name in extents if name not in names]:
+        hint = f"the symbols are {', '.join(names)}" if names else "every extent of this program is constant"
+        raise CinnValueError(f"there is no symbol `{unknown[0]}`", hint=hint)
+    symbols = dict.fromkeys(names, DEFAULT_EXTENT) | dict(extents)
+    for parameter in parameters:
+        for extent, size in zip(
+            parameter.shape, given[parameter.name].shape if parameter.name in given else ()
+        ):
+            if (symbol := extent.symbol) is not None:
+                if extents.get(symbol, size) != size:
+                    raise CinnValueError(
+                        f"--extent makes {symbol} {extents[symbol]}, but `{parameter.name}` has {size}"
+                    )
+                symbols[symbol] = size
+    return symbols
+
+
+def _integer_limit(module: ModuleOp, parameters: Sequence[Parameter], symbols: Mapping[str, int]) -> int:
+    """Integers below this are valid indices into every axis that the program gathers from."""
+    if stage_of(module) in ("hlir", "fused"):
+        gathers = (op for op in entry_function(module).walk() if isinstance(op, hlir.GatherOp))
+        axes = [hlir.type_of(op.input).shape[op.axis.data] for op in gathers]
+    else:
+        # Lowered IR no longer says which axes those are, so any may be.
+        axes = [extent for parameter in parameters for extent in parameter.shape if extent != 1]
+    return max(1, min([_INTEGER_LIMIT, *(extent.evaluate(symbols) for extent in axes)]))
+
+
+def _random(parameter: Parameter, symbols: Mapping[str, int], limit: int, seed: list[int]) -> NDArray[Any]:
+    shape, dtype = tuple(extent.evaluate(symbols) for extent in parameter.shape), parameter.dtype
+    generator = np.random.default_rng(seed)
+    try:
+        if dtype.kind == "f":
+            return generator.standard_normal(shape, dtype.accumulator.numpy).astype(dtype.numpy, copy=False)
+        return generator.integers(0, 2 if dtype is DType.bool else limit, shape, dtype.numpy)
+    except ValueError as error:
+        raise CinnValueError(f"cannot make the input `{parameter.name}` of shape {shape}: {error}") from None

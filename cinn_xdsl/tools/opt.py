@@ -1,0 +1,218 @@
+"""`cinn-opt`: runs passes on textual IR, and prints IR or code."""
+
+from __future__ import annotations
+
+import argparse
+import dataclasses
+import difflib
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from functools import cache
+from importlib.metadata import version
+from io import BytesIO
+from typing import IO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass, PassPipeline
+from xdsl.universe import Universe
+from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
+from xdsl.xdsl_opt_main import xDSLOptMain
+
+from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.dialects.module import options_of, target_of
+from cinn_xdsl.dialects.reading import parse_module
+from cinn_xdsl.dialects.verify import verify_module, verify_program
+from cinn_xdsl.passes.pipelines import PIPELINE, run_pipeline, verify_after
+from cinn_xdsl.passes.registry import load_pass, pass_names
+from cinn_xdsl.tools.common import describe, exit_status, open_output, read_input, usage_error
+from cinn_xdsl.universe import UNIVERSE
+
+COMMAND = "cinn-opt"
+_SEPARATOR = "// -----"
+
+_DESCRIPTION = """\
+Run passes on textual IR, and print the result. The IR is verified before and after each pass.
+It goes through the stages hlir, fused, sched and loop, and the input may be at any of them."""
+
+_EXAMPLES = """\
+examples:
+  cinn-opt softmax.mlir                                check it, and print it back
+  cinn-opt softmax.mlir -p hlir-decompose,cse          run two passes
+  cinn-opt softmax.mlir -p 'cinn-cpu{until=fused}'     see what fuses
+  cinn-opt softmax.mlir -p cinn-cpu | cinn-opt -t asm  print the loops, and resume from them"""
+
+# For the flags whose help in xDSL is missing, or lists every pass that it has.
+_HELP = {
+    "input_file": ("FILE", "textual IR; `-` or nothing reads standard input"),
+    "passes": ("PIPELINE", "passes, with commas between and options in braces; see --list-passes"),
+    "target": ("FORMAT", "mlir (the default), llvm or asm; the last two first run the rest of the pipeline"),
+    "output_file": ("OUT", "write here instead of to standard output"),
+    "frontend": ("NAME", "read FILE with this xDSL front end instead of as textual IR"),
+    "disable_verify": (None, "do not verify the IR; a pass may then crash"),
+    "shrink": (None, argparse.SUPPRESS),
+}
+
+
+@cache
+def _installed() -> Universe:
+    return Universe.get_multiverse()
+
+
+def _llvm_ir(module: ModuleOp) -> str:
+    from cinn_xdsl.backends.llvm.module import translate
+
+    verify_program(module)
+    run_pipeline(module, verify=True)
+    return translate(module)[0]
+
+
+def _emit_llvm(module: ModuleOp, output: IO[str]) -> None:
+    output.write(_llvm_ir(module))
+
+
+def _emit_assembly(module: ModuleOp, output: IO[str]) -> None:
+    from cinn_xdsl.runtime.engine import assembly
+
+    output.write(assembly(_llvm_ir(module), target_of(module), options_of(module).opt_level))
+
+
+class CinnOpt(xDSLOptMain):
+    """xDSL's driver, with our reader and verifier, which report a line instead of a traceback."""
+
+    version_format = f"{COMMAND} {version('cinn-xdsl')}, on xDSL {{xdsl_version}}"
+
+    def register_all_dialects(self) -> None:
+        for name, load in (_installed().all_dialects | UNIVERSE.all_dialects).items():
+            self.ctx.register_dialect(name, load)
+
+    def register_all_frontends(self) -> None:
+        self.available_frontends.update(_installed().all_frontends)
+
+    def register_all_passes(self) -> None:
+        self.available_passes.update(_installed().all_passes | UNIVERSE.all_passes)
+
+    def register_all_targets(self) -> None:
+        self.available_targets.update(
+            mlir=_installed().all_targets["mlir"], llvm=_emit_llvm, asm=_emit_assembly
+        )
+
+    def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
+        arg_parser.add_argument("--list-passes", action="store_true", help="describe each pass, and exit")
+        super().register_all_arguments(arg_parser)
+        for action in arg_parser._actions:
+            action.metavar, action.help = _HELP.get(action.dest, (action.metavar, action.help))
+        arg_parser.prog, arg_parser.epilog = COMMAND, _EXAMPLES
+        arg_parser.usage = "%(prog)s FILE [-p PIPELINE] [-t mlir|llvm|asm] [-o OUT] [options]"
+        arg_parser.formatter_class = argparse.RawDescriptionHelpFormatter
+        arg_parser.error = usage_error(COMMAND)  # type: ignore[method-assign, assignment]
+
+    def setup_pipeline(self) -> None:
+        passes = []
+        for spec in parse_pipeline(self.args.passes):
+            if spec.name not in self.available_passes:
+                close = difflib.get_close_matches(spec.name, pass_names(), n=1)
+                hint = f"did you mean {close[0]}?" if close else f"see {COMMAND} --list-passes"
+                raise CinnValueError(f"there is no pass `{spec.name}`", hint=hint)
+            pass_class = self.available_passes[spec.name]()
+            try:
+                passes.append(pass_class.from_spec(spec))
+            except ValueError as error:
+                raise CinnValueError(
+                    f"bad options for {spec.name}: {error}", hint=_summary(pass_class)
+                ) from None
+        self.pipeline = PassPipeline(tuple(passes))
+
+    def run(self) -> None:
+        if self.args.list_passes:
+            print(_pass_list())
+            return
+        text, file = read_input(self.args.input_file or "-")
+        outputs = []
+        for chunk in _chunks(text) if self.args.split_input_file else [text]:
+            try:
+                outputs.append(self._process(chunk, file))
+            except CinnError as error:
+                if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
+                    raise
+                outputs.append(describe(COMMAND, error) + "\n")
+        result = f"{_SEPARATOR}\n".join(outputs)
+        if self.args.output_file in (None, "-"):
+            sys.stdout.write(result)
+        else:
+            with open_output(self.args.output_file, "w") as stream:
+                stream.write(result)
+
+    def _process(self, text: str, file: str) -> str:
+        if self.args.frontend in (None, "mlir"):
+            module = parse_module(text, file, self.ctx, implicit_module=not self.args.no_implicit_module)
+        else:
+            module = self.parse_chunk(BytesIO(text.encode()), self.args.frontend) or ModuleOp([])
+        if not self.args.disable_verify:
+            verify_module(module)
+        self.apply_passes(module)
+        try:
+            return self.output_resulting_program(module)
+        except DiagnosticException as error:
+            raise CinnValueError(str(error)) from None
+
+    def apply_passes(self, prog: ModuleOp) -> None:
+        for position, each in enumerate(self.pipeline.passes, 1):
+            start = time.perf_counter()
+            try:
+                each.apply(self.ctx, prog)
+            except DiagnosticException as error:
+                raise CinnValueError(f"the pass {each.name} failed: {error}") from None
+            if self.args.time_passes:
+                print(f"Pass {each.name} took {time.perf_counter() - start} seconds")
+            if not self.args.disable_verify:
+                verify_after(each.name, prog)
+            if self.args.print_between_passes and position < len(self.pipeline.passes):
+                print(f"IR after {each.name}:\n{prog!s}\n")
+
+
+def _chunks(text: str) -> Iterator[str]:
+    """The parts between separators, each after enough empty lines to keep its line numbers."""
+    line = 0
+    for chunk in text.split(_SEPARATOR):
+        yield "\n" * line + chunk
+        line += chunk.count("\n")
+
+
+def _summary(pass_class: type[ModulePass]) -> str:
+    """The name, with each option at its default, and the first line of the docstring."""
+    options = " ".join(
+        f"{field.name}={'...' if field.default is dataclasses.MISSING else str(field.default).lower()}"
+        for field in dataclasses.fields(pass_class)
+    )
+    upstream = {"cse": "Merge equal ops (xDSL's).", "dce": "Erase ops whose results are unused (xDSL's)."}
+    help_line = upstream.get(pass_class.name) or (pass_class.__doc__ or "").strip().partition("\n")[0]
+    return f"{pass_class.name + (f'{{{options}}}' if options else ''):35} {help_line}"
+
+
+def _pass_list() -> str:
+    groups = {f"to the {stage} stage": list(names) for stage, names in PIPELINE.items() if names}
+    staged = {name for names in groups.values() for name in names}
+    groups = {"pipelines and other passes": [name for name in pass_names() if name not in staged], **groups}
+    sections = (
+        "\n".join([f"{title}:", *(f"  {_summary(load_pass(name))}" for name in names)])
+        for title, names in groups.items()
+    )
+    return "\n\n".join([*sections, "xDSL's other passes work too: see xdsl-opt --help."])
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    def job() -> int:
+        try:
+            tool = CinnOpt(_DESCRIPTION, argv)
+        except ArgSpecParseError as error:
+            raise CinnValueError(str(error).rstrip(), hint=f"see {COMMAND} --help") from None
+        tool.run()
+        return 0
+
+    return exit_status(COMMAND, job)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

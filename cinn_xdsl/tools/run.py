@@ -1,0 +1,187 @@
+"""`cinn-run`: compiles textual IR, runs it, and checks or times it."""
+
+from __future__ import annotations
+
+import argparse
+import statistics
+import sys
+import timeit
+import zipfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.api.compiling import compile
+from cinn_xdsl.api.options import TARGETS
+from cinn_xdsl.api.program import Program
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import defined_values
+from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.dialects.reading import parse_module
+from cinn_xdsl.tools.common import exit_status, open_output, read_input, usage_error
+from cinn_xdsl.tools.inputs import DEFAULT_EXTENT, make_inputs
+
+COMMAND = "cinn-run"
+
+Arrays = Mapping[str, NDArray[Any]]
+
+# Wide enough for reordered sums and a few math functions in a row, each within 4 ulp.
+_TOLERANCES = {DType.bf16: 4e-2, DType.f16: 5e-3, DType.f32: 1e-4, DType.f64: 1e-11}
+
+_BENCH_ROUNDS, _BENCH_ROUND_SECONDS = 9, 0.02
+
+_DESCRIPTION = """\
+Compile textual IR, at any stage, run it, and print its outputs.
+Inputs that are not given are random: normal floats, and integers that are small enough to be indices."""
+
+_EXAMPLES = """\
+examples:
+  cinn-run softmax.mlir --check                        compare with NumPy on random inputs
+  cinn-run softmax.mlir --extent rows=4096 --bench     time it at one size
+  cinn-run softmax.mlir --input x=x.npy -o out.npz     run it on your own data"""
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        COMMAND,
+        usage="%(prog)s FILE [--input NAME=x.npy ...] [--check] [--bench] [--profile] [-o OUT.npz] [options]",
+        description=_DESCRIPTION,
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.error = usage_error(COMMAND)  # type: ignore[method-assign, assignment]
+    add = parser.add_argument
+    pairs: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
+    add("file", metavar="FILE", nargs="?", help="textual IR; `-` reads standard input")
+    add("--input", **pairs, metavar="NAME=x.npy", help="read an input from a file")
+    add("--extent", **pairs, metavar="SYMBOL=N", help=f"for random inputs (default: {DEFAULT_EXTENT})")
+    add("--seed", type=int, default=0, help="for random inputs (default: 0)")
+    add("--target", choices=TARGETS, default="cpu", help="`reference` runs each op in NumPy (default: cpu)")
+    add("--opt-level", type=int, choices=range(4), help="LLVM's effort (default: the module's, or 2)")
+    add("--fast-math", action="store_true", default=None, help="allow rewrites that change results")
+    add("--check", action="store_true", help="compare with the reference evaluator; exit 1 on a difference")
+    add("--bench", action="store_true", help="time the whole call")
+    add("--profile", action="store_true", help="give each kernel's time, GB/s and GFLOP/s")
+    add("-o", "--output", metavar="OUT.npz", help="save the outputs by name, instead of printing them")
+    return parser
+
+
+def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    # A flag that takes several pairs also swallows a FILE that comes right after them.
+    for words in (args.input, args.extent):
+        if args.file is None and (strays := [word for word in words[1:] if "=" not in word]):
+            args.file = strays[0]
+            words.remove(args.file)
+    if args.file is None:
+        parser.error("no FILE was given")
+    if args.seed < 0:
+        parser.error(f"--seed must not be negative, but is {args.seed}")
+    args.input = _pairs(args.input, "--input", "NAME=x.npy")
+    extents = _pairs(args.extent, "--extent", "SYMBOL=N")
+    if bad := [value for value in extents.values() if not value.isdecimal()]:
+        parser.error(f"an extent must be a whole number, not {bad[0]!r}")
+    args.extent = {symbol: int(value) for symbol, value in extents.items()}
+    return args
+
+
+def _pairs(words: Sequence[str], flag: str, form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        name, _, value = word.partition("=")
+        if not name or not value:
+            raise CinnValueError(f"{flag} takes {form}, not {word!r}")
+        if name in pairs:
+            raise CinnValueError(f"{flag} gives `{name}` twice")
+        pairs[name] = value
+    return pairs
+
+
+def _run(argv: Sequence[str] | None) -> int:
+    args = _parse_arguments(argv)
+    module = parse_module(*read_input(args.file))
+    options = {name: getattr(args, name) for name in ("target", "opt_level", "fast_math")}
+    program = compile(module, **{name: value for name, value in options.items() if value is not None})
+    reference = compile(module, target="reference") if args.check else None
+    inputs = make_inputs(module, program._signature.inputs, args.input, args.extent, args.seed)
+    outputs = program.run(inputs)
+    if args.output is not None:
+        _save(outputs, args.output)
+    show_values = not (args.output or args.check or args.bench or args.profile)
+    for name, array in outputs.items():
+        print(f"{name}: {DType.of(array.dtype)}{list(array.shape)}")
+        if show_values:
+            print(np.array2string(array, threshold=64, edgeitems=3, max_line_width=110))
+    if reference is not None and not _check(outputs, reference.run(inputs), _tolerance(module)):
+        return 1
+    if args.bench:
+        print(_bench(program, inputs))
+    if args.profile:
+        print(program.profile(**inputs))
+    return 0
+
+
+def _save(outputs: Arrays, file: str) -> None:
+    # `np.savez` would add its own suffix to the path, and cannot take an output called `file`.
+    with open_output(file, "wb") as stream, zipfile.ZipFile(stream, "w") as archive:
+        for name, array in outputs.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array)
+
+
+def _tolerance(module: ModuleOp) -> float:
+    """That of the narrowest float in the program, since its rounding reaches the wider ones."""
+    values = (value for op in entry_function(module).walk() for value in defined_values(op))
+    return max((_TOLERANCES.get(hlir.type_of(value).dtype, 0.0) for value in values), default=0.0)
+
+
+def _check(outputs: Arrays, expected: Arrays, tolerance: float) -> bool:
+    passed = True
+    for name, array in outputs.items():
+        if (wrong := differences(array, expected[name], tolerance)).any():
+            index = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+            print(
+                f"check failed: {wrong.sum()} of {wrong.size} elements of {name} differ; "
+                f"at {list(index)} it is {array[index]}, and the reference has {expected[name][index]}",
+                file=sys.stderr,
+            )
+            passed = False
+    if passed:
+        print("check passed: every output matches the reference evaluator")
+    return passed
+
+
+def differences(actual: NDArray[Any], expected: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
+    """Where two arrays differ. Floats may be off by `tolerance` times their own size plus the typical one."""
+    if DType.of(expected.dtype).kind != "f":
+        return np.asarray(actual != expected)
+    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
+    finite = np.abs(expected[np.isfinite(expected)])
+    # Where terms cancel, the error is in proportion to the terms, which the other elements hint at.
+    typical = float((finite / finite.size).sum())
+    return np.asarray(~np.isclose(actual, expected, tolerance, tolerance * typical, equal_nan=True))
+
+
+def _bench(program: Program, inputs: Arrays) -> str:
+    arrays = list(inputs.values())
+    timer = timeit.Timer(lambda: program(*arrays))
+    calls = max(1, int(_BENCH_ROUND_SECONDS / timer.timeit(1)))
+    times = [seconds / calls * 1e6 for seconds in timer.repeat(_BENCH_ROUNDS, calls)]
+    return (
+        f"time: {statistics.median(times):.2f} us a call "
+        f"(the median of {_BENCH_ROUNDS} rounds of {calls} calls; the best was {min(times):.2f} us)"
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    return exit_status(COMMAND, lambda: _run(argv))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
