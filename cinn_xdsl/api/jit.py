@@ -1,0 +1,188 @@
+"""`cinn.jit`: compiles a function for each kind of call that it gets, and finds that code again quickly."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce, update_wrapper
+from typing import Any, overload
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding, imported
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.program import Program
+from cinn_xdsl.base.errors import CinnError, CinnTypeError
+from cinn_xdsl.frontends.tracer import Inlined, Traced, is_tracing
+from cinn_xdsl.passes.pipelines import paused_collector
+
+# Of the versions for one set of shapes. Without a limit, a global that keeps changing would fill the memory.
+_MOST_VERSIONS = 64
+
+
+def _miss(*arguments: object) -> Any:
+    return NotImplemented
+
+
+class _Version:
+    """The function compiled for one kind of call."""
+
+    def __init__(self, program: Program, binding: FunctionBinding, traced: Traced) -> None:
+        self.program, self._binding = program, binding
+        recipe, sources = traced.recipe, [input.source for input in traced.inputs]
+        self.find = recipe.finder(sources)
+        """The inputs of a call, or why this version does not serve it."""
+        numbers = {at: type(i.number.example) for at, i in enumerate(traced.inputs) if i.number is not None}
+        python_scalars = {at: kind for at, kind in numbers.items() if not issubclass(kind, np.generic)}
+        self.fast = program._executable.entry(python_scalars, traced.scalar_outputs)
+        """Makes the whole call, or returns `NotImplemented`. Where it can be, it is the native entry."""
+        if sources != recipe.parameters or recipe.has_guards(trusted=sources) or not traced.is_flat:
+            finish = None if traced.is_flat else partial(_assembled, traced.assemble)
+            self.fast = recipe.caller(sources, sources, self.fast, finish)
+
+    def run(self, inputs: list[Any]) -> Any:
+        """The slow way, which copies the inputs that kernels cannot read as they are."""
+        return self._binding.results(self.program._execute(inputs))
+
+
+def _assembled(assemble: Callable[[Sequence[Any]], Any], outputs: Any) -> Any:
+    return assemble(outputs if type(outputs) is tuple else (outputs,))
+
+
+class Jitted(Inlined):
+    """A function that compiles at its first call, and again for new shapes, dtypes or static values."""
+
+    def __init__(self, function: Callable[..., Any], static: Iterable[str], options: CompileOptions) -> None:
+        update_wrapper(self, function)
+        self._static, self._options = tuple(static), options
+        self._function = Function(function, self._static)
+        self._versions: dict[tuple[Any, ...], list[_Version]] = {}
+        self._last: Callable[..., Any] = _miss
+        self._compiling = threading.RLock()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if kwargs or (result := self._last(*args)) is NotImplemented:
+            return self._dispatch(args, kwargs)
+        return result
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
+        """The hlir module for these arguments. A `Spec` may take the place of an array."""
+        form, values = self._function.arrange(args, kwargs)
+        with paused_collector():
+            return self._function.trace(form, imported(form, values)).module
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Program:
+        """The program for these arguments, which is called as the function is."""
+        return self._compile(0, args, kwargs)
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else _Method(self, instance)
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        name = getattr(self, "__qualname__", "")
+        found = reduce(
+            lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
+        )
+        return name if found is self else (Jitted, (self.__wrapped__, self._static, self._options))
+
+    def __repr__(self) -> str:
+        return f"<jitted function {self._function.name}>"
+
+    def _dispatch(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if is_tracing():
+            return self.__wrapped__(*args, **kwargs)
+        form, values = self._function.arrange(args, kwargs) if kwargs else (None, args)
+        for version in self._versions.get(_key(form, values), ()):
+            if (result := version.fast(*values)) is not NotImplemented:
+                if not kwargs:
+                    self._last = version.fast
+                return result
+        version, inputs = self._version(args, kwargs)
+        if not kwargs:
+            self._last = version.fast
+        return version.run(inputs)
+
+    def _version(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Version, list[Any]]:
+        """The version that serves a call, compiled now if there is none, and its inputs."""
+        form, values = self._function.arrange(args, kwargs)
+        values = imported(form, values)
+        key = _key(form, values)
+        if (found := self._serving(key, values)) is not None:
+            return found
+        with self._compiling:
+            if (found := self._serving(key, values)) is not None:
+                return found
+            version = _Version(*self._build(form, values))
+            if isinstance(inputs := version.find(*values), str):
+                raise CinnError(
+                    f"cannot call {self._function.name}: straight after tracing it, {inputs}",
+                    hint="pass arrays, not Specs, and do not change what the function reads while it runs",
+                )
+            # A new list, since other threads may be reading the old one.
+            self._versions[key] = [version, *self._versions.get(key, ())][:_MOST_VERSIONS]
+            return version, inputs
+
+    def _serving(self, key: tuple[Any, ...], values: Sequence[Any]) -> tuple[_Version, list[Any]] | None:
+        for version in self._versions.get(key, ()):
+            if not isinstance(inputs := version.find(*values), str):
+                return version, inputs
+        return None
+
+    def _build(
+        self, form: Form, values: Sequence[Any], leading: int = 0
+    ) -> tuple[Program, FunctionBinding, Traced]:
+        with paused_collector():
+            traced = self._function.trace(form, values)
+        binding = FunctionBinding(self._function, form, values, traced, leading)
+        return Program(traced.module, self._options, binding), binding, traced
+
+    def _compile(self, leading: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+        # With arrays and numbers alone, the program is the one that a call uses.
+        if all(
+            isinstance(value, np.ndarray | np.generic | int | float) for value in (*args, *kwargs.values())
+        ):
+            return self._version(args, kwargs)[0].program
+        form, values = self._function.arrange(args, kwargs)
+        return self._build(form, imported(form, values), leading)[0]
+
+
+def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
+    """Narrows down the versions that may serve a call. Their guards decide."""
+    shapes = [value.shape if type(value) is np.ndarray else type(value) for value in values]
+    return (*shapes, *form.names[form.positional :]) if form else tuple(shapes)
+
+
+class _Method(partial[Any]):
+    """A jitted function that is bound to an instance."""
+
+    func: Jitted
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
+        return self.func.trace(*self.args, *args, **kwargs)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Program:
+        return self.func._compile(len(self.args), (*self.args, *args), kwargs)
+
+
+@overload
+def jit(fn: Callable[..., Any], *, static: Iterable[str] = (), **options: Any) -> Jitted: ...
+@overload
+def jit(*, static: Iterable[str] = (), **options: Any) -> Callable[[Callable[..., Any]], Jitted]: ...
+def jit(fn: Callable[..., Any] | None = None, *, static: Iterable[str] = (), **options: Any) -> Any:
+    """Compile a NumPy function. It is also a decorator, with or without options.
+
+    A Python number is a run-time value, unless `static` names its parameter or a shape, an axis or a branch
+    needs it. `options` are `target`, `opt_level` and `fast_math`.
+    """
+    checked, names = CompileOptions.of(**options), (static,) if isinstance(static, str) else tuple(static)
+    if not all(isinstance(name, str) for name in names):
+        raise CinnTypeError(f"static must list the names of parameters, not {static!r}")
+
+    def decorate(function: Callable[..., Any]) -> Jitted:
+        if not callable(function):
+            raise CinnTypeError(f"cinn.jit takes a function, not a {type(function).__name__}")
+        return Jitted(function.__wrapped__ if isinstance(function, Jitted) else function, names, checked)
+
+    return decorate if fn is None else decorate(fn)

@@ -1,0 +1,138 @@
+"""Adapts a call of a function, with its keywords and structure, to the flat call of its traced module."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cinn_xdsl.api.spec import Spec
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.frontends.tracer import Argument, ArraySpec, Traced, trace
+from cinn_xdsl.runtime.arguments import as_array
+
+
+@dataclass(frozen=True)
+class Form:
+    """The arguments that a call gives, in the order of the parameters, however the caller ordered them."""
+
+    names: tuple[str, ...]
+    positional: int
+    static: frozenset[str]
+
+
+class Function:
+    """A user's function, and the forms of the calls that it has had."""
+
+    def __init__(self, function: Callable[..., Any], static: Collection[str]) -> None:
+        self._function, self._static = function, frozenset(static)
+        self.name = getattr(function, "__name__", type(function).__name__)
+        try:
+            self._signature = inspect.signature(function, follow_wrapped=False)
+        except ValueError:
+            self._signature = inspect.signature(lambda *args, **kwargs: None)
+        self._forms: dict[tuple[Any, ...], tuple[Form, list[int]]] = {}
+        parameters = self._signature.parameters
+        takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        if not takes_any and (unknown := self._static - parameters.keys()):
+            raise CinnValueError(
+                f"static lists `{min(unknown)}`, which is not a parameter of {self.name}",
+                hint=f"its parameters are {', '.join(parameters)}",
+            )
+
+    def arrange(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Form, Sequence[Any]]:
+        """The form of a call, and its values in that form's order."""
+        if (key := (len(args), *kwargs)) not in self._forms:
+            self._forms[key] = self._form(len(args), kwargs)
+        form, order = self._forms[key]
+        values = [*args, *kwargs.values()]
+        return form, [values[position] for position in order] if kwargs else args
+
+    def _form(self, count: int, keywords: Iterable[str]) -> tuple[Form, list[int]]:
+        try:
+            bound = self._signature.bind(*range(count), **{k: at for at, k in enumerate(keywords, count)})
+        except TypeError as error:
+            raise CinnTypeError(f"{self.name}{self._signature}: {error}") from None
+        names: list[str] = []
+        static = set(self._static)
+        for name, given in bound.arguments.items():
+            if isinstance(given, int):
+                names.append(name)
+            else:
+                several = [f"{name}{at}" for at in range(len(given))] if isinstance(given, tuple) else given
+                names += several
+                static.update(several if name in static else ())
+        return Form(tuple(names), len(bound.args), frozenset(static)), [*bound.args, *bound.kwargs.values()]
+
+    def trace(self, form: Form, values: Sequence[Any]) -> Traced:
+        arguments = [
+            Argument(name, value, keyword=at >= form.positional, static=name in form.static)
+            for at, (name, value) in enumerate(zip(form.names, values))
+        ]
+        return trace(self._function, arguments, _array_spec)
+
+
+def _array_spec(value: object) -> ArraySpec | None:
+    return ArraySpec(value.shape, DType.of(value.dtype)) if isinstance(value, Spec) else None
+
+
+def imported(form: Form, values: Sequence[Any]) -> list[Any]:
+    """The values, with other libraries' arrays as NumPy's."""
+    return [
+        as_array(value, name) if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray) else value
+        for name, value in zip(form.names, values)
+    ]
+
+
+class FunctionBinding:
+    """The `Binding` of a traced function. `leading` are arguments that every call gets, such as `self`."""
+
+    def __init__(
+        self, function: Function, form: Form, values: Sequence[Any], traced: Traced, leading: int = 0
+    ) -> None:
+        self._function, self._form, self._leading = function, form, tuple(values[:leading])
+        # What `hidden` reads from. It never needs the arrays, which should not outlive their call.
+        self._values = [
+            None if isinstance(value, np.ndarray) and name not in form.static else value
+            for name, value in zip(form.names, values)
+        ]
+        self._recipe, self._assemble = traced.recipe, traced.assemble
+        self._scalar_outputs = traced.scalar_outputs
+        self._sources = [input.source for input in traced.inputs]
+        self.visible = sum(not input.hidden for input in traced.inputs)
+
+    def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> list[Any]:
+        form, values = self._function.arrange((*self._leading, *args), kwargs)
+        if form != self._form:
+            raise CinnTypeError(
+                f"this program takes the arguments ({', '.join(self._form.names)}), "
+                f"but got ({', '.join(form.names)})",
+                hint="give it the same arguments as `compile` had",
+            )
+        return self._found(values)
+
+    def hidden(self) -> list[Any]:
+        return self._found(self._values)[self.visible :]
+
+    def results(self, arrays: list[Any], /) -> Any:
+        for position in self._scalar_outputs:
+            arrays[position] = arrays[position][()]
+        return self._assemble(arrays)
+
+    @cached_property
+    def _find(self) -> Callable[..., list[Any] | str]:
+        # The executable checks the types of the arguments, and its errors say more.
+        return self._recipe.finder(self._sources, trusted=self._sources[: self.visible])
+
+    def _found(self, values: Sequence[Any]) -> list[Any]:
+        if isinstance(found := self._find(*values), str):
+            raise CinnValueError(
+                f"this program of {self._function.name} does not fit the call: {found}",
+                hint="compile it again, or call the jitted function, which does that when it must",
+            )
+        return found

@@ -1,0 +1,10 @@
+"""The NumPy tracer: runs a function once on stand-in arrays, and records what it does as hlir.
+
+`tracing` is the place to start. `capture` makes the copy of the function that runs, `array` and `number`
+are the stand-ins, `functions` holds our versions of NumPy's, and `recipe` says when a trace may be reused.
+"""
+
+from cinn_xdsl.frontends.tracer import functions as functions
+from cinn_xdsl.frontends.tracer.capture import Inlined as Inlined
+from cinn_xdsl.frontends.tracer.context import ArraySpec as ArraySpec, is_tracing as is_tracing
+from cinn_xdsl.frontends.tracer.tracing import Argument as Argument, Traced as Traced, trace as trace

@@ -1,0 +1,335 @@
+"""Makes our view of everything that a function can reach: its arguments, globals, closure and defaults.
+
+An array becomes an input of the module. A function of the user's becomes a copy that has such views of its
+own. Anything else keeps its value, and the recipe gets a guard that notices when that changes.
+"""
+
+from __future__ import annotations
+
+import copy
+import dis
+import sys
+from collections.abc import Callable, Collection, Iterator
+from enum import Enum, auto
+from functools import partial
+from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits
+from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
+from cinn_xdsl.frontends.tracer.proxies import (
+    BUILTINS,
+    NO_EFFECTS,
+    Watched,
+    changing,
+    is_changing,
+    library_view,
+    module_of,
+)
+from cinn_xdsl.frontends.tracer.recipe import Known
+from cinn_xdsl.frontends.tracer.user_code import is_library
+
+_PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, slice, Enum, np.generic, np.dtype)
+
+
+class Inlined:
+    """A callable that a traced function sees through, to the function that it wraps."""
+
+    __wrapped__: Callable[..., Any]
+
+
+class Role(Enum):
+    ARGUMENT = auto()
+    """Arrays and numbers are inputs."""
+    CAPTURED = auto()
+    """Arrays are hidden inputs, and numbers are constants."""
+    STATIC = auto()
+    """Arrays and numbers are constants."""
+
+
+class Path(NamedTuple):
+    """How a value is reached: in the recipe, and in the user's words."""
+
+    source: str
+    name: str
+    role: Role = Role.CAPTURED
+    guarded: bool = True
+    """False where the value cannot be replaced by another."""
+
+
+class _Globals(dict[str, Any]):
+    """The globals of a copied function. Python asks for each the first time that it is read."""
+
+    def __init__(self, read: Callable[[str], Any], builtins: dict[str, Any]) -> None:
+        super().__init__(__builtins__=builtins)
+        self._read = read
+
+    def __missing__(self, name: str) -> Any:
+        self[name] = self._read(name)
+        return self[name]
+
+
+class Capture:
+    def __init__(self, trace: Trace, spec_of: Callable[[object], ArraySpec | None]) -> None:
+        self._trace, self._recipe, self._spec_of = trace, trace.recipe, spec_of
+        self._builtins = {**BUILTINS, "__import__": self._import}
+        self._globals: dict[int, _Globals] = {}
+        self._seen: dict[int, tuple[object, str, Any]] = {}
+        self._containers: list[tuple[str, Any, Any]] = []
+        self._uncopied: set[CodeType] = set()
+        trace.on_frame = self._guard_uncopied
+
+    def constant(self, value: Any, name: str) -> Any:
+        """Our view of an object that is always the same one."""
+        return self.view(value, Path(self._recipe.constant(value), name, guarded=False))
+
+    def view(self, value: Any, path: Path) -> Any:
+        if (spec := self._spec_of(value)) is not None:
+            input = Input(path.name, path.source, path.role is not Role.ARGUMENT, None)
+            value = self._trace.add_input(input, spec.dtype, spec.shape)
+            return Array(value, owner=f"the argument `{path.name}`")
+        if isinstance(value, np.ndarray):
+            return self._array(value, path)
+        if path.role is Role.ARGUMENT and (fits(value) or isinstance(value, np.generic)):
+            return self._scalar(value, path)
+        if isinstance(value, _PLAIN):
+            return self._fixed(value, path)
+        if hasattr(type(value), "__dlpack__"):
+            self._guard_type(value, path)
+            return self._array(np.from_dlpack(value), self._apply(np.from_dlpack, path))
+        if isinstance(value, tuple | list | dict) and is_container(value):
+            return self._container(value, path)
+        if (seen := self._seen.get(id(value))) is not None:
+            if path.guarded:
+                self._recipe.guard(f"`{path.name}` is another object", "{} is {}", path.source, seen[1])
+            return seen[2]
+        return self._object(value, path._replace(role=Role.CAPTURED))
+
+    def expect_unchanged(self) -> None:
+        """The function had copies of the lists and dicts, so the caller would not see a change to one."""
+        for name, given, contents in self._containers:
+            if list(map(id, _contents(given))) != list(map(id, contents)):
+                raise CinnError(f"cannot change `{name}` while tracing", hint=NO_EFFECTS)
+
+    def _step(self, path: Path, template: str, name: str, *keys: object) -> Path:
+        source = self._recipe.derive(template, path.source, *map(self._recipe.constant, keys))
+        return Path(source, name, path.role)
+
+    def _apply(self, function: Callable[[Any], Any], path: Path) -> Path:
+        return self._step(path, "{1}({0})", path.name, function)
+
+    def _guard_type(self, value: object, path: Path) -> None:
+        if path.guarded:
+            self._recipe.guard_type(Known(path.source, value), f"`{path.name}`")
+
+    def _fixed(self, value: Any, path: Path) -> Any:
+        if path.guarded:
+            self._recipe.guard_value(Known(path.source, value), f"`{path.name}`")
+        return value
+
+    def _array(self, array: Any, path: Path) -> Any:
+        expect_plain(array, f"`{path.name}`")
+        if path.role is Role.STATIC:
+            snapshot = self._fixed(array.copy(), path)
+            constant = self._trace.builder.constant(snapshot, element_type(array.dtype))
+            return Array(constant, owner=f"the argument `{path.name}`")
+        recipe, hidden = self._recipe, path.role is Role.CAPTURED
+        value = self._trace.add_input(
+            Input(path.name, path.source, hidden, None), element_type(array.dtype), array.shape
+        )
+        recipe.guard(
+            f"`{path.name}` is no longer an array of {array.dtype} with shape {array.shape}",
+            "type({0}) is {1} and {0}.shape == {2} and {0}.dtype == {3}",
+            path.source,
+            *map(recipe.constant, (type(array), array.shape, array.dtype)),
+            types=path.source,
+        )
+        return Array(value, owner=f"the {'captured array' if hidden else 'argument'} `{path.name}`")
+
+    def _scalar(self, scalar: Any, path: Path) -> Any:
+        self._guard_type(scalar, path)
+        known = Known(path.source, scalar)
+        if isinstance(scalar, np.generic):
+            input = Input(path.name, self._apply(np.asarray, path).source, False, known)
+            return Array(self._trace.add_input(input, element_type(scalar.dtype), ()), scalar=True)
+        if type(scalar) is int:
+            failure = f"`{path.name}` does not fit in 64 bits"
+            self._recipe.guard(failure, "-2**63 <= {} < 2**63", path.source, types=path.source)
+        input = Input(path.name, path.source, False, known)
+        value = self._trace.add_input(input, PYTHON_NUMBERS[type(scalar)], ())
+        return Number(type(scalar), value, path.name, known)
+
+    def _container(self, container: Any, path: Path) -> Any:
+        is_dict = isinstance(container, dict)
+        keys = list(container if is_dict else range(len(container)))
+        given = copy.copy(container)
+        if path.role is not Role.ARGUMENT and all(isinstance(container[key], _PLAIN) for key in keys):
+            mutable = not isinstance(container, tuple)
+            self._fixed(copy.copy(container), path._replace(guarded=path.guarded or mutable))
+        else:
+            self._guard_type(container, path)
+            # Nothing in a tuple can be replaced.
+            guarded = path.guarded or not isinstance(container, tuple)
+            layout = self._apply(list if is_dict else len, path)._replace(guarded=guarded)
+            self._fixed(keys if is_dict else len(keys), layout._replace(name=f"the size of {path.name}"))
+            steps = (self._step(path, "{}[{}]", f"{path.name}[{key!r}]", key) for key in keys)
+            items = [self.view(container[k], step._replace(guarded=guarded)) for k, step in zip(keys, steps)]
+            if is_dict:
+                given.update(zip(keys, items))
+            else:
+                given = getattr(type(container), "_make", type(container))(items)
+        self._containers.append((path.name, given, _contents(given)))
+        return given
+
+    def _object(self, value: Any, path: Path) -> Any:
+        def part(name: str) -> Any:
+            return self.view(getattr(value, name), self._attribute(path, name, path.name))
+
+        if isinstance(value, FunctionType) and not is_library(value.__code__.co_filename):
+            return self._function(value, path)
+        if isinstance(value, Inlined):
+            return self.constant(self._fixed(value, path).__wrapped__, path.name)
+        if isinstance(value, partial):
+            return partial(part("func"), *part("args"), **part("keywords"))
+        if isinstance(value, MethodType) and not _is_from_library(value.__func__):
+            return MethodType(part("__func__"), part("__self__"))
+        if isinstance(value, ModuleType) and _is_from_library(value):
+            # Nobody rebinds `np`, and a guard on it would slow down every call.
+            return library_view(value)
+        if isinstance(value, Iterator) or (is_changing(value) and not isinstance(value, ModuleType)):
+            return changing(f"`{path.name}`")
+        if isinstance(value, type) and not _is_from_library(value):
+            self._guard_class(self._fixed(value, path))
+            return value
+        if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
+            return self._fixed(value, path)
+        if callable(value) and _is_from_library(value):
+            return library_view(self._fixed(value, path))
+        if _is_from_library(type(value)) and not hasattr(value, "__dict__"):
+            return self._fixed(copy.copy(value) if isinstance(value, Collection) else value, path)
+        self._guard_type(value, path)
+        watched = Watched.of(type(value), path.name, partial(self._read, value, path, {}))
+        self._seen[id(value)] = value, path.source, watched
+        return watched
+
+    def _attribute(self, path: Path, attribute: str, name: str) -> Path:
+        if attribute.isidentifier() and attribute.isascii():
+            return self._step(path, "{}." + attribute, name)
+        return self._step(path, "getattr({}, {})", name, attribute)
+
+    def _read(self, owner: object, path: Path, read: dict[str, Any], attribute: str) -> Any:
+        if attribute not in read:
+            name = f"{path.name}.{attribute}"
+            try:
+                value = getattr(owner, attribute)
+            except AttributeError:
+                constant = self._recipe.constant(attribute)
+                self._recipe.guard(f"`{name}` now exists", "not hasattr({}, {})", path.source, constant)
+                raise
+            read[attribute] = self.view(value, self._attribute(path, attribute, name))
+        return read[attribute]
+
+    def _function(self, function: FunctionType, path: Path) -> FunctionType:
+        code, recipe = function.__code__, self._recipe
+        _expect_no_stores(code, set(code.co_freevars))
+        if path.guarded:
+            # The code and not the function, so that a new closure of the same lambda needs no new trace.
+            check = "{0}.__code__ is {1} and {0}.__globals__ is {2}"
+            constants = map(recipe.constant, (code, function.__globals__))
+            recipe.guard(f"`{path.name}` is another function", check, path.source, *constants)
+        cells = tuple(CellType() for _ in code.co_freevars)
+        copied = FunctionType(code, self._globals_of(function.__globals__), function.__name__, None, cells)
+        self._seen[id(function)] = function, path.source, copied
+        for position, (name, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
+            if cell != CellType():
+                step = self._step(path, f"{{}}.__closure__[{position}].cell_contents", name)
+                cells[position].cell_contents = self.view(cell.cell_contents, step)
+        for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
+            if value := getattr(function, attribute):
+                step = self._attribute(path, attribute, f"{path.name}.{attribute}")
+                setattr(copied, attribute, self.view(value, step._replace(guarded=path.guarded)))
+        return copied
+
+    def _globals_of(self, real: dict[str, Any]) -> _Globals:
+        def read(name: str) -> Any:
+            return self.view(real[name], self._global(real, name))
+
+        if id(real) not in self._globals:
+            self._globals[id(real)] = given = _Globals(read, self._builtins)
+            given.update(
+                (name, real[name]) for name in ("__name__", "__package__", "__spec__") if name in real
+            )
+        return self._globals[id(real)]
+
+    def _global(self, real: dict[str, Any], name: str) -> Path:
+        return self._step(Path(self._recipe.constant(real), name), "{}[{}]", name, name)
+
+    def _import(self, *args: Any) -> Any:
+        module = __import__(*args)
+        return self.constant(module, module.__name__)
+
+    def _guard_contents(self, value: Any, path: Path) -> None:
+        """Guard a value that the function reads as it is, with no view of ours in between."""
+        if isinstance(value, (*_PLAIN, np.ndarray, tuple, list, dict, FunctionType)):
+            self._fixed(_snapshot(value), path)
+
+    def _guard_class(self, kind: type) -> None:
+        owner = Path(self._recipe.constant(kind), kind.__name__)
+        for name in dir(kind):
+            if not name.startswith("_") and not callable(value := getattr(kind, name, len)):
+                self._guard_contents(value, self._attribute(owner, name, f"{kind.__name__}.{name}"))
+
+    def _guard_uncopied(self, frame: FrameType) -> None:
+        """Some code runs as it is, such as what `super()` finds. The globals that it reads are constants."""
+        if not isinstance(real := frame.f_globals, _Globals) and frame.f_code not in self._uncopied:
+            self._uncopied.add(frame.f_code)
+            for instruction in dis.get_instructions(frame.f_code):
+                if instruction.opname == "LOAD_GLOBAL" and (name := instruction.argval) in real:
+                    self._guard_contents(real[name], self._global(real, name))
+
+
+def is_container(value: object) -> bool:
+    """Whether it is a tuple, list or dict that has no state besides its items."""
+    return _is_from_library(type(value)) or hasattr(value, "_make")
+
+
+def _contents(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def _snapshot(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
+    if type(value) in (tuple, list):
+        return type(value)(map(_snapshot, value))
+    return value.copy() if isinstance(value, np.ndarray) else value
+
+
+def _is_from_library(value: object) -> bool:
+    if isinstance(value, FunctionType):
+        return is_library(value.__code__.co_filename)
+    if isinstance(value, np.ufunc | BuiltinFunctionType):
+        return True
+    name = module_of(value) or type(value).__module__
+    module = value if isinstance(value, ModuleType) else sys.modules.get(name)
+    file = getattr(module, "__file__", None)
+    return name in sys.builtin_module_names if file is None else is_library(file)
+
+
+def _expect_no_stores(code: CodeType, outer: set[str]) -> None:
+    """Refuse `global` and `nonlocal` writes, which would go to the copy's variables."""
+    if {dis.opmap["STORE_GLOBAL"], dis.opmap["STORE_DEREF"]} & set(code.co_code[::2]):
+        for instruction in dis.get_instructions(code):
+            name, kind = instruction.argval, instruction.opname
+            if kind == "STORE_GLOBAL" or (kind == "STORE_DEREF" and name in outer):
+                line = instruction.positions and instruction.positions.lineno
+                place = Place(code.co_filename, line or code.co_firstlineno)
+                raise CinnError(f"cannot change `{name}` while tracing", place=place, hint=NO_EFFECTS)
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            _expect_no_stores(inner, outer & set(inner.co_freevars))

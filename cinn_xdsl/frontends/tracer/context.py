@@ -1,0 +1,157 @@
+"""The state of one trace: the ops so far, the module's inputs, and the recipe."""
+
+from __future__ import annotations
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import lru_cache
+from types import FrameType
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import FileLineColLoc
+from xdsl.ir import Block, SSAValue
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.base.expr import ExprLike
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.locations import location_of
+from cinn_xdsl.frontends.builder import Builder
+from cinn_xdsl.frontends.tracer.recipe import Known, Recipe
+from cinn_xdsl.frontends.tracer.user_code import user_frame
+
+_ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+@dataclass(frozen=True)
+class ArraySpec:
+    """An argument that is known only by its type."""
+
+    shape: tuple[ExprLike, ...]
+    dtype: DType
+
+
+class StandIn(ABC):
+    """What the function is given in the place of an array or a number."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def concrete(self) -> Any | None:
+        """The real value, if a guard can keep it the same in every call."""
+
+
+class Input(NamedTuple):
+    name: str
+    source: str
+    hidden: bool
+    """Whether it is captured, and not an argument."""
+    number: Known | None
+    """Set for a scalar argument, on whose value we may specialise."""
+
+
+class Trace:
+    def __init__(self, arity: int) -> None:
+        self.block = Block()
+        self.builder = Builder(self.block.add_op)
+        self.recipe = Recipe(arity)
+        self.inputs: dict[SSAValue, Input] = {}
+        self.pinned: set[SSAValue] = set()
+        """The scalar inputs that a guard keeps fixed."""
+        self.refusal: CinnError | None = None
+        self.on_frame: Callable[[FrameType], None] = lambda _: None
+        """Sees each frame of the user's that makes an op."""
+        self._evaluated: dict[SSAValue, NDArray[Any]] = {}
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        token = _ACTIVE.set(self)
+        try:
+            yield
+        finally:
+            _ACTIVE.reset(token)
+
+    def add_input(self, input: Input, dtype: DType, shape: Sequence[ExprLike]) -> SSAValue:
+        value = self.block.insert_arg(hlir.TensorType.of(dtype, shape), len(self.inputs))
+        self.inputs[value] = input
+        return value
+
+    def locate(self) -> Builder:
+        """The builder, set to the line of the user's that is running."""
+        if (frame := user_frame(sys._getframe(1))) is not None:
+            self.builder.location = _location(frame.f_code.co_filename, frame.f_lineno)
+            self.on_frame(frame)
+        return self.builder
+
+    def pin(self, value: SSAValue) -> NDArray[Any]:
+        """Specialise on a scalar input."""
+        input = self.inputs[value]
+        assert input.number is not None
+        self.recipe.guard_value(input.number, f"`{input.name}`")
+        self.pinned.add(value)
+        return np.asarray(input.number.example, hlir.type_of(value).dtype.numpy)
+
+    def evaluate(self, value: SSAValue) -> NDArray[Any] | None:
+        """The elements of a value that needs nothing but constants and scalar arguments."""
+        needed, pending = {value}, [value]
+        while pending:
+            next_value = pending.pop()
+            op = next_value.owner
+            if hlir.type_of(next_value).size.symbols or isinstance(op, hlir.ExtentOp):
+                return None
+            if isinstance(op, Block):
+                if self.inputs[next_value].number is None:
+                    return None
+            elif next_value not in self._evaluated:
+                if isinstance(op, hlir.SliceOp) and any(start.symbols for start in op.starts.data):
+                    return None
+                pending += set(op.operands) - needed
+                needed.update(op.operands)
+        values = self._evaluated
+        values.update((input, self.pin(input)) for input in self.inputs if input in needed)
+        with np.errstate(all="ignore"):
+            for op in self.block.ops:
+                if isinstance(op, hlir.TensorOp) and op.results[0] in needed and op.results[0] not in values:
+                    values[op.results[0]] = op.reference([values[operand] for operand in op.operands], {})
+        return values[value]
+
+
+@lru_cache(maxsize=1024)
+def _location(file: str, line: int) -> FileLineColLoc:
+    return location_of(Place(file, line))
+
+
+def is_tracing() -> bool:
+    return _ACTIVE.get() is not None
+
+
+def current(owner: Trace | None = None) -> Trace:
+    """The trace that is running, which must be `owner` if that is given."""
+    trace = _ACTIVE.get()
+    if trace is None or owner not in (None, trace):
+        raise CinnError(
+            "a traced value is used outside the call of the function that made it",
+            hint="return it from the function, and keep no other reference to it",
+        )
+    return trace
+
+
+def builder() -> Builder:
+    return current().builder
+
+
+def refusal(message: str, hint: str, kind: type[CinnError] = CinnError) -> CinnError:
+    """The error for what NumPy can do and we cannot.
+
+    The trace fails even if the function catches it, since NumPy would not have taken that path.
+    """
+    error, trace = kind(message, hint=hint), _ACTIVE.get()
+    if trace is not None and trace.refusal is None:
+        trace.refusal = error
+    return error

@@ -1,0 +1,97 @@
+"""The elementwise functions that are not ufuncs."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.context import builder, refusal
+from cinn_xdsl.frontends.tracer.dispatch import call, expect_default, implements
+from cinn_xdsl.frontends.tracer.functions.ufuncs import apply_ufunc
+from cinn_xdsl.frontends.tracer.number import Number
+from cinn_xdsl.frontends.tracer.operands import Operand, as_array, as_operand, as_value, element_type, probe
+
+
+@implements(np.where)
+def where(condition: Any, /, *choices: Any) -> Any:
+    if not choices:
+        return call(np.nonzero, condition)
+    if len(choices) != 2:
+        raise CinnValueError("np.where takes both of its choices or neither")
+    operands = [as_operand(choice) for choice in choices]
+    dtype = element_type(np.where(True, *map(probe, operands)).dtype)
+    # Unlike a ufunc, it wraps a Python integer that does not fit.
+    values = [as_value(as_array(operand) if dtype.kind in "iu" else operand, dtype) for operand in operands]
+    return Array(builder().select(as_value(as_array(condition), DType.bool), *values))
+
+
+@implements(np.clip, np.ndarray.clip)
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Any:
+    if (a_min is not None or a_max is not None) and (min is not None or max is not None):
+        raise CinnValueError("np.clip takes a_min and a_max, or min and max, but not both")
+    a = as_array(a)
+    bounds: dict[np.ufunc, Operand] = {}
+    for ufunc, bound in (
+        (np.maximum, min if a_min is None else a_min),
+        (np.minimum, max if a_max is None else a_max),
+    ):
+        if bound is not None and not _beyond(as_operand(bound), a.dtype, ufunc):
+            bounds[ufunc] = as_operand(bound)
+    low, high = (probe(bounds[ufunc]) if ufunc in bounds else None for ufunc in (np.maximum, np.minimum))
+    dtype = element_type(np.clip(probe(a), low, high).dtype)
+    result = Array(as_value(a, dtype), scalar=True)
+    for ufunc, bound in bounds.items():
+        result = apply_ufunc(ufunc, result, Array(as_value(bound, dtype)))
+    return result if out is None else apply_ufunc(np.maximum, result, result, out=out)
+
+
+def _beyond(bound: Operand, dtype: np.dtype[Any], ufunc: np.ufunc) -> bool:
+    """Whether a bound is a Python integer that no element of this integer dtype can pass."""
+    if dtype.kind not in "iu" or isinstance(bound, Array) or not isinstance(bound, int):
+        return False
+    if isinstance(bound, Number) and bound.known is None:
+        return False
+    return bool(bound <= np.iinfo(dtype).min if ufunc is np.maximum else bound >= np.iinfo(dtype).max)
+
+
+@implements(np.ndarray.astype, np.astype)
+def astype(
+    a: Any, dtype: Any, order: str = "K", casting: Any = "unsafe", subok: bool = True, copy: bool = True
+) -> Array:
+    a, element = as_array(a), element_type(dtype)
+    if casting == "same_value":
+        raise refusal("`casting='same_value'` is not supported", "leave the argument out")
+    np.empty(0, a.dtype).astype(element.numpy, casting=casting)
+    if not copy and element is a.type.dtype:
+        return a if order == "K" else a.viewed(lambda value: value, maybe_copy=True)  # type: ignore[no-any-return]
+    return Array(as_value(a, element), scalar=a.is_scalar)
+
+
+@implements(np.round, np.around, np.ndarray.round)
+def round_(a: Any, decimals: Any = 0, out: None = None) -> Array:
+    expect_default("out", out, None)
+    b, a, decimals = builder(), as_array(a), operator.index(decimals)
+    result = element_type(np.round(probe(a), decimals).dtype)
+    if a.type.dtype.kind in "iu" and decimals >= 0:
+        return Array(a.value, scalar=True)
+    dtype = element_type(np.multiply(probe(a), 1.0).dtype) if decimals else result
+    value, scale = as_value(a, dtype), np.float64(10) ** abs(decimals)
+    if decimals:
+        there, back = (hlir.MulOp, hlir.DivOp) if decimals > 0 else (hlir.DivOp, hlir.MulOp)
+        value = b.apply(back, b.apply(hlir.RintOp, b.apply(there, value, scale)), scale)
+    else:
+        value = b.apply(hlir.RintOp, value)
+    return Array(b.cast(value, result), scalar=True)
+
+
+@implements(np.real, np.ndarray.conj, np.ndarray.conjugate)
+def real(val: Any) -> Array:
+    return as_array(val)

@@ -1,0 +1,267 @@
+"""The stand-in for a Python number that may differ between calls: an argument, or a symbolic extent.
+
+Arithmetic on one is recorded twice: as ops, for when the result meets an array, and in the recipe, for when
+Python needs the result itself. So `if rate > 0` adds a guard on the comparison, and not on `rate`.
+"""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from xdsl.ir import SSAValue
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
+from cinn_xdsl.frontends.tracer.dispatch import call
+from cinn_xdsl.frontends.tracer.recipe import Known
+
+PYTHON_NUMBERS: dict[type, DType] = {bool: DType.bool, int: DType.i64, float: DType.f64}
+
+
+def fits(number: object) -> bool:
+    """Whether a Python number has a dtype that holds it."""
+    return type(number) in PYTHON_NUMBERS and (type(number) is not int or -(2**63) <= number < 2**63)
+
+
+class Number(StandIn):
+    __slots__ = ("_pinned", "_trace", "_value", "expr", "kind", "known", "name")
+
+    def __init__(
+        self, kind: type, value: SSAValue, name: str, known: Known | None = None, expr: Expr | None = None
+    ) -> None:
+        self.kind, self.name = kind, name
+        self.known = known
+        """`None` if it depends on a symbol."""
+        self.expr = expr
+        """Set if it can serve as an extent."""
+        self._trace, self._value, self._pinned = current(), value, False
+
+    @property
+    def value(self) -> SSAValue:
+        current(self._trace)
+        return self._value
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """Makes `isinstance` answer as it would for the real thing."""
+        return self.kind
+
+    def concrete(self) -> Any | None:
+        if self.known is None:
+            return None
+        trace = current(self._trace)
+        if self._value in trace.inputs:
+            trace.pin(self._value)
+        else:
+            trace.recipe.guard_value(self.known, f"a value computed from `{self.name}`")
+        self._pinned = True
+        return self.known.example
+
+    def pin(self) -> Any:
+        """The number itself, which a guard keeps fixed from now on."""
+        if (concrete := self.concrete()) is None:
+            raise refusal(
+                f"Python needs a value here that depends on the symbolic extent `{self.name}`",
+                "use NumPy's functions on it, or give that axis a size in the Spec",
+            )
+        return concrete
+
+    def check(self, test: Callable[[Any], bool]) -> bool:
+        """Whether the number passes `test`. A guard keeps the answer fixed."""
+        assert self.known is not None
+        recipe, answer = current(self._trace).recipe, test(self.known.example)
+        failure = f"`{self.name}` has a value that needs other code"
+        recipe.guard(failure, "{}({}) is {}", recipe.constant(test), self.known.source, repr(answer))
+        return answer
+
+    def __bool__(self) -> bool:
+        return bool(self.pin()) if self.kind is bool else bool(self != 0)
+
+    def __index__(self) -> int:
+        return operator.index(self.pin())
+
+    def __int__(self) -> int:
+        return int(self.pin())
+
+    def __float__(self) -> float:
+        return float(self.pin())
+
+    def __hash__(self) -> int:
+        return hash(self.pin())
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.pin(), digits)
+
+    def __repr__(self) -> str:
+        return self.name if self.known is None else repr(self.pin())
+
+    def __format__(self, spec: str) -> str:
+        return self.name if self.known is None else format(self.pin(), spec)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not hasattr(self.kind, name):
+            raise AttributeError(f"{self.kind.__name__!r} object has no attribute {name!r}")
+        return getattr(self.pin(), name)
+
+    def __divmod__(self, other: Any) -> Any:
+        return operator.floordiv(self, other), operator.mod(self, other)
+
+    def __rdivmod__(self, other: Any) -> Any:
+        return operator.floordiv(other, self), operator.mod(other, self)
+
+    def __pos__(self) -> Any:
+        return operator.mul(self, 1)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
+        return np.array(self.pin(), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+
+
+def from_extent(extent: Expr) -> int | Number:
+    if extent.const is not None:
+        return extent.const
+    return Number(int, current().locate().extent(extent), str(extent), expr=extent)
+
+
+def settled(value: Any) -> Any:
+    """The plain number, if `value` stands for one that is already fixed."""
+    return value.pin() if isinstance(value, Number) and value._pinned else value
+
+
+def as_extent(value: Any) -> Expr:
+    """An integer that decides a shape or a position."""
+    if isinstance(value, Number) and value.expr is not None:
+        return value.expr
+    return Expr.of(operator.index(value))
+
+
+_OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
+    operator.add: hlir.AddOp,
+    operator.sub: hlir.SubOp,
+    operator.mul: hlir.MulOp,
+    operator.truediv: hlir.DivOp,
+    operator.floordiv: hlir.FloorDivOp,
+    operator.mod: hlir.ModOp,
+    operator.pow: hlir.PowOp,
+    operator.lshift: hlir.ShiftLeftOp,
+    operator.rshift: hlir.ShiftRightOp,
+    operator.and_: hlir.AndOp,
+    operator.or_: hlir.OrOp,
+    operator.xor: hlir.XorOp,
+    operator.eq: hlir.EqualOp,
+    operator.ne: hlir.NotEqualOp,
+    operator.lt: hlir.LessOp,
+    operator.le: hlir.LessEqualOp,
+    operator.gt: hlir.GreaterOp,
+    operator.ge: hlir.GreaterEqualOp,
+    operator.neg: hlir.NegOp,
+    operator.abs: hlir.AbsOp,
+    operator.invert: hlir.NotOp,
+}
+
+MATH_OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
+    math.sqrt: hlir.SqrtOp,
+    math.exp: hlir.ExpOp,
+    math.log: hlir.LogOp,
+    math.log2: hlir.Log2Op,
+    math.log10: hlir.Log10Op,
+    math.sin: hlir.SinOp,
+    math.cos: hlir.CosOp,
+    math.tan: hlir.TanOp,
+    math.tanh: hlir.TanhOp,
+    math.erf: hlir.ErfOp,
+}
+
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_NEVER_FAIL = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
+
+
+def call_math(function: Callable[..., Any], *args: Any) -> Any:
+    """One of `MATH_OPS`, without specialising on its argument."""
+    if len(args) == 1 and isinstance(args[0], Number):
+        return _compute(function, MATH_OPS[function], *args)
+    return function(*args)
+
+
+def _compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operands: Any) -> Any:
+    operands = tuple(map(settled, operands))
+    numbers = [operand for operand in operands if isinstance(operand, Number)]
+    if not numbers:
+        return function(*operands)
+    if not all(isinstance(operand, Number) or type(operand) in PYTHON_NUMBERS for operand in operands):
+        return NotImplemented
+    trace = current()
+    builder = trace.locate()
+    if any(number.known is None for number in numbers):
+        if (result := _on_extents(function, operands)) is not None:
+            return result
+    # Only the type of a symbolic number's example matters.
+    examples = [(x.known.example if x.known else x.kind(1)) if isinstance(x, Number) else x for x in operands]
+    symbolic = next((number for number in numbers if number.known is None), None)
+    example = 1.0 if symbolic is not None and function is operator.truediv else None
+    example = function(*examples) if example is None else example
+    if not all(map(fits, [example, *examples])):
+        return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
+
+    kind, known = type(example), None
+    dtype = PYTHON_NUMBERS[max(map(type, [example, *examples]), key=list(PYTHON_NUMBERS).index)]
+    values = [builder.cast(x.value, dtype) if isinstance(x, Number) else x for x in operands]
+    if symbolic is None:
+        recipe = trace.recipe
+        sources = [
+            x.known.source if isinstance(x, Number) and x.known else recipe.constant(x) for x in operands
+        ]
+        code = "{}(" + ", ".join(["{}"] * len(sources)) + ")"
+        known = Known(recipe.derive(code, recipe.constant(function), *sources), example)
+        # Python may raise, or give a complex number or an integer of any size, where the op cannot.
+        if kind is int or (kind is float and function not in _NEVER_FAIL):
+            failure = f"arithmetic on `{numbers[0].name}` no longer gives a 64-bit {kind.__name__}"
+            recipe.guard(
+                failure, "type({0}) is {1} and {2}({0})", known.source, kind.__name__, recipe.constant(fits)
+            )
+    return Number(
+        kind, builder.apply(op, *values), (numbers[0] if symbolic is None else symbolic).name, known
+    )
+
+
+def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any | None:
+    """The result as an extent or a known truth value, where it is one."""
+    builder, last = current().builder, operands[-1]
+    if function in _DIVISIONS and isinstance(last, Number) and last.expr is not None:
+        builder.require(
+            [(last.expr - 1) if builder.ranges.holds(last.expr) else last.expr * last.expr - 1],
+            "division by zero",
+        )
+    if not all(isinstance(x, int) and (not isinstance(x, Number) or x.expr or x.known) for x in operands):
+        return None
+    if function in (operator.add, operator.sub, operator.mul, operator.neg):
+        return from_extent(function(*map(as_extent, operands)))
+    if function in (operator.floordiv, operator.mod) and builder.ranges.holds(as_extent(last) - 1):
+        return from_extent(builder.ranges.simplify(function(*map(as_extent, operands))))
+    if issubclass(_OPS.get(function, object), hlir.ComparisonOp):
+        difference = as_extent(operands[0]) - as_extent(last)
+        impossible = {-1: [difference], 0: [difference - 1, -difference - 1], 1: [-difference]}
+        signs = [sign for sign, proofs in impossible.items() if not any(map(builder.ranges.holds, proofs))]
+        if len(answers := {function(sign, 0) for sign in signs}) == 1:
+            return answers.pop()
+    return None
+
+
+def _define_operator(function: Callable[..., Any], op: type[hlir.ElementwiseOp]) -> None:
+    name, compute = function.__name__.rstrip("_"), partial(_compute, function, op)
+    setattr(Number, f"__{name}__", lambda *operands: compute(*operands))
+    if issubclass(op, hlir.BinaryOp):
+        setattr(Number, f"__r{name}__", lambda self, other: compute(other, self))
+
+
+for _function, _op in _OPS.items():
+    _define_operator(_function, _op)

@@ -1,0 +1,185 @@
+"""What a traced function sees in the place of a module, a type or an object."""
+
+from __future__ import annotations
+
+import builtins
+import dis
+import math
+import sys
+from collections.abc import Callable
+from functools import cache, partial, update_wrapper
+from types import FunctionType, ModuleType
+from typing import Any, NoReturn
+
+import numpy as np
+
+from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
+from cinn_xdsl.frontends.tracer.dispatch import call, stand_ins
+from cinn_xdsl.frontends.tracer.number import MATH_OPS, call_math
+from cinn_xdsl.frontends.tracer.operands import as_array
+
+NO_EFFECTS = "return the new value from the function, and store it outside"
+
+# What these give differs from call to call, and a trace would freeze it.
+_CHANGING_MODULES = ("numpy.random", "random", "secrets", "time", "datetime", "uuid")
+_FILE_FUNCTIONS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.save, np.savez, np.savetxt)
+
+
+class Refused:
+    """Something captured that may be mentioned, but not used."""
+
+    def __init__(self, message: str, hint: str) -> None:
+        self._reason = message, hint
+
+    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
+        raise refusal(*self._reason)
+
+    __getattr__ = __call__ = __getitem__ = __iter__ = __next__ = __len__ = __array__ = _refuse
+
+
+def changing(name: str) -> Refused:
+    message = f"cannot use {name} while tracing: every call would get the same values"
+    return Refused(message, "make the values outside the function, and pass them in")
+
+
+class TypeProxy:
+    """A class whose call we handle. It serves as a dtype and in `isinstance`, as the class does."""
+
+    def __init__(self, real: type, convert: Callable[..., Any]) -> None:
+        self._real, self._convert = real, convert
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._convert(self._real, *args, **kwargs)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(self._real)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._real, name)
+
+    def __instancecheck__(self, instance: object) -> bool:
+        return isinstance(instance, self._real)
+
+    def __subclasscheck__(self, subclass: type) -> bool:
+        return issubclass(subclass, self._real)
+
+    def __eq__(self, other: object) -> bool:
+        return other is self or bool(other == self._real)
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+    def __repr__(self) -> str:
+        return repr(self._real)
+
+
+def _make_scalar(real: type, value: Any = 0) -> Any:
+    if not isinstance(value, StandIn | list | tuple) and not any(True for _ in stand_ins(value)):
+        return real(value)
+    current().locate()
+    return Array(as_array(value, real).value, scalar=True)
+
+
+def _type(real: type, *args: Any) -> Any:
+    return args[0].__class__ if len(args) == 1 and isinstance(args[0], StandIn | Watched) else real(*args)
+
+
+def _len(value: Any) -> Any:
+    return value.length if isinstance(value, Array) else len(value)
+
+
+BUILTINS = {**vars(builtins), "len": _len, "type": TypeProxy(type, _type)}
+
+
+class LibraryProxy:
+    """`numpy`, one of its submodules, or `math`."""
+
+    def __init__(self, module: ModuleType) -> None:
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._module, name)
+        # `x.dtype.type is np.float32` must stay true, so such code sees the real class.
+        code = sys._getframe(1).f_code
+        if isinstance(value, type) and "type" in code.co_names and dis.opmap["IS_OP"] in code.co_code[::2]:
+            return value
+        return library_view(value) if callable(value) or isinstance(value, ModuleType) else value
+
+
+def module_of(value: object) -> str:
+    """The name of the module that defines a value, or the object that it is a method of."""
+    value = getattr(value, "__self__", None) or value
+    return value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
+
+
+def is_changing(value: object) -> bool:
+    module = module_of(value)
+    return any(f"{module}.".startswith(f"{name}.") for name in _CHANGING_MODULES)
+
+
+@cache
+def library_view(value: Any) -> Any:
+    """Our view of a library's module, class or function. A ufunc needs none, as it asks its operands."""
+    module = module_of(value)
+    if is_changing(value) or value in _FILE_FUNCTIONS:
+        name = module if isinstance(value, ModuleType) else f"{module}.{getattr(value, '__name__', value)}"
+        return changing(name.replace("numpy", "np"))
+    from_numpy = module.partition(".")[0] in ("numpy", "ml_dtypes")
+    if isinstance(value, ModuleType):
+        return LibraryProxy(value) if from_numpy or value is math else value
+    if isinstance(value, type):
+        is_number = value in np.sctypeDict.values() and issubclass(value, np.generic)
+        return TypeProxy(value, _make_scalar) if is_number and not issubclass(value, np.flexible) else value
+    if value in MATH_OPS:
+        return partial(call_math, value)
+    if from_numpy and not isinstance(value, np.ufunc):
+        return update_wrapper(partial(call, value), value)
+    return value
+
+
+class Watched:
+    """An object or a module of the user's. Each attribute that is read is captured in its turn."""
+
+    __slots__ = ("_cinn_kind", "_cinn_name", "_cinn_read")
+    _cinn_kind: type
+    _cinn_name: str
+    _cinn_read: Callable[[str], Any]
+
+    @staticmethod
+    def of(kind: type, name: str, read: Callable[[str], Any]) -> Watched:
+        watched = _watched_class(kind)()
+        for slot, value in zip(Watched.__slots__, (kind, name, read)):
+            object.__setattr__(watched, slot, value)
+        return watched
+
+    def __getattribute__(self, name: str) -> Any:
+        if name == "__class__":
+            name = "_cinn_kind"
+        return object.__getattribute__(self, name) if name in Watched.__slots__ else self._cinn_read(name)
+
+    def __setattr__(self, name: str, value: object = None) -> None:
+        raise refusal(f"cannot change `{self._cinn_name}.{name}` while tracing", NO_EFFECTS)
+
+    __delattr__ = __setattr__
+
+
+_NOT_FORWARDED = {"__init__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__delattr__"}
+
+
+@cache
+def _watched_class(kind: type) -> type[Watched]:
+    """Python looks operators up on the class, so the proxy's class needs those that `kind` has."""
+
+    def forward(name: str) -> Callable[..., Any]:
+        return lambda self, *args, **kwargs: getattr(self, name)(*args, **kwargs)
+
+    methods = (FunctionType, type(object.__init__), type(dict.get))
+    names = {
+        name
+        for base in kind.__mro__[:-1]
+        for name, member in vars(base).items()
+        if name.startswith("__") and (isinstance(member, methods) or name == "__call__")
+    }
+    return type(kind.__name__, (Watched,), {name: forward(name) for name in names - _NOT_FORWARDED})

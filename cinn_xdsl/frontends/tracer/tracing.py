@@ -1,0 +1,170 @@
+"""Traces one call of a function into a module."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import inspect
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region, SSAValue
+
+from cinn_xdsl.base.errors import Place
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.locations import location_of
+from cinn_xdsl.dialects.module import set_names
+from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.capture import Capture, Path, Role
+from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, refusal
+from cinn_xdsl.frontends.tracer.number import Number, settled
+from cinn_xdsl.frontends.tracer.operands import as_array
+from cinn_xdsl.frontends.tracer.proxies import Watched
+from cinn_xdsl.frontends.tracer.recipe import Recipe
+from cinn_xdsl.frontends.tracer.user_code import reported
+
+Assembler: TypeAlias = Callable[[Sequence[Any]], Any]
+
+_CONSTANT_RESULTS = (type(None), int, float, complex, str, bytes, np.dtype)
+
+
+class Argument(NamedTuple):
+    name: str
+    value: Any
+    keyword: bool = False
+    static: bool = False
+
+
+@dataclass(frozen=True)
+class Traced:
+    module: ModuleOp
+    recipe: Recipe
+    """Its parameters are the arguments, in the order given."""
+    inputs: tuple[Input, ...]
+    """Those of the module. The hidden ones come last."""
+    scalar_outputs: tuple[int, ...]
+    """The outputs that NumPy gives as scalars, and not as arrays of dimension 0."""
+    assemble: Assembler
+    """Makes the function's result from the outputs."""
+    is_flat: bool
+    """Whether that result is just the one output, or the tuple of several."""
+
+
+def trace(
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    spec_of: Callable[[object], ArraySpec | None] = lambda _: None,
+) -> Traced:
+    """`spec_of` recognises the values among the arguments that stand for an array of some type."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    place = code and Place(code.co_filename, code.co_firstlineno)
+    state = Trace(len(arguments))
+    state.builder.location = location = place and location_of(place)
+    try:
+        with state.active(), np.errstate(all="ignore"):
+            capture = Capture(state, spec_of)
+            args, kwargs = [], {}
+            for argument, source in zip(arguments, state.recipe.parameters):
+                role = Role.STATIC if argument.static else Role.ARGUMENT
+                view = capture.view(argument.value, Path(source, argument.name, role))
+                if argument.keyword:
+                    kwargs[argument.name] = view
+                else:
+                    args.append(view)
+            result = capture.constant(function, getattr(function, "__name__", "function"))(*args, **kwargs)
+            capture.expect_unchanged()
+            outputs = _Outputs()
+            assemble = outputs.collect(result)
+        if state.refusal is None:
+            state.builder.location = location
+            module, inputs = _module(state, outputs.values)
+            items = result if type(result) is tuple and len(result) > 1 else [result]
+            is_flat = all(isinstance(item, Array) for item in items)
+            return Traced(module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat)
+        failure: Exception = state.refusal
+    except Exception as error:
+        failure = state.refusal or error
+    raise reported(failure, place)
+
+
+class _Outputs:
+    def __init__(self) -> None:
+        self.values: list[SSAValue] = []
+        self.scalars: list[int] = []
+
+    def collect(self, result: Any) -> Assembler:
+        """Add the arrays in a result, and return what puts it together again."""
+        result, position = settled(result), len(self.values)
+        if isinstance(result, Number):
+            self.values.append(result.value)
+            return lambda outputs: outputs[position].item()
+        if isinstance(result, Array | np.ndarray | np.generic):
+            array = as_array(result)
+            self.values.append(array.value)
+            self.scalars += [position] * array.is_scalar
+            return itemgetter(position)
+        if isinstance(result, _CONSTANT_RESULTS):
+            return lambda _: result
+        kind = type(result)
+        if kind in (tuple, list) or (isinstance(result, tuple) and hasattr(kind, "_make")):
+            parts, make = [self.collect(item) for item in result], getattr(kind, "_make", kind)
+            return lambda outputs: make([part(outputs) for part in parts])
+        if issubclass(kind, dict):
+            empty = copy.copy(result)
+            empty.clear()
+            entries = {key: self.collect(item) for key, item in result.items()}
+            return lambda outputs: empty | {key: entry(outputs) for key, entry in entries.items()}
+        if dataclasses.is_dataclass(kind) and not isinstance(result, Watched):
+            fields = {
+                field.name: self.collect(getattr(result, field.name)) for field in dataclasses.fields(kind)
+            }
+            return lambda outputs: _instance(kind, {name: field(outputs) for name, field in fields.items()})
+        hint = "return arrays and numbers, or tuples, lists, dicts and dataclasses of them"
+        raise refusal(f"cannot return a {kind.__name__}", hint)
+
+
+def _instance(kind: type, fields: dict[str, Any]) -> object:
+    """`__post_init__` has already run, in the trace."""
+    instance = object.__new__(kind)
+    for name, value in fields.items():
+        object.__setattr__(instance, name, value)
+    return instance
+
+
+def _module(state: Trace, outputs: Sequence[SSAValue]) -> tuple[ModuleOp, tuple[Input, ...]]:
+    block = state.block
+    state.builder.insert(ReturnOp(*outputs))
+    for op in reversed(list(block.ops)):
+        if isinstance(op, hlir.TensorOp) and op.results[0].first_use is None:
+            block.erase_op(op)
+    inputs = _order_inputs(state, block)
+    names = _distinct([input.name for input in inputs])
+    for argument, name in zip(block.args, names):
+        argument.name_hint = "_".join(re.findall(r"[A-Za-z][A-Za-z0-9]*", name)) or None
+    function = FuncOp("main", (block.arg_types, [output.type for output in outputs]), Region(block))
+    if state.builder.location is not None:
+        function.location = state.builder.location
+    set_names(function, names, [f"output{position}" for position in range(len(outputs))])
+    return ModuleOp([function]), inputs
+
+
+def _order_inputs(state: Trace, block: Block) -> tuple[Input, ...]:
+    """Put the hidden inputs last. Drop those that nothing uses, and the numbers that became constants."""
+    kept = []
+    for value, input in sorted(state.inputs.items(), key=lambda item: item[1].hidden):
+        if value.first_use is not None or not (input.hidden or value in state.pinned):
+            value.replace_all_uses_with(block.insert_arg(value.type, len(block.args)))
+            kept.append(input)
+    for argument in reversed(block.args[: len(state.inputs)]):
+        block.erase_arg(argument)
+    return tuple(kept)
+
+
+def _distinct(names: Sequence[str]) -> list[str]:
+    return [f"{name}#{at}" if name in names[:at] else name for at, name in enumerate(names)]
