@@ -1,0 +1,6 @@
+import pytest
+
+
+@pytest.fixture(params=["reference", "cpu"])
+def target(request):
+    return request.param
