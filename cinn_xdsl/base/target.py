@@ -30,7 +30,9 @@ class Target:
     # Enough tasks to balance the load on a large machine; also the most chunks of one reduction.
     tasks: int = 64
     # With fewer spatial tiles than this, a reduction is split across tasks.
-    min_tiles: int = 16
+    min_tiles: int = 8
+    # A tile that runs down the rows of an array needs a few whole cache lines of each.
+    min_tile_columns: int = 64
     # What one task can read twice and find in the nearest cache, and in a farther one.
     near_cache_bytes: int = 32 * 1024
     far_cache_bytes: int = 1024 * 1024

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.ir import Data, SpacedOpaqueSyntaxAttribute, TypeAttribute
+from xdsl.ir import Data, Operation, SpacedOpaqueSyntaxAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr, product
+from cinn_xdsl.base.expr import Expr, ExprLike, product
 from cinn_xdsl.dialects import syntax
 
 
@@ -248,3 +249,24 @@ SHARED_ATTRIBUTES = (
     WordAttr,
     ElementsAttr,
 )
+
+
+def expressions_of(op: Operation) -> Iterator[Expr]:
+    """The index expressions among an op's properties."""
+    for attribute in op.properties.values():
+        if isinstance(attribute, ExprAttr):
+            yield attribute.data
+        elif isinstance(attribute, ExprsAttr | ConditionsAttr):
+            yield from attribute.data
+        elif isinstance(attribute, RangesAttr):
+            yield from (extent for _, extent in attribute.data)
+
+
+def substitute_in(op: Operation, values: Mapping[str, ExprLike]) -> None:
+    """Substitute for symbols in the properties of `op`, and of the ops within it."""
+    for inner in op.walk():
+        for name, attribute in inner.properties.items():
+            if isinstance(attribute, ExprAttr):
+                inner.properties[name] = ExprAttr(attribute.data.substitute(values))
+            elif isinstance(attribute, ExprsAttr | ConditionsAttr):
+                inner.properties[name] = type(attribute)(tuple(e.substitute(values) for e in attribute.data))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import ClassVar
 
 from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, ModuleOp, SymbolRefAttr
-from xdsl.ir import Block, ParametrizedAttribute, Region, TypeAttribute
+from xdsl.ir import Attribute, Block, ParametrizedAttribute, Region, TypeAttribute
 from xdsl.irdl import (
     IRDLOperation,
     irdl_attr_definition,
@@ -40,6 +41,8 @@ LOOP, BLOCK = LoopHandle(), BlockHandle()
 class StepOp(IRDLOperation):
     """The base of the ops in a script."""
 
+    RESULTS: ClassVar[tuple[Attribute, ...]] = ()
+
 
 @irdl_op_definition
 class ScriptOp(IRDLOperation):
@@ -73,6 +76,7 @@ class ScriptOp(IRDLOperation):
 @irdl_op_definition
 class GetLoopOp(StepOp):
     name = "sched.get_loop"
+    RESULTS: ClassVar = (LOOP,)
     title = prop_def(WordAttr)
     loop = result_def(LOOP)
     assembly_format = "$title attr-dict"
@@ -81,6 +85,7 @@ class GetLoopOp(StepOp):
 @irdl_op_definition
 class GetBlockOp(StepOp):
     name = "sched.get_block"
+    RESULTS: ClassVar = (BLOCK,)
     title = prop_def(WordAttr)
     block = result_def(BLOCK)
     assembly_format = "$title attr-dict"
@@ -99,6 +104,7 @@ class BlockStepOp(StepOp):
 @irdl_op_definition
 class SplitOp(LoopStepOp):
     name = "sched.split"
+    RESULTS: ClassVar = (LOOP, LOOP)
     factor = prop_def(ExprAttr)
     outer = result_def(LOOP)
     inner = result_def(LOOP)
@@ -108,6 +114,7 @@ class SplitOp(LoopStepOp):
 @irdl_op_definition
 class FuseOp(StepOp):
     name = "sched.fuse"
+    RESULTS: ClassVar = (LOOP,)
     outer = operand_def(LOOP)
     inner = operand_def(LOOP)
     fused = result_def(LOOP)
@@ -171,6 +178,7 @@ class StreamStoreOp(BlockStepOp):
 @irdl_op_definition
 class CacheReadOp(StepOp):
     name = "sched.cache_read"
+    RESULTS: ClassVar = (BLOCK,)
     block = operand_def(BLOCK)
     load = prop_def(CountAttr)
     layout = var_operand_def(LOOP)

@@ -1,0 +1,71 @@
+"""Whether the iterations of a loop may run in any order. The test is conservative: it may refuse a safe loop."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects import sched
+
+
+def conflict(loop: sched.ForOp, reductions_commute: bool) -> str | None:
+    """A description of two iterations that may touch one element, of which at least one writes it."""
+    accesses: dict[SSAValue, list[sched.AccessOp]] = defaultdict(list)
+    for access in loops.accesses_in(loop):
+        for buffer in access.buffers:
+            accesses[buffer].append(access)
+    for buffer, found in accesses.items():
+        write = next((access for access in found if not isinstance(access, sched.LoadOp)), None)
+        if write is None or loops.lives_within(buffer, loop) or (loop.extent.const or 2) < 2:
+            continue
+        folds = all(isinstance(access, sched.ReduceOp) for access in found) and len(found) == 1
+        uses_loop = any(loop.var in position.symbols for position in write.index.data)
+        if (folds and reductions_commute and not uses_loop) or _kept_apart(loop, found):
+            continue
+        element = f"%{buffer.name_hint or 'buffer'}{list(write.index.data)}"
+        if not uses_loop:
+            return f"iterations {loop.var}=0 and {loop.var}=1 both write {element}"
+        return f"one iteration writes {element}, and another may use that element"
+    return None
+
+
+def _kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:
+    """Whether some coordinate tells, in the same way for every access, which iteration it is in."""
+    for coordinates in zip(*((*access.index.data, loops.offset_of(access)) for access in accesses)):
+        bases = {_base(loop, access, coordinate) for access, coordinate in zip(accesses, coordinates)}
+        if len(bases) == 1 and None not in bases:
+            return True
+    # A fused loop's variable is known from its quotient and remainder together.
+    index = accesses[0].index.data
+    remainders = (position.call for position in index)
+    return all(access.index.data == index for access in accesses) and any(
+        call is not None
+        and call.kind == "mod"
+        and call.args[0] // call.args[1] in index
+        and _base(loop, accesses[0], call.args[0]) is not None
+        for call in remainders
+    )
+
+
+def _base(loop: sched.ForOp, access: sched.AccessOp, coordinate: Expr) -> Expr | None:
+    """`coordinate` where the inner loops start, if they move it by less than one step of `loop` does."""
+    block = access.parent_op()
+    assert isinstance(block, sched.BlockOp)
+    inner = {around.var for around in loops.loops_around(access, loop)}
+    stride = coordinate.stride(loop.var)
+    if (
+        stride is None
+        or stride == 0
+        or stride.symbols & inner
+        or coordinate.symbols & loops.gathered_symbols(block)
+    ):
+        return None
+    base = coordinate.substitute(dict.fromkeys(inner, 0))
+    if base == coordinate and stride.const:
+        return base
+    ranges = loops.ranges_at(access)
+    return base if ranges.contains(coordinate - base, stride if ranges.holds(stride) else -stride) else None

@@ -1,0 +1,93 @@
+"""What a program launches, for `explain()` and `profile()`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import groupby
+
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.base.expr import ZERO, Expr, product, total
+from cinn_xdsl.dialects import loop, scalars, sched
+from cinn_xdsl.dialects.attributes import ExprAttr
+from cinn_xdsl.dialects.module import entry_function
+
+
+@dataclass(frozen=True)
+class Launch:
+    name: str
+    bytes_moved: Expr
+    """The sizes of its inputs and outputs."""
+    flops: Expr
+    """Its elementwise functions and reduction steps, each counted as one."""
+    blocks: tuple[Expr, ...]
+    """The tasks of each bucket."""
+    layout: str
+    """Its spatial (S) and reduce (R) axes, in the order of memory."""
+    cross_block: bool
+
+
+def launches(module: ModuleOp) -> list[Launch]:
+    kernels = {kernel.label: kernel for kernel in module.ops if isinstance(kernel, loop.KernelOp)}
+    found = (buckets_of(op) for op in entry_function(module).body.block.ops)
+    return [_launch([kernels[launch.callee] for launch in buckets]) for buckets in found if buckets]
+
+
+def buckets_of(op: Operation) -> list[loop.LaunchOp]:
+    """The variants of the launch that an op of the host function makes, if it makes one."""
+    return op.launches if isinstance(op, loop.BucketsOp) else [op] if isinstance(op, loop.LaunchOp) else []
+
+
+def _launch(buckets: list[loop.KernelOp]) -> Launch:
+    notes = buckets[0].attributes
+    moved, flops = (
+        note.data if isinstance(note := notes.get(key), ExprAttr) else ZERO for key in ("bytes", "flops")
+    )
+    return Launch(
+        name=buckets[0].label,
+        bytes_moved=moved,
+        flops=flops,
+        blocks=tuple(product(extent for _, extent in kernel.blocks.data) for kernel in buckets),
+        layout=layout.data if isinstance(layout := notes.get("layout"), StringAttr) else "",
+        cross_block=any(
+            isinstance(op, loop.UpdateSemaphoreOp) for kernel in buckets for op in kernel.body.block.ops
+        ),
+    )
+
+
+def describe(kernel: sched.KernelOp) -> None:
+    """Note the size and layout of a kernel on it, while its loops are still plain enough to tell."""
+    points = {
+        block: product(map(loops.most_iterations, loops.loops_around(block)))
+        for block in loops.blocks_in(kernel)
+    }
+    kernel.attributes["bytes"] = ExprAttr(total(loop.buffer_of(argument).bytes for argument in kernel.args))
+    kernel.attributes["flops"] = ExprAttr(
+        total(count * _operations(block) for block, count in points.items())
+    )
+    largest = max(
+        points, key=lambda block: (estimate(points[block]), bool(loops.reduce_loops(block))), default=None
+    )
+    kernel.attributes["layout"] = StringAttr(_layout(largest) if largest else "S")
+
+
+def _operations(block: sched.BlockOp) -> int:
+    return sum(
+        isinstance(op, sched.ReduceOp) or scalars.function_of(op) is not None for op in loops.children(block)
+    )
+
+
+def _layout(block: sched.BlockOp) -> str:
+    """Order the block's loops by their strides in its largest access, and merge neighbours of one kind."""
+    largest = max(
+        loops.accesses_in(block), key=lambda access: estimate(loop.buffer_of(access.buffers[0]).size)
+    )
+    offset, reducing = loops.offset_of(largest), loops.reduce_loops(block)
+    nest = sorted(
+        loops.loops_around(block),
+        key=lambda around: -abs(estimate(offset.stride(around.var) or ZERO) or 2**63),
+    )
+    return "".join(kind for kind, _ in groupby("R" if around in reducing else "S" for around in nest)) or "S"

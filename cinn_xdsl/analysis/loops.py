@@ -1,0 +1,157 @@
+"""Questions about the loops, blocks and accesses of a sched kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+from xdsl.ir import Operation, SSAValue
+
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.errors import ScheduleError
+from cinn_xdsl.base.expr import Expr, flatten
+from cinn_xdsl.dialects import loop as loop_dialect, sched
+from cinn_xdsl.dialects.attributes import expressions_of
+from cinn_xdsl.dialects.locations import place_of
+
+Parent = sched.KernelOp | sched.ForOp
+
+
+def children(parent: Parent | sched.BlockOp) -> list[Operation]:
+    return list(parent.regions[0].block.ops)
+
+
+def statements(parent: Parent) -> Iterator[Operation]:
+    """The loops, blocks and allocations within `parent`, at any depth and in order."""
+    for op in children(parent):
+        yield op
+        if isinstance(op, sched.ForOp):
+            yield from statements(op)
+
+
+def inner_loops(parent: Parent) -> list[sched.ForOp]:
+    """The loops directly within `parent`."""
+    return [op for op in children(parent) if isinstance(op, sched.ForOp)]
+
+
+def only_inner_loop(loop: sched.ForOp) -> sched.ForOp | None:
+    """The loop that is the whole body of `loop`."""
+    body = children(loop)
+    return body[0] if len(body) == 1 and isinstance(body[0], sched.ForOp) else None
+
+
+def loops_in(parent: Parent) -> list[sched.ForOp]:
+    return [op for op in statements(parent) if isinstance(op, sched.ForOp)]
+
+
+def blocks_in(op: Operation) -> list[sched.BlockOp]:
+    found = statements(op) if isinstance(op, Parent) else [op]
+    return [block for block in found if isinstance(block, sched.BlockOp)]
+
+
+def accesses_in(op: Operation) -> list[sched.AccessOp]:
+    """The loads, stores and reduces."""
+    return [
+        inner for block in blocks_in(op) for inner in children(block) if isinstance(inner, sched.AccessOp)
+    ]
+
+
+def loops_around(op: Operation, within: Operation | None = None) -> list[sched.ForOp]:
+    """The loops that enclose `op` and are enclosed by `within`, outermost first."""
+    loops: list[sched.ForOp] = []
+    parent = op.parent_op()
+    while parent is not None and parent is not within:
+        if isinstance(parent, sched.ForOp):
+            loops.append(parent)
+        parent = parent.parent_op()
+    return loops[::-1]
+
+
+def kernel_of(op: Operation) -> sched.KernelOp:
+    while not isinstance(op, sched.KernelOp):
+        parent = op.parent_op()
+        assert parent is not None
+        op = parent
+    return op
+
+
+def scope_of(buffer: SSAValue) -> Parent:
+    """The loop or kernel in whose body a buffer lives."""
+    scope = buffer.owner.parent_op()
+    assert isinstance(scope, Parent)
+    return scope
+
+
+def lives_within(buffer: SSAValue, loop: sched.ForOp) -> bool:
+    return isinstance(buffer.owner, Operation) and loop in loops_around(buffer.owner)
+
+
+def assumptions(op: Operation) -> Ranges:
+    """What the kernel of `op` may assume about the symbols."""
+    return Ranges().assuming(kernel_of(op).conditions.data)
+
+
+def ranges_at(op: Operation) -> Ranges:
+    return assumptions(op).loops((loop.var, loop.extent) for loop in loops_around(op))
+
+
+def most_iterations(loop: sched.ForOp) -> Expr:
+    """A bound on the extent that uses no loop variable. Splitting makes extents that only ever shrink."""
+    outer = {around.var for around in loops_around(loop)} & loop.extent.symbols
+    if not outer:
+        return loop.extent
+    ranges, first = ranges_at(loop), loop.extent.substitute(dict.fromkeys(outer, 0))
+    constant = ranges.upper(loop.extent)
+    if constant is not None and not (first.const is not None and first.const < constant):
+        return Expr.of(constant)
+    if ranges.holds(first - loop.extent):
+        return first
+    if constant is not None:
+        return Expr.of(constant)
+    raise ScheduleError(f"cannot bound the extent {loop.extent} of loop `{loop.var}`", place=place_of(loop))
+
+
+def offset_of(access: sched.AccessOp) -> Expr:
+    """The position of the element in its buffer's memory."""
+    return _offset(access.index.data, loop_dialect.buffer_of(access.buffers[0]).shape)
+
+
+@lru_cache(maxsize=4096)
+def _offset(index: tuple[Expr, ...], shape: tuple[Expr, ...]) -> Expr:
+    return Ranges().simplify(flatten(index, shape))
+
+
+def gathered_symbols(block: sched.BlockOp) -> set[str]:
+    """The symbols whose values the block loads."""
+    return {op.variable.data for op in children(block) if isinstance(op, loop_dialect.LetOp)}
+
+
+def symbols_of(ops: Sequence[Operation]) -> set[str]:
+    """Every symbol that `ops` mention, at any depth."""
+    return {
+        symbol
+        for op in ops
+        for inner in op.walk()
+        for value in expressions_of(inner)
+        for symbol in value.symbols
+    }
+
+
+def reduce_loops(block: sched.BlockOp) -> list[sched.ForOp]:
+    """The loops whose iterations the block folds into one element, outermost first."""
+    if not isinstance(write := block.write, sched.ReduceOp):
+        return []
+    indexed = {symbol for position in write.index.data for symbol in position.symbols}
+    return [loop for loop in loops_around(block, scope_of(write.buffers[0])) if loop.var not in indexed]
+
+
+def reductions_over(loop: sched.ForOp) -> list[sched.BlockOp]:
+    return [block for block in blocks_in(loop) if loop in reduce_loops(block)]
+
+
+def stores_beside(nest: sched.ForOp) -> bool:
+    """Whether another statement of the same body stores an output, and so must run even if `nest` is empty."""
+    kernel, parent = kernel_of(nest), nest.parent_op()
+    assert isinstance(parent, Parent)
+    blocks = (block for op in children(parent) if op is not nest for block in blocks_in(op))
+    return any(block.write.buffers[0] in kernel.outputs for block in blocks)

@@ -1,0 +1,211 @@
+"""Loads and stores: contiguous, masked, strided and gathered."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from llvmlite import ir
+
+from cinn_xdsl.backends.llvm.indices import (
+    I1,
+    I32,
+    I64,
+    POINTER,
+    Indices,
+    declare,
+    integers,
+    lane_count,
+    splat,
+    vector_of,
+)
+from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.loop import LANE
+
+
+@dataclass(frozen=True)
+class Access:
+    base: Any
+    element: Any
+    """The LLVM type of an element in memory."""
+    bytes: int
+    lanes: int
+    offset: Expr
+    conditions: Sequence[Expr] = ()
+
+    @property
+    def type(self) -> Any:
+        return vector_of(self.element, self.lanes)
+
+
+class Memory:
+    def __init__(
+        self, builder: Any, indices: Indices, target: Target, allocate: Callable[[Any, int], Any]
+    ) -> None:
+        self.builder, self.indices, self.target, self.allocate = builder, indices, target, allocate
+
+    def address(self, access: Access, offset: Expr) -> Any:
+        index = self.indices.value(offset, access.lanes)
+        if lane_count(index) == 1:
+            return self.builder.gep(access.base, [index], source_etype=access.element)
+        start = splat(self.builder, self.builder.ptrtoint(access.base, I64), access.lanes)
+        addresses = self.builder.add(
+            start, self.builder.mul(index, integers([access.bytes] * access.lanes, I64))
+        )
+        return self.builder.inttoptr(addresses, ir.VectorType(POINTER, access.lanes))
+
+    def load(self, access: Access) -> Any:
+        access, uniform = self._prepared(access)
+        zero = ir.Constant(access.type, None)
+        if not uniform:
+            return self._load(access, zero)
+        skipped, test = self.builder.block, self.indices.holds(uniform)
+        with self.builder.if_then(test), self.indices.nested():
+            loaded, taken = self._load(access, zero), self.builder.block
+        result = self.builder.phi(access.type)
+        result.add_incoming(loaded, taken)
+        result.add_incoming(zero, skipped)
+        return result
+
+    def store(self, access: Access, value: Any, streaming: bool = False) -> None:
+        access, uniform = self._prepared(access)
+        if not uniform:
+            self._store(access, value, streaming)
+            return
+        with self.builder.if_then(self.indices.holds(uniform)), self.indices.nested():
+            self._store(access, value, streaming)
+
+    def _prepared(self, access: Access) -> tuple[Access, list[Expr]]:
+        """The access with only the conditions that mask lanes, and the others, which are a branch."""
+        conditions = [self.indices.folded(condition) for condition in access.conditions]
+        masks = [condition for condition in conditions if access.lanes > 1 and self.indices.varies(condition)]
+        uniform = [condition for condition in conditions if condition not in masks]
+        return replace(access, offset=self.indices.folded(access.offset), conditions=masks), uniform
+
+    def _load(self, access: Access, zero: Any) -> Any:
+        builder, active = self.builder, _constant_lanes(access)
+        if access.lanes == 1:
+            return builder.load(self.address(access, access.offset), typ=access.type, align=access.bytes)
+        if active is not None and len(active) > 1 and self._is_contiguous(access):
+            start = self.address(access, access.offset.substitute({LANE: active.start}))
+            run = builder.load(start, typ=vector_of(access.element, len(active)), align=access.bytes)
+            if len(active) == access.lanes:
+                return run
+            picks = [lane - active.start if lane in active else len(active) for lane in range(access.lanes)]
+            return builder.shuffle_vector(run, ir.Constant(run.type, None), integers(picks))
+        if active is not None:
+            for lane, address in zip(active, self._lane_addresses(access, active)):
+                zero = builder.insert_element(
+                    zero, builder.load(address, typ=access.element, align=access.bytes), I32(lane)
+                )
+            return zero
+        if span := self._span_to_copy(access):
+            staging = self.allocate(access.element, access.lanes)
+            builder.store(zero, staging, align=access.bytes)
+            self._copy(access, staging, span, inward=True)
+            return builder.load(staging, typ=access.type, align=access.bytes)
+        return self._masked("load" if self._is_contiguous(access) else "gather", access, zero)
+
+    def _store(self, access: Access, value: Any, streaming: bool) -> None:
+        builder, active = self.builder, _constant_lanes(access)
+        if access.lanes == 1:
+            builder.store(value, self.address(access, access.offset), align=access.bytes)
+        elif active is not None and len(active) > 1 and self._is_contiguous(access):
+            start = self.address(access, access.offset.substitute({LANE: active.start}))
+            if len(active) < access.lanes:
+                builder.store(
+                    builder.shuffle_vector(value, value, integers(active)), start, align=access.bytes
+                )
+            elif streaming:
+                self._stream(access, value, start)
+            else:
+                builder.store(value, start, align=access.bytes)
+        elif active is not None:
+            for lane, address in zip(active, self._lane_addresses(access, active)):
+                builder.store(builder.extract_element(value, I32(lane)), address, align=access.bytes)
+        elif span := self._span_to_copy(access):
+            staging = self.allocate(access.element, access.lanes)
+            builder.store(value, staging, align=access.bytes)
+            self._copy(access, staging, span, inward=False)
+        else:
+            self._masked("store" if self._is_contiguous(access) else "scatter", access, value)
+
+    def _is_contiguous(self, access: Access) -> bool:
+        return access.offset.stride(LANE) == 1 and not self.indices.varies(access.offset - LANE)
+
+    def _lane_addresses(self, access: Access, lanes: range) -> list[Any]:
+        if not self.indices.varies(access.offset.substitute({LANE: 0})):
+            return [self.address(access, access.offset.substitute({LANE: lane})) for lane in lanes]
+        offsets = self.indices.value(access.offset, access.lanes)
+        picked = (self.builder.extract_element(offsets, I32(lane)) for lane in lanes)
+        return [self.builder.gep(access.base, [offset], source_etype=access.element) for offset in picked]
+
+    def _stream(self, access: Access, value: Any, start: Any) -> None:
+        """A streaming store needs a whole aligned register, so a row that starts elsewhere is stored as usual."""
+        builder, size = self.builder, access.lanes * access.bytes
+        alignment = min(size & -size, self.target.vector_bytes)
+        misalignment = builder.and_(builder.ptrtoint(start, I64), I64(alignment - 1))
+        with builder.if_else(builder.icmp_unsigned("==", misalignment, I64(0)), likely=True) as (
+            aligned,
+            other,
+        ):
+            with aligned:
+                store = builder.store(value, start, align=alignment)
+                store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+            with other:
+                builder.store(value, start, align=access.bytes)
+
+    def _span_to_copy(self, access: Access) -> tuple[Expr, Expr] | None:
+        """The first active lane and the one past the last, where the target has no masked access of this width."""
+        native = self.target.has("avx512bw") or (self.target.has("avx") and access.bytes >= 4)
+        if native or not self._is_contiguous(access):
+            return None
+        start, stop = ZERO, Expr.of(access.lanes)
+        for condition in access.conditions:
+            slope, rest = condition.linear_in(LANE) or (ZERO, condition)
+            if not slope.const or self.indices.varies(rest):
+                return None
+            if slope.const > 0:
+                start = maximum(start, (-rest).ceil_div(slope))
+            else:
+                stop = minimum(stop, rest // -slope + 1)
+        return start, stop
+
+    def _copy(self, access: Access, staging: Any, span: tuple[Expr, Expr], inward: bool) -> None:
+        near = self.builder.gep(staging, [self.indices.value(span[0])], source_etype=access.element)
+        far = self.address(access, access.offset.substitute({LANE: span[0]}))
+        size = self.indices.value(maximum(span[1] - span[0], 0) * access.bytes)
+        copy = declare(
+            self.builder.module, "llvm.memcpy.p0.p0.i64", ir.VoidType(), [POINTER, POINTER, I64, I1]
+        )
+        self.builder.call(copy, [near, far, size, I1(0)] if inward else [far, near, size, I1(0)])
+
+    def _masked(self, kind: str, access: Access, value: Any) -> Any:
+        """The masked intrinsics, in the form with an alignment operand, which every LLVM reads."""
+        contiguous, reads = kind in ("load", "store"), kind in ("load", "gather")
+        address = self.address(access, access.offset.substitute({LANE: 0}) if contiguous else access.offset)
+        address = address if contiguous else splat(self.builder, address, access.lanes)
+        mask = splat(self.builder, self.indices.holds(access.conditions, access.lanes), access.lanes)
+        operands = (
+            [address, I32(access.bytes), mask, value] if reads else [value, address, I32(access.bytes), mask]
+        )
+        name = f"llvm.masked.{kind}.v{access.lanes}{access.element.intrinsic_name}." + (
+            "p0" if contiguous else f"v{access.lanes}p0"
+        )
+        function = declare(
+            self.builder.module, name, access.type if reads else ir.VoidType(), [o.type for o in operands]
+        )
+        return self.builder.call(function, operands)
+
+
+def _constant_lanes(access: Access) -> range | None:
+    """The active lanes, if they are one run that is known now."""
+    if any(condition.symbols != {LANE} for condition in access.conditions):
+        return None
+    active = [
+        lane for lane in range(access.lanes) if all(c.evaluate({LANE: lane}) >= 0 for c in access.conditions)
+    ]
+    run = range(active[0], active[-1] + 1) if active else range(0)
+    return run if len(run) == len(active) else None

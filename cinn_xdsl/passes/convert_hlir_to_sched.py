@@ -1,0 +1,52 @@
+"""Turns each fusion into a kernel of plain loop nests."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from cinn_xdsl.analysis.fusion.instances import Unfusable
+from cinn_xdsl.analysis.fusion.plan import Plan
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.dialects import hlir, sched
+from cinn_xdsl.dialects.attributes import ArrayType
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.passes.lowering.payload import PayloadBuilder
+
+
+@dataclass(frozen=True)
+class ConvertHlirToSched(ModulePass):
+    """Make a `sched.kernel` of each `hlir.fusion`, and call it."""
+
+    name = "convert-hlir-to-sched"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        function = entry_function(op)
+        symbols = {s for argument in function.args for s in _symbols(argument.type)}
+        fusions = [inner for inner in function.body.block.ops if isinstance(inner, hlir.FusionOp)]
+        for number, fusion in enumerate(fusions):
+            try:
+                plan = Plan(fusion.members, fusion.yielded)
+            except Unfusable as reason:
+                raise CinnValueError(
+                    f"this fusion cannot be one kernel: {reason}", place=place_of(fusion)
+                ) from None
+            kernel = PayloadBuilder(fusion, plan, symbols).build(f"kernel{number}")
+            call = sched.CallOp(kernel.label, fusion.inputs, fusion.result_types)
+            call.location = fusion.location
+            Rewriter.insert_op(kernel, InsertPoint.before(function))
+            Rewriter.replace_op(fusion, call)
+
+
+def _symbols(type: Attribute) -> set[str]:
+    return (
+        {symbol for extent in type.shape for symbol in extent.symbols}
+        if isinstance(type, ArrayType)
+        else set()
+    )

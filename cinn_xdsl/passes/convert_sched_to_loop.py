@@ -1,0 +1,106 @@
+"""Turns scheduled kernels into explicit loops, and the function's tensors into buffers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+from xdsl.rewriter import Rewriter
+
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.dialects import hlir, loop, sched
+from cinn_xdsl.dialects.attributes import ElementsAttr
+from cinn_xdsl.dialects.locations import inherit_location, place_of
+from cinn_xdsl.dialects.module import entry_function, names_of, set_names, target_of
+from cinn_xdsl.passes.lowering.grid import lower_kernel
+
+
+@dataclass(frozen=True)
+class ConvertSchedToLoop(ModulePass):
+    """Make a `loop.kernel` of each `sched.kernel`, and a host function that allocates and launches."""
+
+    name = "convert-sched-to-loop"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for script in op.ops:
+            if isinstance(script, sched.ScriptOp):
+                raise CinnValueError(
+                    "this script has not been applied", place=place_of(script), hint="run sched-apply first"
+                )
+        target = target_of(op)
+        kernels = {
+            old.label: (old, lower_kernel(old, target)) for old in op.ops if isinstance(old, sched.KernelOp)
+        }
+        functions = [function for function in op.ops if isinstance(function, FuncOp)]
+        if functions and not any(isinstance(inner, loop.KernelOp) for inner in op.ops):
+            function = entry_function(op)
+            Rewriter.replace_op(function, _HostLowering(function, kernels).lower())
+        for old, new in kernels.values():
+            Rewriter.replace_op(old, new)
+
+
+def _buffer_for(value: SSAValue) -> loop.BufferType:
+    type = value.type if isinstance(value.type, loop.BufferType) else hlir.type_of(value)
+    return loop.BufferType.of(type.dtype, type.shape)
+
+
+class _HostLowering:
+    def __init__(self, function: FuncOp, kernels: Mapping[str, tuple[sched.KernelOp, loop.KernelOp]]) -> None:
+        self.function, self.kernels = function, kernels
+        self.body = Block(arg_types=[_buffer_for(argument) for argument in function.args])
+        self.buffers: dict[SSAValue, SSAValue] = dict(zip(function.args, self.body.args))
+
+    def lower(self) -> FuncOp:
+        for op in self.function.body.block.ops:
+            lowered = self._lower(op)
+            inherit_location(lowered, op)
+            self.body.add_ops(lowered)
+        for old, new in self.buffers.items():
+            new.name_hint = old.name_hint
+        assert self.body.last_op is not None
+        types = self.body.arg_types, self.body.last_op.operand_types
+        host = FuncOp(self.function.sym_name.data, types, Region(self.body))
+        host.location = self.function.location
+        set_names(host, *names_of(self.function))
+        return host
+
+    def _lower(self, op: Operation) -> list[Operation]:
+        if isinstance(op, sched.CallOp):
+            return self._lower_call(op)
+        if isinstance(op, hlir.ConstantOp) and op.type.size.const is not None:
+            constant = loop.ConstantOp(
+                ElementsAttr.of(op.reference([], {}), op.type.dtype), _buffer_for(op.result)
+            )
+            self.buffers[op.result] = constant.result
+            return [constant]
+        if isinstance(op, hlir.RequireOp | ReturnOp):
+            return [op.clone(self.buffers)]
+        raise CinnValueError(
+            f"{op.name} is not in a kernel",
+            place=place_of(op),
+            hint="run hlir-fuse and convert-hlir-to-sched first",
+        )
+
+    def _lower_call(self, call: sched.CallOp) -> list[Operation]:
+        allocs: list[Operation] = []
+        for output in call.outputs:
+            returned = any(isinstance(use.operation, ReturnOp) for use in output.uses)
+            allocs.append(loop.AllocOp("output" if returned else "scratch", _buffer_for(output)))
+            self.buffers[output] = allocs[-1].results[0]
+        arguments = [self.buffers[value] for value in (*call.inputs, *call.outputs)]
+        launches: list[loop.LaunchOp] = []
+        for name in call.callees:
+            old, new = self.kernels[name]
+            scratch = [
+                loop.AllocOp("scratch", loop.buffer_of(argument)) for argument in new.args[len(old.args) :]
+            ]
+            allocs += scratch
+            launches.append(
+                loop.LaunchOp(name, [*arguments, *(alloc.result for alloc in scratch)], old.conditions.data)
+            )
+        return [*allocs, launches[0] if len(launches) == 1 else loop.BucketsOp(launches)]

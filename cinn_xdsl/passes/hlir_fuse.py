@@ -1,0 +1,204 @@
+"""Groups ops into future kernels, by iteration space and by cost."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.analysis.fusion.instances import Unfusable
+from cinn_xdsl.analysis.fusion.partition import Group, Partition
+from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions
+
+# Each merge plans the whole group again, and LLVM is slow on huge loops. These keep compile time linear.
+_MAX_MEMBERS = 400
+_MAX_ROOTS = 48
+_MAX_SIBLINGS_TRIED = 4
+# Each reshape that a transposition follows can double the length of an index expression.
+_MAX_RESHAPES = 4
+
+
+@dataclass(frozen=True)
+class HlirFuse(ModulePass):
+    """Fuse all that is legal and pays, into `hlir.fusion` regions."""
+
+    name = "hlir-fuse"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        block = entry_function(op).body.block
+        assert block.last_op is not None
+        if any(inner.dialect_name() not in ("hlir", "func") for inner in block.ops):
+            return
+        if not _loose_ops(block) and all(
+            _is_own_result(block.last_op, n) for n in range(len(block.last_op.operands))
+        ):
+            return
+        for fusion in [inner for inner in block.ops if isinstance(inner, hlir.FusionOp)]:
+            dissolve(fusion)
+        _copy_borrowed_results(block)
+        ops, results = _loose_ops(block), list(block.last_op.operands)
+        if ops:
+            partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
+            _Merger(partition).merge_producers()
+            partition.recompute_where_cheaper()
+            _Merger(partition).merge_siblings()
+            replace_by_fusions(ops, partition)
+
+
+def _is_table(op: Operation | Block) -> bool:
+    """A constant with distinct elements is data that kernels read, like an input."""
+    return isinstance(op, hlir.ConstantOp) and op.splat is None
+
+
+def _loose_ops(block: Block) -> list[hlir.TensorOp]:
+    return [op for op in block.ops if isinstance(op, hlir.TensorOp) and not _is_table(op)]
+
+
+def _is_own_result(terminator: Operation, position: int) -> bool:
+    value = terminator.operands[position]
+    borrowed = isinstance(value.owner, Block) or _is_table(value.owner)
+    return not borrowed and list(terminator.operands).index(value) == position
+
+
+def _copy_borrowed_results(block: Block) -> None:
+    """A result is never an input, a table or another result, so a kernel must write each one."""
+    assert (terminator := block.last_op) is not None
+    for position, value in enumerate(terminator.operands):
+        if not _is_own_result(terminator, position):
+            copy = hlir.ReshapeOp(value, hlir.type_of(value).shape)
+            copy.location = terminator.location
+            block.insert_op_before(copy, terminator)
+            terminator.operands[position] = copy.result
+
+
+@dataclass(frozen=True)
+class _Use:
+    """How a root reaches a value. Two equal uses need it at the same index."""
+
+    root: SSAValue
+    last_view: tuple[Operation, int] | None = None
+    views: int = 0
+    """Tells apart the paths of index ops that end in the same one."""
+    reshapes: int = 0
+    broadcast: bool = False
+
+
+def _roots(ops: Sequence[hlir.TensorOp], results: Sequence[SSAValue]) -> list[SSAValue]:
+    """The values that cannot simply fold into their one consumer. Each starts as a group of its own."""
+    costs: dict[SSAValue, int] = defaultdict(int)
+    for op in ops:
+        if not isinstance(op, hlir.ReduceOp):
+            costs[op.results[0]] = min(
+                cost_of(op) + sum(costs[operand] for operand in op.operands), WORTH_KEEPING
+            )
+    uses: dict[SSAValue, set[_Use]] = defaultdict(set)
+    paths: dict[_Use, int] = {}
+    sizes: dict[SSAValue, int] = {}
+    for op in reversed(ops):
+        value = op.results[0]
+        reaching, computes = uses.pop(value, set()), cost_of(op) > 0
+        if value in results or any(
+            isinstance(op, hlir.ReduceOp)
+            or (_reshapes(op) and use.reshapes >= _MAX_RESHAPES)
+            or (computes and (len(reaching) > 1 or sizes[use.root] >= _MAX_MEMBERS))
+            or (computes and use.broadcast and costs[value] >= WORTH_KEEPING)
+            for use in reaching
+        ):
+            reaching, sizes[value] = {_Use(value)}, 0
+        for use in reaching:
+            sizes[use.root] += 1
+            for position, operand in enumerate(op.operands):
+                grows = estimate(op.type.size) > estimate(hlir.type_of(operand).size)
+                repeats = use.broadcast or (grows and isinstance(op, hlir.BroadcastOp | hlir.GatherOp))
+                through = _Use(
+                    use.root,
+                    (op, position),
+                    paths.setdefault(use, len(paths)),
+                    use.reshapes + _reshapes(op),
+                    repeats,
+                )
+                uses[operand].add(use if isinstance(op, hlir.ElementwiseOp) else through)
+    return list(sizes)[::-1]
+
+
+def _reshapes(op: Operation) -> bool:
+    if not isinstance(op, hlir.ReshapeOp):
+        return False
+    return [n for n in op.source.shape if n != 1] != [n for n in op.type.shape if n != 1]
+
+
+class _Merger:
+    """Visits the groups in order, and merges each with those before it."""
+
+    def __init__(self, partition: Partition) -> None:
+        self.partition = partition
+        self.visited: set[Group] = set()
+
+    def merge_producers(self) -> None:
+        for group in self.partition.ordered():
+            self.visited.add(group)
+            for producer in self.partition.producers(group):
+                try:
+                    group = self._merge(producer, group)
+                except Unfusable as reason:
+                    for value in set(producer.outputs) & set(group.inputs):
+                        assert isinstance(value.owner, Operation)
+                        self.partition.reasons[value] = f"reads a stored {value.owner.name}: {reason}"
+
+    def merge_siblings(self) -> None:
+        """Merge groups that read the same value, or whose largest values have the same shape."""
+        recent: dict[object, list[SSAValue]] = defaultdict(list)
+        for group in self.partition.ordered():
+            self.visited.add(group)
+            values = sorted([*group.inputs, *group.outputs], key=lambda v: -estimate(hlir.type_of(v).size))
+            keys: list[object] = [*values, hlir.type_of(values[0]).shape]
+            roots = (root for key in keys for root in reversed(recent[key][-_MAX_SIBLINGS_TRIED:]))
+            for sibling in list(dict.fromkeys(self.partition.owner[root] for root in roots))[
+                :_MAX_SIBLINGS_TRIED
+            ]:
+                try:
+                    group = self._merge(sibling, group, share_a_pass=True)
+                except Unfusable:
+                    continue
+            for key in keys:
+                recent[key].append(group.roots[-1])
+
+    def _merge(self, first: Group, second: Group, share_a_pass: bool = False) -> Group:
+        if (
+            len(first.members) + len(second.members) > _MAX_MEMBERS
+            or len(first.roots + second.roots) > _MAX_ROOTS
+        ):
+            raise Unfusable("one kernel would be too large to compile quickly")
+        if self._has_detour(first, second) or self._has_detour(second, first):
+            raise Unfusable("another kernel must run between the two")
+        merged = self.partition.merged(first, second)
+        if sum(map(_reshapes, merged.members)) > 2 * _MAX_RESHAPES:
+            raise Unfusable("the index arithmetic of so many reshapes would grow too long")
+        if merged.plan.cost > first.plan.cost + second.plan.cost:
+            raise Unfusable("computing it again would cost more than storing it")
+        if share_a_pass and merged.plan.passes > max(first.plan.passes, second.plan.passes):
+            raise Unfusable("they would not share a pass over the data")
+        self.partition.replace([first, second], [merged])
+        self.visited.add(merged)
+        return merged
+
+    def _has_detour(self, start: Group, end: Group) -> bool:
+        """Whether `end` depends on `start` through a third group. Groups not yet visited feed none that are."""
+        stack = [group for group in self.partition.consumers(start) if group is not end]
+        seen: set[Group] = set()
+        while stack:
+            if (group := stack.pop()) is end:
+                return True
+            if group in self.visited and group not in seen:
+                seen.add(group)
+                stack += self.partition.consumers(group)
+        return False

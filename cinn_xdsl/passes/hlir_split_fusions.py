@@ -1,0 +1,113 @@
+"""Cuts the fusions that the target would run more slowly as one kernel than as two."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from cinn_xdsl.analysis.fusion.instances import Unfusable
+from cinn_xdsl.analysis.fusion.nesting import Nest, stages_in
+from cinn_xdsl.analysis.fusion.partition import Group, Partition
+from cinn_xdsl.analysis.fusion.plan import Plan
+from cinn_xdsl.analysis.fusion.stages import Stage
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.module import entry_function, target_of
+from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions
+
+
+@dataclass(frozen=True)
+class HlirSplitFusions(ModulePass):
+    """Cut a fusion between two passes over its data, where threads could not each take a tile of both."""
+
+    name = "hlir-split-fusions"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = target_of(op)
+        for fusion in [
+            inner for inner in entry_function(op).body.block.ops if isinstance(inner, hlir.FusionOp)
+        ]:
+            try:
+                cut = _find_cut(Plan(fusion.members, fusion.yielded), target)
+            except Unfusable:
+                continue  # The conversion to sched reports it.
+            if cut is not None:
+                _split(fusion, cut, target)
+
+
+@dataclass(frozen=True)
+class _Cut:
+    early: list[Stage]
+    reason: str
+
+
+def _split(fusion: hlir.FusionOp, cut: _Cut, target: Target) -> None:
+    reasons = fusion.reasons
+    ops, results = dissolve(fusion)
+    roots = [op.results[0] for op in ops if isinstance(op, hlir.ReduceOp) or op.results[0] in results]
+    partition = Partition(ops, results, [roots])
+    pending: list[tuple[Group, _Cut | None]] = [(partition.ordered()[0], cut)]
+    while pending:
+        group, found = pending.pop()
+        if found is None:
+            continue
+        early = [stage.instance.value for stage in found.early if stage.instance.op is not None]
+        for piece in partition.cut(group, early) or ():
+            pending.append((piece, _find_cut(piece.plan, target)))
+            for value in piece.inputs:
+                if value in partition.owner:
+                    partition.reasons.setdefault(value, f"waits for the kernel before it: {found.reason}")
+    partition.recompute_where_cheaper()
+    replace_by_fusions(ops, partition, reasons)
+
+
+def _find_cut(plan: Plan, target: Target) -> _Cut | None:
+    """Follow the bulk of the work inwards, for as long as its loops have not given enough tiles."""
+    static = all(extent.const is not None for extent in plan.extents.values())
+    if static and plan.work(plan.tree) < 4 * target.min_bytes_per_task:
+        return None
+    nodes: Sequence[Nest | Stage] = plan.tree
+    outer: list[str] = []
+    earlier: list[Nest | Stage] = []
+    while heavy := plan.heavy(nodes):
+        position = nodes.index(heavy[0])
+        before, after = nodes[:position], nodes[position + 1 :]
+        if len(heavy) > 1:
+            reason = _why_tiles_fail(plan, nodes, outer, target)
+            between = nodes[: nodes.index(heavy[1])]
+            return _Cut(list(stages_in([*earlier, *between])), reason) if reason else None
+        if plan.nester.points(outer) < target.min_tiles:
+            if plan.work(before) > plan.nester.points(outer) * target.min_bytes_per_task / 4:
+                return _Cut(list(stages_in([*earlier, *before])), "every task would have to repeat it")
+            if any(
+                heavy[0].variable in s.spatial and set(s.readers) & set(stages_in(after))
+                for s in stages_in(heavy)
+            ):
+                return _Cut(
+                    list(stages_in([*earlier, *before, *heavy])), "it needs the results of all the tasks"
+                )
+        earlier += before
+        nodes = heavy[0].children
+        outer.append(heavy[0].variable)
+    return None
+
+
+def _why_tiles_fail(
+    plan: Plan, nodes: Sequence[Nest | Stage], outer: Sequence[str], target: Target
+) -> str | None:
+    """Why the iterations of `outer` are no good as tasks that each make several passes over their data."""
+    iterations = plan.nester.points(outer)
+    contiguous = [name for name in outer if plan.nester.distance[name] < 1]
+    # A tile of columns must be a few cache lines wide.
+    width = min(plan.nester.points(contiguous), target.min_tile_columns)
+    tiles = -(-iterations // width)
+    tile_bytes = plan.traffic(list(stages_in(plan.heavy(nodes)[:1]))) // tiles
+    if tiles < target.min_tiles:
+        return f"a reduction is broadcast back, and {tiles} spatial tiles are too few to fill the machine"
+    if contiguous and tile_bytes > target.far_cache_bytes:
+        return f"a reduction is broadcast back, and the {tile_bytes} bytes of one tile overflow the cache"
+    return None

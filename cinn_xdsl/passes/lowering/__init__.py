@@ -1,0 +1,1 @@
+"""The working parts of the two conversions: `payload` and `statements` for hlir, the rest for sched."""

@@ -1,0 +1,96 @@
+"""Loads and stores of vectors, with their masks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects import loop, scalars
+from cinn_xdsl.dialects.loop.types import LANE, MAX_LANES
+from cinn_xdsl.passes.lowering.buffers import Memory
+from cinn_xdsl.passes.lowering.scope import Scope
+
+# Up to this many vectors' worth of neighbouring elements, loading them all and shuffling beats a gather.
+_MAX_SHUFFLED_SPAN = 4
+
+
+class Accesses:
+    """Emits ops for one block. `varying` has the symbols that differ from lane to lane."""
+
+    def __init__(self, scope: Scope, source: Operation, varying: set[str]) -> None:
+        self.scope, self.source, self.varying = scope, source, varying
+
+    def varies(self, *values: Expr) -> bool:
+        return any(value.symbols & self.varying for value in values)
+
+    def add(self, op: Operation) -> SSAValue:
+        return self.scope.add(op, self.source).results[0]
+
+    def widen(self, value: SSAValue, lanes: int) -> SSAValue:
+        return value if loop.lanes_of(value) == lanes else self.add(loop.SplatOp(value, lanes))
+
+    def constant(self, value: object, dtype: DType, lanes: int = 1) -> SSAValue:
+        return self.widen(self.add(scalars.constant(value, dtype)), lanes)
+
+    def where_active(self, value: SSAValue, otherwise: SSAValue) -> SSAValue:
+        active = self.add(loop.HoldsOp(self.scope.mask, self.scope.lanes))
+        return self.add(scalars.apply("where", loop.dtype_of(value), [active, value, otherwise]))
+
+    def load(self, memory: Memory, offset: Expr, conditions: Sequence[Expr] = ()) -> SSAValue:
+        lanes, mask = self.scope.lanes, self.scope.mask
+        if not self.varies(offset, *conditions):
+            return self.add(loop.LoadOp(memory.buffer, offset, 1, conditions))
+        if mask and not conditions and self._is_whole(memory, offset):
+            # The spare lanes may never have been written.
+            whole = self.add(loop.LoadOp(memory.buffer, offset, lanes))
+            return self.where_active(whole, self.constant(0, loop.dtype_of(whole), lanes))
+        if not conditions and (shuffled := self._load_and_shuffle(memory, offset)) is not None:
+            return shuffled
+        return self.add(loop.LoadOp(memory.buffer, offset, lanes, (*mask, *conditions)))
+
+    def store(
+        self,
+        value: SSAValue,
+        memory: Memory,
+        offset: Expr,
+        conditions: Sequence[Expr] = (),
+        streaming: bool = False,
+    ) -> None:
+        if self.varies(offset):
+            value = self.widen(value, self.scope.lanes)
+            if self.scope.mask and self._is_whole(memory, offset):
+                value = self.where_active(
+                    value, self.add(loop.LoadOp(memory.buffer, offset, self.scope.lanes))
+                )
+            else:
+                conditions = (*self.scope.mask, *conditions)
+        elif loop.lanes_of(value) > 1:
+            # A loop of one iteration: only lane 0 is active.
+            conditions = (-Expr.of(LANE), *conditions)
+        streaming = streaming and not conditions and offset.stride(LANE) == 1
+        self.scope.add(loop.StoreOp(value, memory.buffer, offset, conditions, streaming), self.source)
+
+    def _is_whole(self, memory: Memory, offset: Expr) -> bool:
+        """Whole vectors, blended in registers, are faster than masked ones and let an array become registers."""
+        return memory.padded and offset.stride(LANE) == 1 and not self.varies(offset - LANE)
+
+    def _load_and_shuffle(self, memory: Memory, offset: Expr) -> SSAValue | None:
+        """Reversed, repeated and closely strided elements come from one contiguous load."""
+        lanes, mask = self.scope.lanes, self.scope.mask
+        pattern = offset - offset.substitute({LANE: 0})
+        if pattern == Expr.of(LANE) or any(value.symbols != {LANE} for value in (pattern, *mask)):
+            return None
+        if self.varies(offset - pattern):
+            return None
+        active = [
+            lane for lane in range(lanes) if all(condition.evaluate({LANE: lane}) >= 0 for condition in mask)
+        ]
+        steps = [pattern.evaluate({LANE: lane}) for lane in active]
+        low, span = min(steps), max(steps) - min(steps) + 1
+        if not 2 <= span <= min(_MAX_SHUFFLED_SPAN * lanes, MAX_LANES):
+            return None
+        run = self.add(loop.LoadOp(memory.buffer, offset - pattern + low + LANE, span))
+        return self.add(loop.ShuffleOp(run, run, [step - low for step in steps] + [0] * (lanes - len(steps))))

@@ -1,0 +1,193 @@
+"""Lowers one block. Within a vector loop, a value stays scalar unless it differs from lane to lane."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from xdsl.dialects import arith
+from xdsl.ir import Operation, SSAValue
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError, ScheduleError
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects import loop, reducers, scalars, sched
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.loop import LANE
+from cinn_xdsl.passes.lowering.accesses import Accesses
+from cinn_xdsl.passes.lowering.buffers import Buffers
+from cinn_xdsl.passes.lowering.scope import Scope
+
+
+class BlockLowering:
+    def __init__(self, block: sched.BlockOp, buffers: Buffers, scope: Scope) -> None:
+        self.block, self.buffers, self.scope = block, buffers, scope
+        self.emit = Accesses(scope, block, {LANE})
+        self.values: dict[SSAValue, SSAValue] = {}
+        self.conditions: dict[Operation, tuple[Expr, ...] | None] = {
+            op: scope.undecided(op.conditions.data)
+            for op in loops.children(block)
+            if isinstance(op, loop.HoldsOp | loop.CheckOp | sched.LoadOp)
+        }
+
+    def lower(self) -> None:
+        for op in self._needed():
+            self.emit.source = op
+            if isinstance(op, sched.StoreOp):
+                self._store(op)
+            elif isinstance(op, sched.ReduceOp):
+                self._reduce(op, [self.values[value] for value in self._operands(op)])
+            elif isinstance(op, loop.LetOp | loop.CheckOp):
+                self._effect(op)
+            else:
+                self.values[op.results[0]] = self._value(op)
+
+    def lower_as_grid_reduce(self, chunks: sched.ForOp) -> None:
+        """The block folds partial results, and `chunks` is the loop around it."""
+        write, loads = self.block.write, list(self.block.loads())
+        assert isinstance(write, sched.ReduceOp)
+        offset = self.buffers.offset(loads[0], loads[0].buffer, self.scope)
+        partials = [self.buffers.memory[load.buffer].buffer for load in loads]
+        lanes, mask = (self.scope.lanes, self.scope.mask) if self.emit.varies(offset) else (1, ())
+        over = chunks.var, self.scope.expr(chunks.extent)
+        fold = self.scope.add(
+            loop.GridReduceOp(write.reducer.data, partials, offset, over, lanes, mask), write
+        )
+        self._reduce(write, fold.state)
+
+    def _operands(self, op: Operation) -> Sequence[SSAValue]:
+        """The values that `op` needs here: one branch of a decided select, and the factors of a summed product."""
+        if isinstance(op, loop.ApplyOp) and op.function.data == "where":
+            test = op.arguments[0].owner
+            if isinstance(test, loop.HoldsOp) and not self.conditions[test]:
+                return [op.arguments[2 if self.conditions[test] is None else 1]]
+        if (
+            isinstance(op, sched.ReduceOp)
+            and op.reducer.data == "add"
+            and op.dtypes[0] in (DType.f32, DType.f64)
+        ):
+            if isinstance(product := op.operands[0].owner, arith.MulfOp):
+                return product.operands
+        return [operand for operand in op.operands if not isinstance(operand.type, loop.BufferType)]
+
+    def _needed(self) -> list[Operation]:
+        live: set[SSAValue] = set()
+        needed: list[Operation] = []
+        for op in reversed(loops.children(self.block)):
+            if not op.results or op.results[0] in live:
+                needed.append(op)
+                live.update(self._operands(op))
+        return needed[::-1]
+
+    def _lanes(self, *values: Expr) -> int:
+        return self.scope.lanes if self.emit.varies(*values) else 1
+
+    def _alike(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        lanes = max(map(loop.lanes_of, values))
+        widened = {value: self.emit.widen(value, lanes) for value in dict.fromkeys(values)}
+        return [widened[value] for value in values]
+
+    def _value(self, op: Operation) -> SSAValue:
+        operands, conditions = (
+            [self.values[operand] for operand in self._operands(op)],
+            self.conditions.get(op),
+        )
+        if isinstance(op, sched.LoadOp):
+            return self._load(op, conditions)
+        if isinstance(op, arith.ConstantOp):
+            return self.emit.add(op.clone())
+        if isinstance(op, loop.IndexOp):
+            value = self.scope.expr(op.value.data)
+            return self.emit.add(loop.IndexOp(value, loop.dtype_of(op.result), self._lanes(value)))
+        if isinstance(op, loop.HoldsOp):
+            if conditions is None:
+                return self.emit.constant(False, DType.bool)
+            return self.emit.add(loop.HoldsOp(conditions, self._lanes(*conditions)))
+        if isinstance(op, loop.CastOp):
+            return self.emit.add(loop.CastOp(operands[0], DType[op.source.data], DType[op.dtype.data]))
+        if (function := scalars.function_of(op)) is None:
+            raise CinnValueError(f"cannot compile {op.name} in a block", place=place_of(op))
+        if len(operands) < len(op.operands):
+            return operands[0]
+        return self.emit.add(scalars.apply(*function, self._alike(operands)))
+
+    def _effect(self, op: loop.LetOp | loop.CheckOp) -> None:
+        value = self.values[op.operands[0]]
+        if isinstance(op, loop.LetOp):
+            self.emit.varying.update([op.variable.data] * (loop.lanes_of(value) > 1))
+            self.scope.add(loop.LetOp(op.variable.data, value), op)
+        elif (conditions := self.conditions[op]) is not None:
+            if loop.lanes_of(value) > 1 or self.emit.varies(*conditions):
+                value, conditions = self.emit.widen(value, self.scope.lanes), (*self.scope.mask, *conditions)
+            self.scope.add(loop.CheckOp(value, conditions, op.error.data, op.message.data), op)
+
+    def _load(self, op: sched.LoadOp, conditions: Sequence[Expr] | None) -> SSAValue:
+        if conditions is None:
+            return self.emit.constant(0, loop.buffer_of(op.buffer).dtype)
+        if op.buffer not in self.buffers.memory:
+            return self.buffers.registers[op.buffer]
+        if (memory := self.buffers.memory[op.buffer]).shared:
+            raise ScheduleError(
+                f"block `{self.block.label}` reads what other tasks write, and is not just a fold over the tasks",
+                place=place_of(op),
+            )
+        return self.emit.load(memory, self.buffers.offset(op, op.buffer, self.scope), conditions)
+
+    def _store(self, op: sched.StoreOp) -> None:
+        if op.buffer not in self.buffers.memory:
+            self.buffers.registers[op.buffer] = self.values[op.value]
+            return
+        once = self.scope.once if op.buffer in self.buffers.kernel.outputs else ()
+        offset = self.buffers.offset(op, op.buffer, self.scope)
+        self.emit.store(
+            self.values[op.value], self.buffers.memory[op.buffer], offset, once, bool(op.streaming)
+        )
+
+    def _reduce(self, op: sched.ReduceOp, values: Sequence[SSAValue]) -> None:
+        emit, reducer, dtypes = self.emit, op.reducer.data, op.dtypes
+        places = [
+            (self.buffers.memory[buffer], self.buffers.offset(op, buffer, self.scope))
+            for buffer in op.buffers
+        ]
+        lanes = self._lanes(places[0][1])
+        across_lanes, shared = lanes < self.scope.lanes, places[0][0].shared
+        if op.takes_samples:
+            values = [emit.constant(1, dtypes[0]), values[0], emit.constant(0, dtypes[0])]
+        elif len(values) > len(dtypes) and (across_lanes or shared):
+            values = [emit.add(scalars.apply("multiply", dtypes[0], self._alike(values)))]
+        state = [emit.widen(value, self.scope.lanes) for value in values]
+        if across_lanes:
+            state = self._across_lanes(reducer, dtypes, state)
+        # Each element of a shared buffer is reduced into once, which makes that a plain store.
+        if not shared:
+            old = [emit.load(*place) for place in places]
+            if len(state) > len(old):
+                state = [emit.add(loop.MultiplyAddOp(state[0], state[1], old[0]))]
+            else:
+                if not across_lanes and self._positions_rise(op):
+                    reducer = reducers.IN_ORDER[reducer]
+                state = list(self.scope.add(loop.CombineOp(reducer, dtypes, [*old, *state], lanes), op).state)
+        for value, place in zip(state, places):
+            emit.store(value, *place)
+
+    def _across_lanes(self, reducer: str, dtypes: Sequence[DType], state: list[SSAValue]) -> list[SSAValue]:
+        emit, lanes = self.emit, self.scope.lanes
+        if self.scope.mask:
+            identity = zip(reducers.identity(reducer, dtypes[0]), dtypes)
+            state = [
+                emit.where_active(value, emit.constant(*idle, lanes)) for value, idle in zip(state, identity)
+            ]
+        return list(self.scope.add(loop.ReduceLanesOp(reducer, dtypes, state, 1), emit.source).state)
+
+    def _positions_rise(self, op: sched.ReduceOp) -> bool:
+        """Whether each element of an argmin comes after all that its accumulator has seen."""
+        position = op.operands[1].owner
+        if op.reducer.data not in reducers.IN_ORDER or not isinstance(position, loop.IndexOp):
+            return False
+        ranges, reach = loops.assumptions(op), Expr.of(0)
+        for around in reversed(loops.reduce_loops(self.block)):
+            stride = position.value.data.stride(around.var)
+            if stride is None or not ranges.holds(stride - reach - 1):
+                return False
+            reach += stride * (loops.most_iterations(around) - 1)
+        return sum(isinstance(use.operation, sched.ReduceOp) for use in op.buffers[0].uses) == 1

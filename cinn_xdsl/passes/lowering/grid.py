@@ -1,0 +1,104 @@
+"""Lowers a kernel: its parallel loops become the grid of blocks, and each block runs all that is around them."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.errors import ScheduleError
+from cinn_xdsl.base.expr import Expr, maximum, total
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects import loop, sched
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.passes.lowering.buffers import Buffers
+from cinn_xdsl.passes.lowering.nests import lower_statements
+from cinn_xdsl.passes.lowering.scope import Scope
+
+
+def lower_kernel(kernel: sched.KernelOp, target: Target) -> loop.KernelOp:
+    """The result takes the kernel's buffers, and then any scratch that it needs."""
+    lowering = _GridLowering(kernel, target)
+    lowering.lower_level(kernel, 0, Scope(lowering.body, loops.assumptions(kernel).loops(lowering.grid)))
+    result = loop.KernelOp(kernel.label, lowering.grid, lowering.body)
+    result.attributes.update(kernel.attributes)
+    result.location = kernel.location
+    return result
+
+
+class _GridLowering:
+    def __init__(self, kernel: sched.KernelOp, target: Target) -> None:
+        self.parallel: list[sched.ForOp] = []
+        self.grid: list[tuple[str, Expr]] = []
+        parent: loops.Parent = kernel
+        while nest := next((inner for inner in loops.inner_loops(parent) if inner.kind == "parallel"), None):
+            if nest.extent.symbols & {outer.var for outer in self.parallel}:
+                raise _refusal(nest, f"its extent {nest.extent} depends on another parallel loop")
+            self.parallel.append(parent := nest)
+            extent = maximum(nest.extent, 1) if any(map(loops.stores_beside, self.parallel)) else nest.extent
+            self.grid.append((nest.var, loops.assumptions(kernel).simplify(extent)))
+        self.body = Block(arg_types=[argument.type for argument in kernel.args])
+        for old, new in zip(kernel.args, self.body.args):
+            new.name_hint = old.name_hint
+        self.buffers = Buffers(kernel, self.body, self.grid, target)
+
+    def lower_level(self, parent: loops.Parent, depth: int, scope: Scope) -> None:
+        if depth == len(self.parallel):
+            lower_statements(loops.children(parent), self.buffers, scope)
+            return
+        nest = self.parallel[depth]
+        late = self._share_partials(parent, depth, scope)
+        first_block = replace(scope, once=(-total(name for name, _ in self.grid[depth:]),))
+        for op in loops.children(parent):
+            if op is nest:
+                inside = scope
+                if not scope.ranges.holds(nest.extent - 1 - nest.var):
+                    inside = scope.inside(scope.add(loop.IfOp(conditions=[nest.extent - 1 - nest.var]), nest))
+                    inside = replace(inside, ranges=scope.ranges.within(nest.var, 0, nest.extent - 1))
+                self.lower_level(nest, depth + 1, inside)
+            elif any(load.buffer in late for block in loops.blocks_in(op) for load in block.loads()):
+                self._lower_late(op, late, scope)
+            elif not (isinstance(op, sched.AllocOp) and op.result in late):
+                lower_statements([op], self.buffers, first_block)
+
+    def _share_partials(self, parent: loops.Parent, depth: int, scope: Scope) -> set[SSAValue]:
+        """Put in scratch the temporaries of `parent` that the parallel loop in it writes."""
+        nest, shared = self.parallel[depth], set[SSAValue]()
+        for block in loops.blocks_in(nest):
+            for buffer in block.write.buffers:
+                if not isinstance(buffer.owner, sched.AllocOp) or loops.scope_of(buffer) is not parent:
+                    continue
+                if loops.reduce_loops(block):
+                    raise _refusal(
+                        nest, f"block `{block.label}` accumulates in shared memory", "cascade the loop first"
+                    )
+                if nest is not self.parallel[-1] or scope.block is not self.body:
+                    raise _refusal(
+                        nest, "only the innermost parallel loop, in a tile that always runs, leaves results"
+                    )
+                if buffer not in shared:
+                    self.buffers.share(buffer.owner, self.grid[:depth])
+                    shared.add(buffer)
+        return shared
+
+    def _lower_late(self, op: Operation, late: set[SSAValue], scope: Scope) -> None:
+        """A statement that needs all the blocks' results. The fence pass will leave it to the last block."""
+        blocks = loops.blocks_in(op)
+        folds = any(
+            self.buffers.memory[load.buffer].shared
+            for b in blocks
+            for load in b.loads()
+            if load.buffer in self.buffers.memory
+        )
+        if len(blocks) > 1 and not folds:
+            # Its blocks must not be sorted apart.
+            scope = scope.inside(scope.add(loop.IfOp(), op))
+        lower_statements([op], self.buffers, scope)
+        late.update(buffer for block in blocks for buffer in block.write.buffers)
+
+
+def _refusal(nest: sched.ForOp, cause: str, hint: str | None = None) -> ScheduleError:
+    return ScheduleError(
+        f"cannot run loop `{nest.var}` in parallel: {cause}", place=place_of(nest), hint=hint
+    )

@@ -1,0 +1,72 @@
+"""Cuts a loop's range where the conditions in its body change, so that most of it runs with no mask.
+
+The ragged last vector of a row, the border of a pad and the seams of a concat are all such places.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.dialects import loop as loop_dialect, sched
+from cinn_xdsl.passes.lowering.scope import Scope
+
+# Each piece is a copy of the body. Past this many ops in all, conditions stay as masks.
+_MAX_COPIED_OPS = 1200
+
+
+def pieces(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
+    """Starts and stops that cover the loop's range in order. A piece may turn out empty."""
+    extent, inner = scope.expr(loop.extent), loops.loops_in(loop)
+    tails = _cuts(loop, scope, extent, _full_tiles(inner))
+    ops = [op for block in loops.blocks_in(loop) for op in loops.children(block)]
+    tests = [op for op in ops if isinstance(op, loop_dialect.HoldsOp | sched.LoadOp)]
+    cuts = _cuts(
+        loop, scope, extent, (end for op in tests for c in op.conditions.data for end in _at_ends(c, inner))
+    )
+    # Most of a long concat drops out of each piece, so its copies are small.
+    selects = sum(isinstance(op, loop_dialect.HoldsOp) for op in tests)
+    size = len(ops) // selects if selects * 8 > len(ops) else len(ops)
+    if (len(cuts) + 1) * size * scope.copies > _MAX_COPIED_OPS:
+        cuts = []
+    points = sorted(dict.fromkeys([*tails, *cuts]), key=estimate)
+    starts = [ZERO]
+    for point in points:
+        starts.append(scope.ranges.simplify(maximum(starts[-1], point)))
+    stops = [*(scope.ranges.simplify(minimum(point, extent)) for point in points), extent]
+    return [(start, stop) for start, stop in zip(starts, stops) if not scope.ranges.holds(start - stop)]
+
+
+def _full_tiles(inner: list[sched.ForOp]) -> Iterator[Expr]:
+    """The conditions under which each vector or unrolled loop has all its iterations."""
+    for loop in inner:
+        if loop.kind in ("vector", "unrolled") and (call := loop.extent.call) and call.kind == "min":
+            full = min((arg.const for arg in call.args if arg.const is not None), default=loop.lanes)
+            yield from (arg - full for arg in call.args)
+
+
+def _at_ends(condition: Expr, inner: list[sched.ForOp]) -> list[Expr]:
+    """`condition` in the first lane and in the last."""
+    for loop in inner:
+        if loop.kind == "vector" and loop.var in condition.symbols:
+            return [
+                condition.substitute({loop.var: lane}) for lane in (0, (loop.extent.const or loop.lanes) - 1)
+            ]
+    return [condition]
+
+
+def _cuts(loop: sched.ForOp, scope: Scope, extent: Expr, conditions: Iterator[Expr]) -> list[Expr]:
+    """The iterations at which a condition that depends on no inner loop changes its value."""
+    unknown = {inner.var for inner in loops.loops_in(loop)}.union(
+        *map(loops.gathered_symbols, loops.blocks_in(loop))
+    )
+    cuts: dict[Expr, None] = {}
+    for condition in dict.fromkeys(conditions):
+        parts = condition.substitute(scope.values).linear_in(loop.var)
+        if parts and (slope := parts[0].const) and not parts[1].symbols & {*unknown, loop_dialect.LANE}:
+            cuts[
+                scope.ranges.simplify((-parts[1]).ceil_div(slope) if slope > 0 else parts[1] // -slope + 1)
+            ] = None
+    return [cut for cut in cuts if not scope.ranges.holds(-cut) and not scope.ranges.holds(cut - extent)]

@@ -1,0 +1,53 @@
+"""Where lowered ops go, and what is known there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
+
+from xdsl.ir import Block, Operation
+
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.expr import Expr
+
+_Op = TypeVar("_Op", bound=Operation)
+
+
+@dataclass(frozen=True)
+class Scope:
+    block: Block
+    ranges: Ranges
+    values: dict[str, Expr] = field(default_factory=dict)
+    """The variables of loops that have become a constant or the lane."""
+    lanes: int = 1
+    mask: tuple[Expr, ...] = ()
+    """The conditions under which a lane is an iteration of its loop. Lane 0 always is."""
+    once: tuple[Expr, ...] = ()
+    """Where several tasks run the same statement, the conditions that pick the one that stores its outputs."""
+    copies: int = 1
+    """How many times the loops around have been copied."""
+
+    def add(self, op: _Op, source: Operation) -> _Op:
+        op.location = source.location
+        self.block.add_op(op)
+        return op
+
+    def inside(self, op: Operation) -> Scope:
+        return replace(self, block=op.regions[0].block)
+
+    def binding(self, name: str, value: Expr) -> Scope:
+        return replace(self, values={**self.values, name: value})
+
+    def expr(self, value: Expr) -> Expr:
+        return self.ranges.simplify(value.substitute(self.values))
+
+    def undecided(self, conditions: Iterable[Expr]) -> tuple[Expr, ...] | None:
+        """The conditions that are not always true here, or `None` if one of them never is."""
+        remaining: list[Expr] = []
+        for condition in map(self.expr, conditions):
+            if (verdict := self.ranges.decide(condition)) is False:
+                return None
+            if verdict is None:
+                remaining.append(condition)
+        return tuple(remaining)

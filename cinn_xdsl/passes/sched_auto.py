@@ -1,0 +1,32 @@
+"""Writes a schedule script for each kernel that has none."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.dialects.module import target_of
+from cinn_xdsl.schedule.cpu.automatic import write_scripts
+
+
+@dataclass(frozen=True)
+class SchedAuto(ModulePass):
+    """Write a `sched.script` for each kernel that is not scheduled yet."""
+
+    name = "sched-auto"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        target = target_of(op)
+        scripted = {script.callee for script in op.ops if isinstance(script, sched.ScriptOp)}
+        for kernel in [kernel for kernel in op.ops if isinstance(kernel, sched.KernelOp)]:
+            plain = (
+                all(loop.kind == "serial" for loop in loops.loops_in(kernel)) and not kernel.conditions.data
+            )
+            if plain and kernel.label not in scripted:
+                Rewriter.insert_op(write_scripts(kernel, target), InsertPoint.after(kernel))

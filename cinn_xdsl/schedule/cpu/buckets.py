@@ -1,0 +1,38 @@
+"""Divides the values of the symbols into the few ranges that want different schedules."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects import loop as loop_dialect, sched
+
+
+@dataclass(frozen=True)
+class Bucket:
+    conditions: tuple[Expr, ...] = ()
+    """When it is chosen, if no earlier bucket is."""
+    typical: dict[str, int] = field(default_factory=dict)
+
+
+def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
+    """Rows of a symbolic length may be shorter than a vector, fit in the cache, or each be many tasks."""
+    for access in loops.accesses_in(kernel):
+        shape, nest = loop_dialect.buffer_of(access.buffers[0]).shape, loops.loops_around(access)
+        if (
+            access.buffers[0] in kernel.args
+            and len(nest) > 1
+            and len(shape) > 1
+            and len(shape[-1].symbols) == 1
+        ):
+            (length,) = shape[-1].symbols
+            others = {symbol for loop in loops.loops_in(kernel) for symbol in loop.extent.symbols}
+            short, cached = target.vector_bytes // 8, target.near_cache_bytes // 4
+            return [
+                Bucket((short - Expr.of(length),), {length: short - 1}),
+                Bucket((cached - Expr.of(length),)),
+                Bucket((), {**dict.fromkeys(sorted(others), 4), length: cached * 128}),
+            ]
+    return [Bucket()]

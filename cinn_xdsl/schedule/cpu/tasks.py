@@ -1,0 +1,93 @@
+"""Divides a kernel into tasks: spatial tiles, and chunks of a reduction where those are too few."""
+
+from __future__ import annotations
+
+import math
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.dependences import conflict
+from cinn_xdsl.base.expr import Expr, maximum, product
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.script import Schedule
+
+# Tasks of an innermost loop start at multiples of this, so that only the last has a ragged vector.
+_ALIGNMENT = 256
+# A chunk stores a whole row of partial results, so it must fold this many rows to be worth it.
+_MIN_ROWS_PER_CHUNK = 16
+
+
+def divide_into_tasks(schedule: Schedule, costs: Costs) -> None:
+    """Follow the bulk of the work inwards, making loops parallel until there are enough tasks."""
+    level: loops.Parent = schedule.kernel
+    target, tiles = costs.target, 1
+    most = loops.assumptions(level).upper(costs.body_work(level))
+    if most is not None and most < 2 * target.min_bytes_per_task:
+        return
+    while len(heavy := costs.heavy(level)) == 1 and _is_self_contained(loop := heavy[0]):
+        if loop.extent.symbols & {outer.var for outer in loops.loops_around(loop)}:
+            return
+        if loops.reductions_over(loop):
+            if tiles < 2 * target.min_tiles:
+                _split_reduction(schedule, loop, max(target.tasks // tiles, 2), costs)
+            return
+        if conflict(loop, False):
+            return
+        work = costs.body_work(loop)
+        if costs.size(work) < 2 * target.min_bytes_per_task:
+            schedule.parallel(schedule.split(loop, _iterations_per_task(loop, work, costs))[0])
+            return
+        schedule.parallel(loop)
+        tiles, level = tiles * costs.trips(loop), loop
+        nest = [*loops.loops_around(loop), loop]
+        # A symbolic extent may turn out to be 1, or 0, which leaves no tile to finish a split reduction in.
+        if math.prod(outer.extent.const or 1 for outer in nest) >= target.tasks:
+            return
+        if not loop.extent.const and any(map(loops.stores_beside, nest)):
+            return
+
+
+def _is_self_contained(loop: sched.ForOp) -> bool:
+    """Whether all that leaves the loop is outputs, and reductions over it."""
+    reductions = loops.reductions_over(loop)
+    for block in loops.blocks_in(loop):
+        buffer = block.write.buffers[0]
+        if (
+            isinstance(buffer.owner, sched.AllocOp)
+            and not loops.lives_within(buffer, loop)
+            and block not in reductions
+        ):
+            return False
+    return True
+
+
+def _iterations_per_task(loop: sched.ForOp, work: Expr, costs: Costs) -> Expr:
+    iterations = maximum(Expr.of(costs.target.min_bytes_per_task) // work, 1)
+    return iterations if loops.inner_loops(loop) else iterations.ceil_div(_ALIGNMENT) * _ALIGNMENT
+
+
+def _split_reduction(schedule: Schedule, loop: sched.ForOp, chunks: int, costs: Costs) -> None:
+    chain = [loop]
+    while costs.trips(chain[-1]) < chunks and (inner := loops.only_inner_loop(chain[-1])):
+        if loops.reductions_over(inner) != loops.reductions_over(loop):
+            break
+        chain.append(inner)
+    chain = chain[: chain.index(max(chain, key=costs.trips)) + 1]
+    variables = {outer.var for outer in (*loops.loops_around(loop), *chain)}
+    if any(conflict(link, True) or link.extent.symbols & variables for link in chain):
+        return
+    *outer, longest = chain
+    work = product([costs.body_work(longest), *(link.extent for link in outer)])
+    factor = maximum(longest.extent.ceil_div(chunks), _iterations_per_task(longest, work, costs))
+    if not loops.inner_loops(longest):
+        factor = factor.ceil_div(_ALIGNMENT) * _ALIGNMENT
+    elif any(block.write.index.data for block in loops.reductions_over(loop)):
+        factor = maximum(factor, _MIN_ROWS_PER_CHUNK)
+    if loops.ranges_at(longest).holds(factor - longest.extent):
+        return
+    chunk = schedule.split(longest, factor)[0]
+    if outer:
+        schedule.reorder(chunk, *outer)
+    schedule.cascade(chunk)
+    schedule.rfactor(chunk)
+    schedule.parallel(chunk)

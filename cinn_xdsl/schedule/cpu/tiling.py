@@ -1,0 +1,95 @@
+"""Tiles the nests whose accesses disagree with the vector axis, and packs what they read."""
+
+from __future__ import annotations
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.dependences import conflict
+from cinn_xdsl.dialects import loop as loop_dialect, sched
+from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.cpu.vector_axis import MIN_REUSE, contiguous_loop
+from cinn_xdsl.schedule.script import Schedule
+
+# A transposed tile, in rows and columns of the result. Both sides then move several whole cache lines.
+_TILE_ROWS = 64
+_TILE_COLUMNS = 128
+
+
+def pack_strided_loads(schedule: Schedule, costs: Costs) -> None:
+    for loop in loops.loops_in(schedule.kernel):
+        if loops.inner_loops(loop) or not (strided := _strided_loads(loop, costs)):
+            continue
+        across = contiguous_loop(strided[0], costs)
+        if across is not None and _can_tile(across, loop, costs):
+            _transpose_tiles(schedule, across, loop, costs)
+        else:
+            for load in strided:
+                _pack_if_reused(schedule, load, costs)
+
+
+def _strided_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
+    inputs = loops.kernel_of(loop).inputs
+    return [
+        load
+        for block in loops.blocks_in(loop)
+        for load in block.loads()
+        if load.buffer in inputs
+        and abs(costs.stride(load, loop) or 0) > 1
+        and not loops.symbols_of([load]) & loops.gathered_symbols(block)
+    ]
+
+
+def _between(outer: sched.ForOp, inner: sched.ForOp) -> list[sched.ForOp]:
+    return loops.loops_around(inner, outer)
+
+
+def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
+    chain = [outer, *_between(outer, inner), inner]
+    variables = {loop.var for loop in loops.loops_around(inner)}
+    return (
+        all(loops.only_inner_loop(a) is b for a, b in zip(chain, chain[1:]))
+        and min(costs.trips(outer), costs.trips(inner)) >= costs.native_lanes(inner)
+        and not any(loop.extent.symbols & variables or conflict(loop, True) for loop in chain)
+        and not (loops.reductions_over(outer) or loops.reductions_over(inner))
+    )
+
+
+def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> None:
+    between = _between(rows, columns)
+    row_tiles, rows = schedule.split(rows, _TILE_ROWS)
+    column_tiles, columns = schedule.split(columns, _TILE_COLUMNS)
+    schedule.reorder(row_tiles, *between, column_tiles, rows, columns)
+    for load in _strided_loads(columns, costs):
+        if costs.stride(load, rows) == 1:
+            lanes = min(
+                costs.target.vector_bytes // loop_dialect.buffer_of(load.buffer).dtype.accumulator.bytes, 16
+            )
+            copy_rows, copy_columns = loops.loops_around(_cache(schedule, load, [rows, columns]))[-2:]
+            row_squares, square_rows = schedule.split(copy_rows, lanes)
+            column_squares, square_columns = schedule.split(copy_columns, lanes)
+            schedule.reorder(column_squares, row_squares, square_rows, square_columns)
+            schedule.unroll(square_rows)
+            schedule.vectorize(square_columns, lanes)
+
+
+def _pack_if_reused(schedule: Schedule, load: sched.LoadOp, costs: Costs) -> None:
+    """Pack over the innermost loops that the load uses, if that takes it out of a loop that it does not use."""
+    layout: list[sched.ForOp] = []
+    used, reuse, size = loops.symbols_of([load]), 1, loop_dialect.buffer_of(load.buffer).dtype.bytes
+    for loop in reversed(loops.loops_around(load)):
+        most = loops.assumptions(loop).upper(loops.most_iterations(loop))
+        if loop.var not in used:
+            reuse *= costs.trips(loop)
+        elif reuse < MIN_REUSE and most is not None and size * most <= costs.target.near_cache_bytes:
+            layout.insert(0, loop)
+            used |= loop.extent.symbols
+            size *= most
+        else:
+            break
+    if layout and reuse >= MIN_REUSE:
+        _cache(schedule, load, layout)
+
+
+def _cache(schedule: Schedule, load: sched.LoadOp, layout: list[sched.ForOp]) -> sched.BlockOp:
+    block = load.parent_op()
+    assert isinstance(block, sched.BlockOp)
+    return schedule.cache_read(block, list(block.loads()).index(load), layout)

@@ -1,0 +1,143 @@
+"""Chooses by cost which loop of each nest becomes the vector, and makes it the innermost."""
+
+from __future__ import annotations
+
+import math
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.dependences import conflict
+from cinn_xdsl.dialects import loop as loop_dialect, sched
+from cinn_xdsl.dialects.attributes import expressions_of
+from cinn_xdsl.schedule.cpu.costs import Costs, instructions
+from cinn_xdsl.schedule.cpu.temporaries import inline_large_temporaries
+from cinn_xdsl.schedule.script import Schedule
+
+# In instructions: folding the lanes of one vector, and one vector of a transposed tile.
+_FOLD_COST = 12
+_TRANSPOSE_COST = 5
+# Up to this stride, a vector is a few contiguous loads and shuffles.
+MAX_SHUFFLED_STRIDE = 4
+# Restructuring a nest must gain more than the estimates can be wrong by.
+_MARGIN = 1.15
+# A load is worth packing if each element is then read this many times.
+MIN_REUSE = 4
+# Rows this long keep the hardware's prefetcher busy, and their accumulators still fit the nearest cache.
+_SWEEP_BYTES = 4096
+
+
+def merge_loops(schedule: Schedule, parent: loops.Parent) -> None:
+    """Fuse each pair of nested loops that every access walks as one."""
+    for loop in loops.inner_loops(parent):
+        while (inner := loops.only_inner_loop(loop)) and _walked_as_one(loop, inner):
+            loop = schedule.fuse(loop, inner)
+        merge_loops(schedule, loop)
+
+
+def _walked_as_one(outer: sched.ForOp, inner: sched.ForOp) -> bool:
+    if outer.var in inner.extent.symbols or loops.reductions_over(outer) != loops.reductions_over(inner):
+        return False
+    for op in inner.walk():
+        if isinstance(op, sched.AccessOp):
+            values = [loops.offset_of(op), *(op.conditions.data if isinstance(op, sched.LoadOp) else ())]
+        else:
+            values = list(expressions_of(op))
+        for value in values:
+            stride = value.stride(inner.var)
+            if stride is None or value.stride(outer.var) != stride * inner.extent:
+                return False
+    return True
+
+
+def place_vector_axes(schedule: Schedule, costs: Costs) -> None:
+    for nest in loops.inner_loops(schedule.kernel):
+        for loop in _cheapest(nest, costs)[1]:
+            if loops.inner_loops(loop):
+                _make_innermost(schedule, loop, costs)
+
+
+def pays_to_vectorize(loop: sched.ForOp, costs: Costs) -> bool:
+    return bool(_cheapest(loop, costs)[1])
+
+
+def _cheapest(loop: sched.ForOp, costs: Costs) -> tuple[float, list[sched.ForOp]]:
+    """The fewest instructions that one run of `loop` can take, and the loops to vectorize for that."""
+    inner = [_cheapest(child, costs) for child in loops.inner_loops(loop)]
+    scalar = sum(instructions(op) for op in loops.children(loop) if isinstance(op, sched.BlockOp))
+    nested = costs.trips(loop) * (1 + scalar + sum(cost for cost, _ in inner))
+    here = _cost_as_vector(loop, costs) * (_MARGIN if inner else 1)
+    if here < nested and _can_be_vector(loop):
+        return here, [loop]
+    return nested, [chosen for _, found in inner for chosen in found]
+
+
+def _can_be_vector(loop: sched.ForOp) -> bool:
+    return not any(loop.var in inner.extent.symbols for inner in loops.loops_in(loop)) and not conflict(
+        loop, True
+    )
+
+
+def _cost_as_vector(loop: sched.ForOp, costs: Costs) -> float:
+    lanes = costs.native_lanes(loop)
+    vectors, cost = math.ceil(costs.trips(loop) / lanes), 0.0
+    for block in loops.blocks_in(loop):
+        trips = math.prod(costs.trips(inner) for inner in loops.loops_around(block, loop))
+        accesses = sum(_access_cost(access, loop, lanes, costs) for access in loops.accesses_in(block))
+        cost += vectors * trips * (instructions(block) + accesses)
+        if loop in (reducing := loops.reduce_loops(block)):
+            cost += (
+                _FOLD_COST
+                * len(block.write.buffers)
+                / math.prod(map(costs.trips, reducing[: reducing.index(loop)]))
+            )
+    return cost + vectors
+
+
+def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, costs: Costs) -> float:
+    """The instructions that a vector access takes beyond the one of a contiguous access."""
+    stride = 1 if loops.lives_within(access.buffers[0], loop) else costs.stride(access, loop)
+    if stride in (0, 1):
+        return 0
+    if stride is None or not isinstance(access, sched.LoadOp):
+        return 2 * lanes
+    contiguous = contiguous_loop(access, costs)
+    cost = 2.0 * abs(stride) if abs(stride) <= MAX_SHUFFLED_STRIDE else 1.5 * lanes
+    if contiguous in loops.loops_around(loop):
+        assert contiguous is not None
+        # Each pass would use little of each cache line, unless tiles are transposed.
+        transposes = (
+            loops.only_inner_loop(contiguous) is loop
+            and min(costs.trips(contiguous), costs.trips(loop)) >= lanes
+        )
+        return _TRANSPOSE_COST if transposes and not loops.reductions_over(loop) else 2 * cost
+    reuse = math.prod(
+        costs.trips(inner) for inner in loops.loops_around(access, loop) if costs.stride(access, inner) == 0
+    )
+    return cost / reuse if reuse >= MIN_REUSE else cost
+
+
+def contiguous_loop(access: sched.AccessOp, costs: Costs) -> sched.ForOp | None:
+    return next((loop for loop in loops.loops_around(access) if costs.stride(access, loop) == 1), None)
+
+
+def _make_innermost(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
+    """Sink a tile of the loop: a stretch of each row if it runs along the rows, and else one vector."""
+    lanes, target = costs.native_lanes(loop), costs.target
+    arguments = [access for access in loops.accesses_in(loop) if access.buffers[0] in schedule.kernel.args]
+    largest = max(
+        arguments, key=lambda a: costs.size(loop_dialect.buffer_of(a.buffers[0]).bytes), default=None
+    )
+    if largest is not None and costs.stride(largest, loop) == 1:
+        passes = len(costs.heavy(loop))
+        tile = target.min_tile_columns if passes > 1 else _SWEEP_BYTES * lanes // target.vector_bytes
+    else:
+        tile = lanes * (4 if _packs_all(loop, costs) else 1)
+    inline_large_temporaries(schedule, loop, costs, copies=min(tile, costs.trips(loop)))
+    if not loops.ranges_at(loop).holds(tile - loop.extent):
+        loop = schedule.split(loop, tile)[1]
+    schedule.sink(loop)
+
+
+def _packs_all(loop: sched.ForOp, costs: Costs) -> bool:
+    """Whether the strided accesses are so few that several vectors at once are cheap."""
+    lanes = costs.native_lanes(loop)
+    return all(_access_cost(access, loop, lanes, costs) < 1 for access in loops.accesses_in(loop))

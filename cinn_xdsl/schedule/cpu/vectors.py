@@ -1,0 +1,154 @@
+"""Vectorizes the innermost loops, and bounds the additions into each accumulator."""
+
+from __future__ import annotations
+
+import math
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.schedule.cpu.costs import Costs, instructions
+from cinn_xdsl.schedule.cpu.vector_axis import pays_to_vectorize
+from cinn_xdsl.schedule.script import Schedule
+
+# Independent vectors hide each other's latency, until a long body runs out of registers.
+_VECTORS_BY_INSTRUCTIONS = ((16, 4), (120, 2))
+# Three levels of 256 additions hold more elements than a task ever has.
+_MAX_CASCADES = 2
+# The samples of a variance are read twice, so each block of them is this small, but has at least these rows.
+_VARIANCE_BLOCK_BYTES = 64 * 1024
+_MIN_VARIANCE_ROWS = 16
+_MAX_UNROLLED_INSTRUCTIONS = 128
+
+
+def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
+    native, size = costs.native_lanes(loop), instructions(loop)
+    scattered = any(costs.stride(access, loop) not in (-1, 0, 1) for access in loops.accesses_in(loop))
+    lanes = native * next(
+        (count for most, count in _VECTORS_BY_INSTRUCTIONS if size <= most and not scattered), 1
+    )
+    most = loops.ranges_at(loop).upper(loop.extent)
+    if most is not None and lanes < most <= 2 * lanes and not (scattered or loops.reductions_over(loop)):
+        # Accumulators that one vector covers can stay in registers.
+        accumulates = any(isinstance(block.write, sched.ReduceOp) for block in loops.blocks_in(loop))
+        return native * math.ceil(most / native) if accumulates and size <= 8 else lanes
+    while most is not None and lanes // 2 >= max(most, min(native, 4), 2):
+        lanes //= 2
+    return lanes
+
+
+def bound_additions(schedule: Schedule, costs: Costs) -> None:
+    """Cascade each sum of floats whose accumulator would take too many additions."""
+    depth = dict.fromkeys(loops.blocks_in(schedule.kernel), 0)
+    pending = list(depth)
+    while pending:
+        block = pending.pop(0)
+        if (
+            depth[block] < _MAX_CASCADES
+            and _rounds(block)
+            and not _folds_chunks(block)
+            and _cascade(schedule, block, costs)
+        ):
+            folds = [fold for fold in loops.blocks_in(schedule.kernel) if fold not in depth]
+            depth.update(dict.fromkeys(folds, depth[block] + 1))
+            pending += folds
+    for block in loops.blocks_in(schedule.kernel):
+        if (
+            isinstance(write := block.write, sched.ReduceOp)
+            and write.takes_samples
+            and _has_fixed_count(block)
+        ):
+            schedule.two_pass(block)
+
+
+def _rounds(block: sched.BlockOp) -> bool:
+    write = block.write
+    return (
+        isinstance(write, sched.ReduceOp)
+        and write.reducer.data in ("add", "variance")
+        and write.dtypes[0].kind == "f"
+    )
+
+
+def _folds_chunks(block: sched.BlockOp) -> bool:
+    """Whether the block folds what the tasks of a parallel loop have left."""
+    for load in block.loads():
+        for use in load.buffer.uses if isinstance(load.buffer.owner, sched.AllocOp) else ():
+            nest = loops.loops_around(use.operation, loops.scope_of(load.buffer))
+            if isinstance(use.operation, sched.ReduceOp) and any(loop.kind == "parallel" for loop in nest):
+                return True
+    return False
+
+
+def _has_fixed_count(block: sched.BlockOp) -> bool:
+    if not (reducing := loops.reduce_loops(block)):
+        return False
+    nest = loops.loops_around(block, reducing[0].parent_op())
+    return not any(inner.extent.symbols & {loop.var for loop in nest} for inner in nest)
+
+
+def _cascade(schedule: Schedule, block: sched.BlockOp, costs: Costs) -> bool:
+    write, reducing, additions = block.write, loops.reduce_loops(block), 1
+    assert isinstance(write, sched.ReduceOp)
+    for loop in reversed(reducing):
+        lanes = 1 if loops.inner_loops(loop) or not pays_to_vectorize(loop, costs) else lanes_for(loop, costs)
+        allowed = costs.target.max_additions
+        if write.takes_samples:
+            row = math.prod(
+                costs.trips(inner) for inner in loops.loops_around(block, loop) if inner not in reducing
+            )
+            allowed = min(
+                allowed, max(_VARIANCE_BLOCK_BYTES // (row * write.dtypes[0].bytes), _MIN_VARIANCE_ROWS)
+            )
+        most = loops.ranges_at(loop).upper(loop.extent)
+        if most is not None and additions * math.ceil(most / lanes) <= allowed:
+            additions *= max(math.ceil(most / lanes), 1)
+            continue
+        factor = max(allowed // additions, 1) * lanes
+        schedule.cascade(schedule.split(loop, factor)[0] if factor > 1 else loop)
+        return True
+    return False
+
+
+def vectorize(schedule: Schedule, costs: Costs) -> None:
+    """Vectorize each innermost loop where that pays, with an accumulator for each lane if it reduces."""
+    pending = loops.loops_in(schedule.kernel)
+    seen = set(pending)
+    while pending:
+        loop = pending.pop(0)
+        if loop.kind != "serial" or loops.inner_loops(loop):
+            continue
+        if any(map(_folds_chunks, loops.blocks_in(loop))):
+            # Chunks are folded in order, so the vector runs across their columns.
+            columns = loop.parent_op()
+            if not isinstance(columns, sched.ForOp) or loops.only_inner_loop(columns) is not loop:
+                continue
+            loop = columns
+        if loop.kind == "serial" and (loops.inner_loops(loop) or pays_to_vectorize(loop, costs)):
+            _vectorize(schedule, loop, costs)
+            pending += [new for new in loops.loops_in(schedule.kernel) if new not in seen]
+            seen.update(pending)
+
+
+def _vectorize(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
+    lanes = lanes_for(loop, costs)
+    if not loops.ranges_at(loop).holds(lanes - loop.extent):
+        loop = schedule.split(loop, lanes)[1]
+    if any(loops.reduce_loops(block) != [loop] for block in loops.reductions_over(loop)):
+        schedule.rfactor(loop)
+    schedule.vectorize(loop, lanes)
+
+
+def unroll_short_loops(schedule: Schedule) -> None:
+    """Unroll the short loops around vectors, so that small arrays become registers."""
+    for loop in reversed(loops.loops_in(schedule.kernel)):
+        trips, inner = loop.extent.const, loops.inner_loops(loop)
+        straight = all(child.kind == "vector" and loop.var not in child.extent.symbols for child in inner)
+        if (
+            loop.kind == "serial"
+            and trips
+            and trips > 1
+            and straight
+            and not any(map(_folds_chunks, loops.blocks_in(loop)))
+        ):
+            if trips * instructions(loop) <= _MAX_UNROLLED_INSTRUCTIONS and trips <= 16:
+                schedule.unroll(loop)
