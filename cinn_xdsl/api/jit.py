@@ -4,22 +4,26 @@ from __future__ import annotations
 
 import sys
 import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial, reduce, update_wrapper
-from typing import Any, overload
+from typing import Any, cast, overload
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding, imported
+from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.errors import CinnError, CinnTypeError
-from cinn_xdsl.frontends.tracer import Inlined, Traced, is_tracing
+from cinn_xdsl.frontends.tracer import Inlined, Traced, hide_library_frames, is_tracing
 from cinn_xdsl.passes.pipelines import paused_collector
 
 # Of the versions for one set of shapes. Without a limit, a global that keeps changing would fill the memory.
 _MOST_VERSIONS = 64
+
+_SIMPLE = (np.ndarray, np.generic, int, float)
 
 
 def _miss(*arguments: object) -> Any:
@@ -63,26 +67,30 @@ class Jitted(Inlined):
         self._compiling = threading.RLock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if kwargs or (result := self._last(*args)) is NotImplemented:
-            return self._dispatch(args, kwargs)
-        return result
+        try:
+            if kwargs or (result := self._last(*args)) is NotImplemented:
+                return self._dispatch(args, kwargs)
+            return result
+        except CinnError as error:
+            hide_library_frames(error)
+            raise
 
     def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
         """The hlir module for these arguments. A `Spec` may take the place of an array."""
-        form, values = self._function.arrange(args, kwargs)
-        with paused_collector():
-            return self._function.trace(form, imported(form, values)).module
+        with _short_traceback(), paused_collector():
+            return self._function.trace(*self._function.imported(args, kwargs)).module
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:
         """The program for these arguments, which is called as the function is."""
-        return self._compile(0, args, kwargs)
+        with _short_traceback():
+            return self._compile(0, args, kwargs)
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
     def __reduce__(self) -> str | tuple[Any, ...]:
         name = getattr(self, "__qualname__", "")
-        found = reduce(
+        found: object = reduce(
             lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
         )
         return name if found is self else (Jitted, (self.__wrapped__, self._static, self._options))
@@ -106,19 +114,22 @@ class Jitted(Inlined):
 
     def _version(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Version, list[Any]]:
         """The version that serves a call, compiled now if there is none, and its inputs."""
-        form, values = self._function.arrange(args, kwargs)
-        values = imported(form, values)
+        form, values = self._function.imported(args, kwargs)
         key = _key(form, values)
         if (found := self._serving(key, values)) is not None:
             return found
         with self._compiling:
             if (found := self._serving(key, values)) is not None:
                 return found
-            version = _Version(*self._build(form, values))
+            if any(isinstance(value, Spec) for value in values):
+                raise CinnTypeError("a Spec has no elements to compute with", hint="give it to `compile`")
+            # No object should outlive its call because a version remembers it.
+            examples = [value if isinstance(value, _SIMPLE) else None for value in values]
+            version = _Version(*self._build(form, values, examples))
             if isinstance(inputs := version.find(*values), str):
                 raise CinnError(
                     f"cannot call {self._function.name}: straight after tracing it, {inputs}",
-                    hint="pass arrays, not Specs, and do not change what the function reads while it runs",
+                    hint="do not change what the function reads while it runs",
                 )
             # A new list, since other threads may be reading the old one.
             self._versions[key] = [version, *self._versions.get(key, ())][:_MOST_VERSIONS]
@@ -131,21 +142,28 @@ class Jitted(Inlined):
         return None
 
     def _build(
-        self, form: Form, values: Sequence[Any], leading: int = 0
+        self, form: Form, values: Sequence[Any], examples: Sequence[Any], leading: int = 0
     ) -> tuple[Program, FunctionBinding, Traced]:
         with paused_collector():
             traced = self._function.trace(form, values)
-        binding = FunctionBinding(self._function, form, values, traced, leading)
+        binding = FunctionBinding(self._function, form, examples, traced, leading)
         return Program(traced.module, self._options, binding), binding, traced
 
     def _compile(self, leading: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         # With arrays and numbers alone, the program is the one that a call uses.
-        if all(
-            isinstance(value, np.ndarray | np.generic | int | float) for value in (*args, *kwargs.values())
-        ):
+        if not leading and all(isinstance(value, _SIMPLE) for value in (*args, *kwargs.values())):
             return self._version(args, kwargs)[0].program
-        form, values = self._function.arrange(args, kwargs)
-        return self._build(form, imported(form, values), leading)[0]
+        form, values = self._function.imported(args, kwargs)
+        return self._build(form, values, values, leading)[0]
+
+
+@contextmanager
+def _short_traceback() -> Iterator[None]:
+    try:
+        yield
+    except CinnError as error:
+        hide_library_frames(error)
+        raise
 
 
 def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
@@ -157,13 +175,12 @@ def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
 class _Method(partial[Any]):
     """A jitted function that is bound to an instance."""
 
-    func: Jitted
-
     def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
-        return self.func.trace(*self.args, *args, **kwargs)
+        return cast(Jitted, self.func).trace(*self.args, *args, **kwargs)
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:
-        return self.func._compile(len(self.args), (*self.args, *args), kwargs)
+        with _short_traceback():
+            return cast(Jitted, self.func)._compile(len(self.args), (*self.args, *args), kwargs)
 
 
 @overload

@@ -53,6 +53,16 @@ class Function:
         values = [*args, *kwargs.values()]
         return form, [values[position] for position in order] if kwargs else args
 
+    def imported(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Form, list[Any]]:
+        """Like `arrange`, with other libraries' arrays as NumPy's."""
+        form, values = self.arrange(args, kwargs)
+        foreign = (
+            hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray) for value in values
+        )
+        return form, [
+            as_array(v, name) if other else v for v, name, other in zip(values, form.names, foreign)
+        ]
+
     def _form(self, count: int, keywords: Iterable[str]) -> tuple[Form, list[int]]:
         try:
             bound = self._signature.bind(*range(count), **{k: at for at, k in enumerate(keywords, count)})
@@ -79,14 +89,6 @@ class Function:
 
 def _array_spec(value: object) -> ArraySpec | None:
     return ArraySpec(value.shape, DType.of(value.dtype)) if isinstance(value, Spec) else None
-
-
-def imported(form: Form, values: Sequence[Any]) -> list[Any]:
-    """The values, with other libraries' arrays as NumPy's."""
-    return [
-        as_array(value, name) if hasattr(value, "__dlpack__") and not isinstance(value, np.ndarray) else value
-        for name, value in zip(form.names, values)
-    ]
 
 
 class FunctionBinding:

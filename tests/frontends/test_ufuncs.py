@@ -97,7 +97,25 @@ def test_scalar_exponents_take_numpys_shortcuts(exponent, target):
 
 
 def test_operators(target):
-    names = "add sub mul truediv floordiv mod lshift rshift and_ or_ xor eq ne lt le gt ge".split()
+    names = [
+        "add",
+        "sub",
+        "mul",
+        "truediv",
+        "floordiv",
+        "mod",
+        "lshift",
+        "rshift",
+        "and_",
+        "or_",
+        "xor",
+        "eq",
+        "ne",
+        "lt",
+        "le",
+        "gt",
+        "ge",
+    ]
 
     def all_operators(x, y):
         binary = [getattr(operator, name) for name in names]

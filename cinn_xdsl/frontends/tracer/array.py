@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
-from cinn_xdsl.frontends.tracer.dispatch import call
+from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, call
 from cinn_xdsl.frontends.tracer.number import Number, from_extent
 
 IndexMap: TypeAlias = Callable[[SSAValue], SSAValue]
@@ -83,6 +83,9 @@ class Array(StandIn):
             return None
         return elements[()] if self.is_scalar else np.broadcast_to(elements, elements.shape)
 
+    def lend(self) -> None:
+        self._base.owner = self._base.owner or "an array that has a view which is not traced"
+
     @property
     def type(self) -> hlir.TensorType:
         return hlir.type_of(self._value)
@@ -141,6 +144,8 @@ class Array(StandIn):
             raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
         if not callable(method := getattr(np.ndarray, name)):
             raise refusal(f"ndarray.{name} is not supported", "a traced array has no memory layout")
+        if self.is_scalar and method not in IMPLEMENTATIONS:
+            method = getattr(self.dtype.type, name)
         return partial(call, method, self)
 
     def __getitem__(self, key: Any) -> Array:

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import copy
 import dis
-import sys
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 from functools import partial
@@ -25,22 +24,27 @@ from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
 from cinn_xdsl.frontends.tracer.proxies import (
     BUILTINS,
     NO_EFFECTS,
+    Refused,
     Watched,
     changing,
     is_changing,
     library_view,
-    module_of,
 )
-from cinn_xdsl.frontends.tracer.recipe import Known
-from cinn_xdsl.frontends.tracer.user_code import is_library
+from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known
+from cinn_xdsl.frontends.tracer.uncopied import UncopiedCode
+from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library
 
-_PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, slice, Enum, np.generic, np.dtype)
+_ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 
 
 class Inlined:
     """A callable that a traced function sees through, to the function that it wraps."""
 
     __wrapped__: Callable[..., Any]
+
+
+class NeedsRealBools(BaseException):
+    """Ends a trace that has met `flag is True`, which no stand-in can answer."""
 
 
 class Role(Enum):
@@ -75,14 +79,17 @@ class _Globals(dict[str, Any]):
 
 
 class Capture:
-    def __init__(self, trace: Trace, spec_of: Callable[[object], ArraySpec | None]) -> None:
+    def __init__(
+        self, trace: Trace, spec_of: Callable[[object], ArraySpec | None], runtime_bools: bool
+    ) -> None:
         self._trace, self._recipe, self._spec_of = trace, trace.recipe, spec_of
         self._builtins = {**BUILTINS, "__import__": self._import}
         self._globals: dict[int, _Globals] = {}
         self._seen: dict[int, tuple[object, str, Any]] = {}
         self._containers: list[tuple[str, Any, Any]] = []
-        self._uncopied: set[CodeType] = set()
-        trace.on_frame = self._guard_uncopied
+        self._uncopied = UncopiedCode(trace.recipe)
+        self._runtime_bools = runtime_bools
+        trace.on_frame = self._notice
 
     def constant(self, value: Any, name: str) -> Any:
         """Our view of an object that is always the same one."""
@@ -95,17 +102,19 @@ class Capture:
             return Array(value, owner=f"the argument `{path.name}`")
         if isinstance(value, np.ndarray):
             return self._array(value, path)
+        if type(value) is bool and not self._runtime_bools:
+            return self._fixed(value, path)
         if path.role is Role.ARGUMENT and (fits(value) or isinstance(value, np.generic)):
             return self._scalar(value, path)
-        if isinstance(value, _PLAIN):
+        if isinstance(value, PLAIN):
             return self._fixed(value, path)
         if hasattr(type(value), "__dlpack__"):
             self._guard_type(value, path)
             return self._array(np.from_dlpack(value), self._apply(np.from_dlpack, path))
-        if isinstance(value, tuple | list | dict) and is_container(value):
+        if isinstance(value, tuple | list | dict) and _is_container(value):
             return self._container(value, path)
         if (seen := self._seen.get(id(value))) is not None:
-            if path.guarded:
+            if path.source != seen[1]:
                 self._recipe.guard(f"`{path.name}` is another object", "{} is {}", path.source, seen[1])
             return seen[2]
         return self._object(value, path._replace(role=Role.CAPTURED))
@@ -168,7 +177,7 @@ class Capture:
         is_dict = isinstance(container, dict)
         keys = list(container if is_dict else range(len(container)))
         given = copy.copy(container)
-        if path.role is not Role.ARGUMENT and all(isinstance(container[key], _PLAIN) for key in keys):
+        if path.role is not Role.ARGUMENT and all(isinstance(container[key], PLAIN) for key in keys):
             mutable = not isinstance(container, tuple)
             self._fixed(copy.copy(container), path._replace(guarded=path.guarded or mutable))
         else:
@@ -196,23 +205,29 @@ class Capture:
             return self.constant(self._fixed(value, path).__wrapped__, path.name)
         if isinstance(value, partial):
             return partial(part("func"), *part("args"), **part("keywords"))
-        if isinstance(value, MethodType) and not _is_from_library(value.__func__):
+        if isinstance(value, MethodType) and not is_from_library(value.__func__):
             return MethodType(part("__func__"), part("__self__"))
-        if isinstance(value, ModuleType) and _is_from_library(value):
+        if isinstance(value, ModuleType) and is_from_library(value):
             # Nobody rebinds `np`, and a guard on it would slow down every call.
             return library_view(value)
         if isinstance(value, Iterator) or (is_changing(value) and not isinstance(value, ModuleType)):
             return changing(f"`{path.name}`")
-        if isinstance(value, type) and not _is_from_library(value):
-            self._guard_class(self._fixed(value, path))
+        if not isinstance(value, type) and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS):
+            return Refused(f"`{path.name}` is a {type(value).__name__}", "convert it with np.asarray")
+        if isinstance(value, type) and not is_from_library(value):
+            self._uncopied.guard_class(self._fixed(value, path))
             return value
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
             return self._fixed(value, path)
-        if callable(value) and _is_from_library(value):
+        if callable(value) and is_from_library(value):
             return library_view(self._fixed(value, path))
-        if _is_from_library(type(value)) and not hasattr(value, "__dict__"):
+        if is_from_library(type(value)) and not hasattr(value, "__dict__"):
             return self._fixed(copy.copy(value) if isinstance(value, Collection) else value, path)
         self._guard_type(value, path)
+        for base in (tuple, list, dict):
+            if isinstance(value, base):
+                # Its methods give the items as they are.
+                self._uncopied.guard(Known(self._apply(base, path).source, base(value)), path.name)
         watched = Watched.of(type(value), path.name, partial(self._read, value, path, {}))
         self._seen[id(value)] = value, path.source, watched
         return watched
@@ -237,6 +252,9 @@ class Capture:
     def _function(self, function: FunctionType, path: Path) -> FunctionType:
         code, recipe = function.__code__, self._recipe
         _expect_no_stores(code, set(code.co_freevars))
+        bools = (input.number for input in self._trace.inputs.values() if input.number is not None)
+        if any(type(known.example) is bool for known in bools) and _tests_bool_identity(code):
+            raise NeedsRealBools
         if path.guarded:
             # The code and not the function, so that a new closure of the same lambda needs no new trace.
             check = "{0}.__code__ is {1} and {0}.__globals__ is {2}"
@@ -269,56 +287,28 @@ class Capture:
     def _global(self, real: dict[str, Any], name: str) -> Path:
         return self._step(Path(self._recipe.constant(real), name), "{}[{}]", name, name)
 
+    def _notice(self, frame: FrameType) -> None:
+        if not isinstance(frame.f_globals, _Globals):
+            self._uncopied.guard_code(frame.f_code, frame.f_globals)
+
     def _import(self, *args: Any) -> Any:
         module = __import__(*args)
         return self.constant(module, module.__name__)
 
-    def _guard_contents(self, value: Any, path: Path) -> None:
-        """Guard a value that the function reads as it is, with no view of ours in between."""
-        if isinstance(value, (*_PLAIN, np.ndarray, tuple, list, dict, FunctionType)):
-            self._fixed(_snapshot(value), path)
 
-    def _guard_class(self, kind: type) -> None:
-        owner = Path(self._recipe.constant(kind), kind.__name__)
-        for name in dir(kind):
-            if not name.startswith("_") and not callable(value := getattr(kind, name, len)):
-                self._guard_contents(value, self._attribute(owner, name, f"{kind.__name__}.{name}"))
-
-    def _guard_uncopied(self, frame: FrameType) -> None:
-        """Some code runs as it is, such as what `super()` finds. The globals that it reads are constants."""
-        if not isinstance(real := frame.f_globals, _Globals) and frame.f_code not in self._uncopied:
-            self._uncopied.add(frame.f_code)
-            for instruction in dis.get_instructions(frame.f_code):
-                if instruction.opname == "LOAD_GLOBAL" and (name := instruction.argval) in real:
-                    self._guard_contents(real[name], self._global(real, name))
-
-
-def is_container(value: object) -> bool:
+def _is_container(value: object) -> bool:
     """Whether it is a tuple, list or dict that has no state besides its items."""
-    return _is_from_library(type(value)) or hasattr(value, "_make")
+    return is_from_library(type(value)) or hasattr(value, "_make")
 
 
 def _contents(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
 
-def _snapshot(value: Any) -> Any:
-    if type(value) is dict:
-        return {key: _snapshot(item) for key, item in value.items()}
-    if type(value) in (tuple, list):
-        return type(value)(map(_snapshot, value))
-    return value.copy() if isinstance(value, np.ndarray) else value
-
-
-def _is_from_library(value: object) -> bool:
-    if isinstance(value, FunctionType):
-        return is_library(value.__code__.co_filename)
-    if isinstance(value, np.ufunc | BuiltinFunctionType):
+def _tests_bool_identity(code: CodeType) -> bool:
+    if dis.opmap["IS_OP"] in code.co_code[::2] and any(type(value) is bool for value in code.co_consts):
         return True
-    name = module_of(value) or type(value).__module__
-    module = value if isinstance(value, ModuleType) else sys.modules.get(name)
-    file = getattr(module, "__file__", None)
-    return name in sys.builtin_module_names if file is None else is_library(file)
+    return any(_tests_bool_identity(inner) for inner in code.co_consts if isinstance(inner, CodeType))
 
 
 def _expect_no_stores(code: CodeType, outer: set[str]) -> None:

@@ -46,6 +46,9 @@ class StandIn(ABC):
     def concrete(self) -> Any | None:
         """The real value, if a guard can keep it the same in every call."""
 
+    def lend(self) -> None:  # noqa: B027
+        """Note that NumPy has made a view of the real value."""
+
 
 class Input(NamedTuple):
     name: str

@@ -21,6 +21,8 @@ SHAPE_ONLY: set[Callable[..., Any]] = set()
 
 OUTSIDE = "call it outside the jitted function, or write it with the functions that docs/numpy.md lists"
 
+_NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
+
 
 def implements(*originals: Callable[..., Any]) -> Callable[[_Function], _Function]:
     def register(function: _Function) -> _Function:
@@ -32,11 +34,14 @@ def implements(*originals: Callable[..., Any]) -> Callable[[_Function], _Functio
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     current().locate()
-    ours = IMPLEMENTATIONS.get(function)
-    if ours is None:
+    if (ours := IMPLEMENTATIONS.get(function)) is None:
+        if getattr(function, "__name__", None) == "at":
+            # It writes even to a read-only array.
+            raise refusal(f"{name_of(function)} is not supported", OUTSIDE)
         return _fold(function, args, kwargs, f"{name_of(function)} is not supported")
     if function not in SHAPE_ONLY and not any(True for _ in stand_ins((args, kwargs))):
         return _adopted(function(*args, **kwargs))
+    kwargs = {name: value for name, value in kwargs.items() if value is not _NOT_GIVEN}
     if kwargs and (unknown := kwargs.keys() - _parameters(ours)):
         message = f"the argument `{min(unknown)}` of {name_of(function)} is not supported"
         return _fold(function, args, kwargs, message)
@@ -76,21 +81,30 @@ def _parameters(function: Callable[..., Any]) -> frozenset[str]:
 
 def _fold(function: Callable[..., Any], args: Any, kwargs: Any, message: str) -> Any:
     """Let NumPy compute what we cannot trace, if its arguments are the same in every call."""
+    given: list[tuple[StandIn, Any]] = []
 
     def real(value: Any) -> Any:
         if isinstance(value, StandIn):
             if (concrete := value.concrete()) is None:
                 raise refusal(message, OUTSIDE)
+            given.append((value, concrete))
             return concrete
         return type(value)(map(real, value)) if type(value) in (tuple, list) else value
 
     try:
-        return _adopted(function(*real(args), **{name: real(value) for name, value in kwargs.items()}))
+        result = function(*real(args), **{name: real(value) for name, value in kwargs.items()})
     except ValueError as error:
         # The real values are read-only, so that a write to one cannot go unnoticed.
         if "read-only" in str(error):
             raise refusal(message, OUTSIDE) from None
         raise
+    arrays = [
+        part for part in (result if type(result) in (tuple, list) else [result]) if type(part) is np.ndarray
+    ]
+    for stand_in, concrete in given:
+        if any(np.may_share_memory(array, concrete) for array in arrays):
+            stand_in.lend()
+    return _adopted(result)
 
 
 def _adopted(result: Any) -> Any:

@@ -16,7 +16,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import Expr, maximum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
@@ -82,7 +82,7 @@ class Number(StandIn):
         return answer
 
     def __bool__(self) -> bool:
-        return bool(self.pin()) if self.kind is bool else bool(self != 0)
+        return bool(self.pin()) if self.kind is bool else bool(operator.ne(self, 0))
 
     def __index__(self) -> int:
         return operator.index(self.pin())
@@ -182,7 +182,7 @@ MATH_OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
 }
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-_NEVER_FAIL = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
+_EXACT_ON_FLOATS = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
 
 
 def call_math(function: Callable[..., Any], *args: Any) -> Any:
@@ -199,48 +199,47 @@ def _compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operan
         return function(*operands)
     if not all(isinstance(operand, Number) or type(operand) in PYTHON_NUMBERS for operand in operands):
         return NotImplemented
-    trace = current()
-    builder = trace.locate()
-    if any(number.known is None for number in numbers):
-        if (result := _on_extents(function, operands)) is not None:
-            return result
+    builder = current().locate()
+    symbolic = [number for number in numbers if number.known is None]
+    if symbolic and (result := _on_extents(function, operands)) is not None:
+        return result
     # Only the type of a symbolic number's example matters.
     examples = [(x.known.example if x.known else x.kind(1)) if isinstance(x, Number) else x for x in operands]
-    symbolic = next((number for number in numbers if number.known is None), None)
-    example = 1.0 if symbolic is not None and function is operator.truediv else None
-    example = function(*examples) if example is None else example
+    example, name = function(*examples), (symbolic or numbers)[0].name
     if not all(map(fits, [example, *examples])):
         return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
-
-    kind, known = type(example), None
+    known = None if symbolic else _record(function, operands, example, name)
+    if known is not None and type(example) is bool:
+        return example
     dtype = PYTHON_NUMBERS[max(map(type, [example, *examples]), key=list(PYTHON_NUMBERS).index)]
     values = [builder.cast(x.value, dtype) if isinstance(x, Number) else x for x in operands]
-    if symbolic is None:
-        recipe = trace.recipe
-        sources = [
-            x.known.source if isinstance(x, Number) and x.known else recipe.constant(x) for x in operands
-        ]
-        code = "{}(" + ", ".join(["{}"] * len(sources)) + ")"
-        known = Known(recipe.derive(code, recipe.constant(function), *sources), example)
+    return Number(type(example), builder.apply(op, *values), name, known)
+
+
+def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: Any, name: str) -> Known:
+    """Add a step to the recipe, and the guard that its result needs."""
+    recipe, kind = current().recipe, type(example)
+    sources = [x.known.source if isinstance(x, Number) and x.known else recipe.constant(x) for x in operands]
+    code = "{}(" + ", ".join(["{}"] * len(sources)) + ")"
+    known = Known(recipe.derive(code, recipe.constant(function), *sources), example)
+    if kind is bool:
+        recipe.guard_value(known, f"a condition on `{name}`")
+    elif kind is int or function not in _EXACT_ON_FLOATS:
         # Python may raise, or give a complex number or an integer of any size, where the op cannot.
-        if kind is int or (kind is float and function not in _NEVER_FAIL):
-            failure = f"arithmetic on `{numbers[0].name}` no longer gives a 64-bit {kind.__name__}"
-            recipe.guard(
-                failure, "type({0}) is {1} and {2}({0})", known.source, kind.__name__, recipe.constant(fits)
-            )
-    return Number(
-        kind, builder.apply(op, *values), (numbers[0] if symbolic is None else symbolic).name, known
-    )
+        failure = f"arithmetic on `{name}` no longer gives a 64-bit {kind.__name__}"
+        recipe.guard(
+            failure, "type({0}) is {1} and {2}({0})", known.source, kind.__name__, recipe.constant(fits)
+        )
+    return known
 
 
 def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any | None:
     """The result as an extent or a known truth value, where it is one."""
     builder, last = current().builder, operands[-1]
-    if function in _DIVISIONS and isinstance(last, Number) and last.expr is not None:
-        builder.require(
-            [(last.expr - 1) if builder.ranges.holds(last.expr) else last.expr * last.expr - 1],
-            "division by zero",
-        )
+    divisor = last.expr if function in _DIVISIONS and isinstance(last, Number) else None
+    if divisor is not None:
+        size = builder.ranges.simplify(maximum(divisor, -divisor))
+        builder.require([size - 1], f"cannot divide by {divisor}, which is zero")
     if not all(isinstance(x, int) and (not isinstance(x, Number) or x.expr or x.known) for x in operands):
         return None
     if function in (operator.add, operator.sub, operator.mul, operator.neg):

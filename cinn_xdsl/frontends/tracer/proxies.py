@@ -15,15 +15,20 @@ import numpy as np
 
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
-from cinn_xdsl.frontends.tracer.dispatch import call, stand_ins
+from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.number import MATH_OPS, call_math
 from cinn_xdsl.frontends.tracer.operands import as_array
+from cinn_xdsl.frontends.tracer.user_code import module_of
 
 NO_EFFECTS = "return the new value from the function, and store it outside"
 
 # What these give differs from call to call, and a trace would freeze it.
 _CHANGING_MODULES = ("numpy.random", "random", "secrets", "time", "datetime", "uuid")
 _FILE_FUNCTIONS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.save, np.savez, np.savetxt)
+
+
+# How the functions in `dataclasses` recognise an instance.
+_FIELDS = "__dataclass_fields__"
 
 
 class Refused:
@@ -71,15 +76,22 @@ class TypeProxy:
     def __hash__(self) -> int:
         return hash(self._real)
 
+    def __or__(self, other: Any) -> Any:
+        return self._real | other
+
+    def __ror__(self, other: Any) -> Any:
+        return other | self._real
+
     def __repr__(self) -> str:
         return repr(self._real)
 
 
 def _make_scalar(real: type, value: Any = 0) -> Any:
-    if not isinstance(value, StandIn | list | tuple) and not any(True for _ in stand_ins(value)):
+    if not isinstance(value, StandIn | list | tuple):
         return real(value)
     current().locate()
-    return Array(as_array(value, real).value, scalar=True)
+    array = as_array(value, real)
+    return array if array.ndim else Array(array.value, scalar=True)
 
 
 def _type(real: type, *args: Any) -> Any:
@@ -106,12 +118,6 @@ class LibraryProxy:
         if isinstance(value, type) and "type" in code.co_names and dis.opmap["IS_OP"] in code.co_code[::2]:
             return value
         return library_view(value) if callable(value) or isinstance(value, ModuleType) else value
-
-
-def module_of(value: object) -> str:
-    """The name of the module that defines a value, or the object that it is a method of."""
-    value = getattr(value, "__self__", None) or value
-    return value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None) or ""
 
 
 def is_changing(value: object) -> bool:
@@ -155,9 +161,9 @@ class Watched:
         return watched
 
     def __getattribute__(self, name: str) -> Any:
-        if name == "__class__":
-            name = "_cinn_kind"
-        return object.__getattribute__(self, name) if name in Watched.__slots__ else self._cinn_read(name)
+        if name in Watched.__slots__ or name == _FIELDS:
+            return object.__getattribute__(self, name)
+        return self._cinn_kind if name == "__class__" else self._cinn_read(name)
 
     def __setattr__(self, name: str, value: object = None) -> None:
         raise refusal(f"cannot change `{self._cinn_name}.{name}` while tracing", NO_EFFECTS)
@@ -182,4 +188,6 @@ def _watched_class(kind: type) -> type[Watched]:
         for name, member in vars(base).items()
         if name.startswith("__") and (isinstance(member, methods) or name == "__call__")
     }
-    return type(kind.__name__, (Watched,), {name: forward(name) for name in names - _NOT_FORWARDED})
+    members = {name: forward(name) for name in names - _NOT_FORWARDED}
+    fields = {_FIELDS: getattr(kind, _FIELDS)} if hasattr(kind, _FIELDS) else {}
+    return type(kind.__name__, (Watched,), members | fields)

@@ -13,9 +13,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
+
+PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, slice, Enum, np.generic, np.dtype)
+"""The types of the values that cannot change, and hold no array."""
 
 
 class Known(NamedTuple):

@@ -21,17 +21,15 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names
 from cinn_xdsl.frontends.tracer.array import Array
-from cinn_xdsl.frontends.tracer.capture import Capture, Path, Role
+from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Role
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, refusal
 from cinn_xdsl.frontends.tracer.number import Number, settled
 from cinn_xdsl.frontends.tracer.operands import as_array
 from cinn_xdsl.frontends.tracer.proxies import Watched
-from cinn_xdsl.frontends.tracer.recipe import Recipe
+from cinn_xdsl.frontends.tracer.recipe import PLAIN, Recipe
 from cinn_xdsl.frontends.tracer.user_code import reported
 
 Assembler: TypeAlias = Callable[[Sequence[Any]], Any]
-
-_CONSTANT_RESULTS = (type(None), int, float, complex, str, bytes, np.dtype)
 
 
 class Argument(NamedTuple):
@@ -62,13 +60,27 @@ def trace(
     spec_of: Callable[[object], ArraySpec | None] = lambda _: None,
 ) -> Traced:
     """`spec_of` recognises the values among the arguments that stand for an array of some type."""
+    try:
+        return _trace(function, arguments, spec_of, runtime_bools=True)
+    except NeedsRealBools:
+        pass
+    return _trace(function, arguments, spec_of, runtime_bools=False)
+
+
+def _trace(
+    function: Callable[..., Any],
+    arguments: Sequence[Argument],
+    spec_of: Callable[[object], ArraySpec | None],
+    *,
+    runtime_bools: bool,
+) -> Traced:
     code = getattr(inspect.unwrap(function), "__code__", None)
-    place = code and Place(code.co_filename, code.co_firstlineno)
+    place = None if code is None else Place(code.co_filename, code.co_firstlineno)
     state = Trace(len(arguments))
-    state.builder.location = location = place and location_of(place)
+    state.builder.location = location = None if place is None else location_of(place)
     try:
         with state.active(), np.errstate(all="ignore"):
-            capture = Capture(state, spec_of)
+            capture = Capture(state, spec_of, runtime_bools)
             args, kwargs = [], {}
             for argument, source in zip(arguments, state.recipe.parameters):
                 role = Role.STATIC if argument.static else Role.ARGUMENT
@@ -109,7 +121,7 @@ class _Outputs:
             self.values.append(array.value)
             self.scalars += [position] * array.is_scalar
             return itemgetter(position)
-        if isinstance(result, _CONSTANT_RESULTS):
+        if isinstance(result, PLAIN):
             return lambda _: result
         kind = type(result)
         if kind in (tuple, list) or (isinstance(result, tuple) and hasattr(kind, "_make")):
@@ -131,7 +143,7 @@ class _Outputs:
 
 def _instance(kind: type, fields: dict[str, Any]) -> object:
     """`__post_init__` has already run, in the trace."""
-    instance = object.__new__(kind)
+    instance: object = object.__new__(kind)
     for name, value in fields.items():
         object.__setattr__(instance, name, value)
     return instance

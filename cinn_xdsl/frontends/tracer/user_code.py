@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import os
+import sys
 import sysconfig
 from functools import cache
 from pathlib import Path
 from traceback import walk_tb
-from types import FrameType, TracebackType
+from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
 
 import ml_dtypes
 import numpy as np
@@ -42,6 +43,25 @@ def is_library(file: str) -> bool:
     return file.startswith(_PACKAGES) or (file.startswith(_STANDARD) and "-packages" not in file)
 
 
+def module_of(value: object) -> str:
+    """The name of the module that defines a value, or the object that it is a method of."""
+    if isinstance(value, MethodType | BuiltinFunctionType) and value.__self__ is not None:
+        value = value.__self__
+    if isinstance(value, ModuleType):
+        return value.__name__
+    return getattr(value, "__module__", None) or type(value).__module__
+
+
+def is_from_library(value: object) -> bool:
+    if isinstance(value, FunctionType):
+        return is_library(value.__code__.co_filename)
+    if isinstance(value, np.ufunc | BuiltinFunctionType):
+        return True
+    name = module_of(value)
+    file = getattr(value if isinstance(value, ModuleType) else sys.modules.get(name), "__file__", None)
+    return name in sys.builtin_module_names if file is None else is_library(file)
+
+
 def user_frame(frame: FrameType | None) -> FrameType | None:
     while frame is not None and is_library(frame.f_code.co_filename):
         frame = frame.f_back
@@ -49,15 +69,24 @@ def user_frame(frame: FrameType | None) -> FrameType | None:
 
 
 def reported(error: Exception, default: Place | None) -> Exception:
-    """`error` with only the user's frames in its traceback. What we or NumPy raised names their line."""
+    """What we or NumPy raised, as a `CinnError` that names the user's line. Their own error is kept."""
     frames = list(walk_tb(error.__traceback__))
-    users = [(frame, line) for frame, line in frames if not is_library(frame.f_code.co_filename)]
+    users = _user_frames(error)
     if not isinstance(error, CinnError) and users[-1:] != frames[-1:]:
         counterpart = next((ours for kind, ours in _COUNTERPARTS.items() if isinstance(error, kind)), None)
-        error = error if counterpart is None else counterpart(str(error))
+        error = error if counterpart is None else counterpart(str(error)).with_traceback(error.__traceback__)
     if isinstance(error, CinnError) and error.place is None:
         error.place = Place(users[-1][0].f_code.co_filename, users[-1][1]) if users else default
+    return error
+
+
+def hide_library_frames(error: CinnError) -> None:
+    """Leave only the user's frames in the traceback. The rest say nothing about their mistake."""
     traceback = None
-    for frame, line in reversed(users):
+    for frame, line in reversed(_user_frames(error)):
         traceback = TracebackType(traceback, frame, -1, line)
-    return error.with_traceback(traceback)
+    error.__traceback__ = traceback
+
+
+def _user_frames(error: Exception) -> list[tuple[FrameType, int]]:
+    return [entry for entry in walk_tb(error.__traceback__) if not is_library(entry[0].f_code.co_filename)]

@@ -13,6 +13,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call, expect_default, implements
+from cinn_xdsl.frontends.tracer.functions.creation import asarray
 from cinn_xdsl.frontends.tracer.functions.ufuncs import apply_ufunc
 from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.operands import Operand, as_array, as_operand, as_value, element_type, probe
@@ -38,14 +39,13 @@ def clip(
     if (a_min is not None or a_max is not None) and (min is not None or max is not None):
         raise CinnValueError("np.clip takes a_min and a_max, or min and max, but not both")
     a = as_array(a)
-    bounds: dict[np.ufunc, Operand] = {}
-    for ufunc, bound in (
-        (np.maximum, min if a_min is None else a_min),
-        (np.minimum, max if a_max is None else a_max),
-    ):
-        if bound is not None and not _beyond(as_operand(bound), a.dtype, ufunc):
-            bounds[ufunc] = as_operand(bound)
-    low, high = (probe(bounds[ufunc]) if ufunc in bounds else None for ufunc in (np.maximum, np.minimum))
+    given: dict[np.ufunc, Any] = {
+        np.maximum: min if a_min is None else a_min,
+        np.minimum: max if a_max is None else a_max,
+    }
+    bounds = {ufunc: as_operand(bound) for ufunc, bound in given.items() if bound is not None}
+    bounds = {ufunc: bound for ufunc, bound in bounds.items() if not _beyond(bound, a.dtype, ufunc)}
+    low, high = (probe(bounds[ufunc]) if ufunc in bounds else None for ufunc in given)
     dtype = element_type(np.clip(probe(a), low, high).dtype)
     result = Array(as_value(a, dtype), scalar=True)
     for ufunc, bound in bounds.items():
@@ -70,8 +70,8 @@ def astype(
     if casting == "same_value":
         raise refusal("`casting='same_value'` is not supported", "leave the argument out")
     np.empty(0, a.dtype).astype(element.numpy, casting=casting)
-    if not copy and element is a.type.dtype:
-        return a if order == "K" else a.viewed(lambda value: value, maybe_copy=True)  # type: ignore[no-any-return]
+    if not copy and element is a.type.dtype and not a.is_scalar:
+        return asarray(a, order=order)
     return Array(as_value(a, element), scalar=a.is_scalar)
 
 

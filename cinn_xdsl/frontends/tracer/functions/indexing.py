@@ -52,18 +52,20 @@ def getitem(a: Array, key: Any) -> Array:
             arrays[len(shape)] = item
             shape.append(old[next(axes)])
         elif isinstance(item, Expr):
-            spans[axis] = b.position(item, old[axis := next(axes)], axis)
+            axis = next(axes)
+            spans[axis] = b.position(item, old[axis], axis)
         else:
             start, stop = (None if end is None else as_extent(end) for end in (item.start, item.stop))
             step = 1 if item.step is None else operator.index(item.step)
-            spans[axis] = span_of(start, stop, step, old[axis := next(axes)], b.ranges)
+            axis = next(axes)
+            spans[axis] = span_of(start, stop, step, old[axis], b.ranges)
             shape.append(spans[axis].count)
 
     view = a.viewed(lambda value: b.reshape(b.window(value, spans), shape))
     if arrays:
         indices = {axis: as_value(index, DType.i64) for axis, index in arrays.items()}
         gather = partial(_gather, indices=indices, in_place=adjacent)
-        if len(shape) > len(arrays) and all(index.is_scalar for index in arrays.values()):
+        if (ellipses or len(shape) > len(arrays)) and all(index.is_scalar for index in arrays.values()):
             # NumPy takes a scalar for an integer, which gives a view.
             return view.viewed(gather)
         return Array(gather(view.value), scalar=not ellipses)
@@ -93,15 +95,14 @@ def _parts(item: Any) -> Sequence[Any]:
 
 def _gather(value: SSAValue, indices: dict[int, SSAValue], *, in_place: bool) -> SSAValue:
     """Index some axes with arrays. Their common shape goes where they were, or else first."""
-    b, first = builder(), min(indices)
+    b, first = builder(), min(indices) if in_place else 0
     try:
         common = b.broadcast_shapes(*map(shape_of, indices.values()))
     except CinnValueError as error:
         raise CinnIndexError(error.message, hint=error.hint) from None
-    first = first if in_place else 0
     value = b.moveaxis(value, list(indices), range(first, first + len(indices)))
     if len(indices) == 1:
-        return b.take(value, *indices.values(), first)
+        return b.take(value, indices[min(indices)], first)
     shape = shape_of(value)
     extents = shape[first : first + len(indices)]
     offset = b.constant(0, DType.i64, common)

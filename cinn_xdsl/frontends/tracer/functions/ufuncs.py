@@ -158,7 +158,9 @@ def apply_ufunc(
     if ufunc is np.power:
         operands[1] = _exponent(*operands)
     given = (*map(promotion_type, operands), *(None if target is None else target.dtype for target in outs))
-    chosen = {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout}
+    chosen: dict[str, Any] = (
+        {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout}
+    )
     loop = list(map(element_type, ufunc.resolve_dtypes(given, casting=casting, **chosen)))
     values = [as_value(operand, element) for operand, element in zip(operands, loop)]
 
@@ -185,9 +187,9 @@ def deliver(value: SSAValue, out: Array | None) -> Array:
 @implements(np.ndarray.__pow__)
 def power_operator(base: Any, exponent: Any, out: Any = None) -> Any:
     """`**` squares without promoting, which only a bool shows."""
-    if isinstance(base, Array) and base.dtype == bool and not base.is_scalar:
-        if exponent.__class__ is int and exponent == 2:
-            return apply_ufunc(np.square, base, out=out)
+    bools = isinstance(base, Array) and base.dtype == bool and not base.is_scalar
+    if bools and exponent.__class__ is int and exponent == 2:
+        return apply_ufunc(np.square, base, out=out)
     return apply_ufunc(np.power, base, exponent, out=out)
 
 
