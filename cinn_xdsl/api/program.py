@@ -5,25 +5,27 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.analysis.launches import Launch, launches
 from cinn_xdsl.api import counters, reports
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.spec import Spec, spec_of
+from cinn_xdsl.backends.llvm.module import translate
 from cinn_xdsl.backends.reference import Evaluator
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects.module import options_of, stage_of, target_of
-from cinn_xdsl.passes.pipelines import paused_collector, run_pipeline
+from cinn_xdsl.passes.pipelines import load_pipeline, paused_collector, run_pipeline
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Parameter
 
-if TYPE_CHECKING:
-    from cinn_xdsl.analysis.launches import Launch
+# Importing is part of starting up, so the first compile takes no longer than the others.
+load_pipeline()
 
 
 class Binding(Protocol):
@@ -137,8 +139,6 @@ class Program:
 
     @cached_property
     def _launches(self) -> tuple[Launch, ...]:
-        from cinn_xdsl.analysis.launches import launches
-
         return () if self._target == "reference" else tuple(launches(self._at_stage("loop")))
 
     def _at_stage(self, stage: str) -> ModuleOp:
@@ -171,8 +171,6 @@ class Program:
 
 
 def _build(lowered: ModuleOp) -> tuple[str, Executable]:
-    from cinn_xdsl.backends.llvm.module import translate
-
     llvm_ir, signature = translate(lowered)
     executable = Executable(llvm_ir, signature, target_of(lowered), options_of(lowered).opt_level)
     counters.count(kernels_compiled=signature.launches, plans_built=1)

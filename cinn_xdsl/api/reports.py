@@ -14,14 +14,13 @@ from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function
 
 if TYPE_CHECKING:
     from rich.table import Table as RichTable
-
-    from cinn_xdsl.analysis.launches import Launch
 
 # A profile repeats the call until it has this many samples, or has taken this long with at least the fewest.
 _FEWEST_SAMPLES, _MOST_SAMPLES, _PROFILE_SECONDS = 3, 200, 0.25

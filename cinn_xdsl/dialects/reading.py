@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import difflib
 import linecache
 import os
+import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate
@@ -13,9 +15,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import BlockArgument, Operation, Region, SSAValue
-from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.parser import Parser, ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
-from xdsl.utils.lexer import Span
+from xdsl.utils.lexer import Input, Span
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.dialects.context import new_context
@@ -25,6 +28,11 @@ from cinn_xdsl.dialects.retyping import adopt_tensor_types
 
 # Far above any real kernel, and far below the depth at which xDSL's recursive walks overflow the stack.
 MAX_NESTING = 64
+
+_REWORDED = {
+    "Could not parse entire input!": "expected an operation",
+    "End of file reached before closing string literal.": "this string is not closed, or has a bad escape",
+}
 
 
 def read_module(path: str | os.PathLike[str]) -> ModuleOp:
@@ -72,6 +80,11 @@ def _remember_lines(text: str, file: str) -> None:
         linecache.cache[file] = len(text), None, text.split("\n"), file
 
 
+class _Lexer(MLIRLexer):
+    # xDSL's own pattern backtracks, and takes exponential time to find that a string is never closed.
+    _unescaped_characters_regex = re.compile(r'"(?:[^"\\\n\v\f]++|\\(?:["nt\\]|[0-9A-Fa-f]{2}))*+"')
+
+
 class _LocatingParser(Parser):
     def __init__(self, context: Context, text: str, file: str) -> None:
         self.file = file
@@ -79,8 +92,10 @@ class _LocatingParser(Parser):
         self.depth = 0
         self.argument_names: dict[SSAValue, str] = {}
         self.first_uses: dict[str, int] = {}
+        self.op_starts: list[int] = []
+        super().__init__(context, "", file)
         try:
-            super().__init__(context, text, file)
+            self._parser_state = ParserState(_Lexer(Input(text, file)))
         except ParseError as error:
             raise self.error_at(error.span.start, error.msg) from None
 
@@ -89,7 +104,7 @@ class _LocatingParser(Parser):
         return Place(self.file, line, position - self.line_starts[line - 1] + 1)
 
     def error_at(self, position: int, message: str) -> CinnValueError:
-        return CinnValueError(message, place=self.place(position))
+        return CinnValueError(_REWORDED.get(message, " ".join(message.split())), place=self.place(position))
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
         try:
@@ -98,27 +113,37 @@ class _LocatingParser(Parser):
             if error.msg.startswith("values used but not defined"):
                 name = next(iter(self.forward_ssa_references))
                 raise self.error_at(self.first_uses[name], f"%{name} is not defined") from None
-            message = "expected an operation" if error.msg == "Could not parse entire input!" else error.msg
-            raise self.error_at(error.span.start, message) from None
+            raise self.error_at(error.span.start, error.msg) from None
         except RecursionError:
             raise self.error_at(self.pos, "the brackets here are nested too deeply") from None
         except CinnValueError:
             raise
         except Exception as error:
             # xDSL builds ops and attributes as it reads, and their constructors raise whatever they like.
-            raise self.error_at(self.pos, str(error) or "this is not valid IR") from None
+            start = self.op_starts[-1] if self.op_starts else self.pos
+            raise self.error_at(start, str(error) or "this is not valid IR") from None
         if isinstance(module.location, UnknownLoc):
             module.location = location_of(self.place(0))
         return module
 
     def parse_operation(self) -> Operation:
-        start = self.pos
+        self.op_starts.append(self.pos)
         op = super().parse_operation()
+        start = self.op_starts.pop()
         if isinstance(op.location, UnknownLoc):
             op.location = location_of(self.place(start))
         if isinstance(op, FuncOp) and op.body.blocks:
             self.record_input_names(op)
         return op
+
+    def _get_op_by_name(self, name: str) -> type[Operation]:
+        try:
+            return super()._get_op_by_name(name)
+        except ParseError:
+            place = self.place(max(self.lexer.input.content.rfind(name, 0, self.pos), 0))
+            close = difflib.get_close_matches(name, [op.name for op in self.ctx.loaded_ops], 1, cutoff=0.85)
+            hint = f"did you mean {close[0]}?" if close else None
+            raise CinnValueError(f"there is no op {name}", place=place, hint=hint) from None
 
     def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
         if self.depth == MAX_NESTING:

@@ -10,6 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.attributes import ArrayType
 from cinn_xdsl.dialects.contents import defined_values, exprs_of, symbols_of
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, options_of, stage_of, target_of
@@ -21,13 +22,13 @@ _TENSOR_TYPES = hlir.TensorType, builtin.TensorType
 def verify_module(module: builtin.ModuleOp) -> None:
     """Raise a `CinnError` at the first op that is not valid."""
     _check_dominance(module, set())
+    for function in module.ops:
+        if isinstance(function, FuncOp) and _has_tensors(function) and not _is_lowered(function):
+            _check_hlir_function(function)
     for op in module.walk(region_first=True):
         _check_op(op)
     for read_attribute in (stage_of, target_of, options_of):
         read_attribute(module)
-    for function in module.ops:
-        if isinstance(function, FuncOp) and _has_tensors(function) and not _is_lowered(function):
-            _check_hlir_function(function)
 
 
 def verify_program(module: builtin.ModuleOp) -> None:
@@ -67,6 +68,8 @@ def _check_op(op: Operation) -> None:
     blocks = (block for region in op.regions for block in region.blocks)
     if any(block.is_empty for block in blocks) and not op.has_trait(NoTerminator):
         raise _error(op, f"the body of {op.name} is empty, but needs a terminator")
+    if isinstance(op, ReturnOp) and isinstance(function := op.parent_op(), FuncOp):
+        _check_results(op, function)
     try:
         op.verify(verify_nested_ops=False)
     except Exception as error:
@@ -75,6 +78,17 @@ def _check_op(op: Operation) -> None:
         while not isinstance(cause, VerifyException) and cause.__context__ is not None:
             cause = cause.__context__
         raise _error(op, " ".join(str(cause).split()) or f"{op.name} is malformed") from None
+
+
+def _check_results(op: ReturnOp, function: FuncOp) -> None:
+    """xDSL checks this too, but names neither list of types."""
+    declared = function.properties.get("function_type")
+    if isinstance(declared, builtin.FunctionType) and declared.outputs.data != op.operand_types:
+        found, expected = (
+            ", ".join(type.brief if isinstance(type, ArrayType) else str(type) for type in types)
+            for types in (op.operand_types, declared.outputs.data)
+        )
+        raise _error(op, f"func.return gives ({found}), but its function is declared to give ({expected})")
 
 
 def _has_tensors(function: FuncOp) -> bool:

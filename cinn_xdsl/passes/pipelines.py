@@ -58,6 +58,13 @@ def run_pipeline(module: ModuleOp, until: str = "loop", verify: bool = False) ->
             set_stage(module, stage)
 
 
+def load_pipeline() -> None:
+    """Import every pass now, instead of at its first use."""
+    for names in PIPELINE.values():
+        for name in names:
+            load_pass(name)
+
+
 def _stages_between(start: str, end: str) -> tuple[str, ...]:
     if end not in STAGES:
         raise CinnValueError(f"there is no stage {end!r}", hint=f"the stages are {', '.join(STAGES)}")

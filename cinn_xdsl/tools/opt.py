@@ -16,7 +16,7 @@ from typing import IO
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
-from xdsl.utils.arg_spec import parse_pipeline
+from xdsl.utils.arg_spec import parse_pipeline, parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
@@ -123,6 +123,8 @@ class CinnOpt(xDSLOptMain):
                     f"bad options for {spec.name}: {error}", hint=_summary(pass_class)
                 ) from None
         self.pipeline = PassPipeline(tuple(passes))
+        if parse_spec(self.args.target).parameters:
+            raise CinnValueError(f"bad options for -t: {self.args.target}", hint="the formats take none")
 
     def run(self) -> None:
         if self.args.list_passes:
