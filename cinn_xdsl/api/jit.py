@@ -168,8 +168,10 @@ def _short_traceback() -> Iterator[None]:
 
 def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
     """Narrows down the versions that may serve a call. Their guards decide."""
-    shapes = [value.shape if type(value) is np.ndarray else type(value) for value in values]
-    return (*shapes, *form.names[form.positional :]) if form else tuple(shapes)
+    key: tuple[Any, ...] = form.keywords if form else ()
+    for value in values:
+        key += (value.shape if type(value) is np.ndarray else type(value),)
+    return key
 
 
 class _Method(partial[Any]):

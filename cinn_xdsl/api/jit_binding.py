@@ -22,7 +22,8 @@ class Form:
     """The arguments that a call gives, in the order of the parameters, however the caller ordered them."""
 
     names: tuple[str, ...]
-    positional: int
+    keywords: tuple[str, ...]
+    """The last of `names`, which cannot be passed by position."""
     static: frozenset[str]
 
 
@@ -36,7 +37,7 @@ class Function:
             self._signature = inspect.signature(function, follow_wrapped=False)
         except ValueError:
             self._signature = inspect.signature(lambda *args, **kwargs: None)
-        self._forms: dict[tuple[Any, ...], tuple[Form, list[int]]] = {}
+        self._forms: dict[tuple[Any, ...], tuple[Form, list[int] | None]] = {}
         parameters = self._signature.parameters
         takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         if not takes_any and (unknown := self._static - parameters.keys()):
@@ -50,8 +51,8 @@ class Function:
         if (key := (len(args), *kwargs)) not in self._forms:
             self._forms[key] = self._form(len(args), kwargs)
         form, order = self._forms[key]
-        values = [*args, *kwargs.values()]
-        return form, [values[position] for position in order] if kwargs else args
+        values = (*args, *kwargs.values())
+        return form, values if order is None else [values[position] for position in order]
 
     def imported(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Form, list[Any]]:
         """Like `arrange`, with other libraries' arrays as NumPy's."""
@@ -63,7 +64,7 @@ class Function:
             as_array(v, name) if other else v for v, name, other in zip(values, form.names, foreign)
         ]
 
-    def _form(self, count: int, keywords: Iterable[str]) -> tuple[Form, list[int]]:
+    def _form(self, count: int, keywords: Iterable[str]) -> tuple[Form, list[int] | None]:
         try:
             bound = self._signature.bind(*range(count), **{k: at for at, k in enumerate(keywords, count)})
         except TypeError as error:
@@ -77,11 +78,13 @@ class Function:
                 several = [f"{name}{at}" for at in range(len(given))] if isinstance(given, tuple) else given
                 names += several
                 static.update(several if name in static else ())
-        return Form(tuple(names), len(bound.args), frozenset(static)), [*bound.args, *bound.kwargs.values()]
+        order = [*bound.args, *bound.kwargs.values()]
+        form = Form(tuple(names), tuple(bound.kwargs), frozenset(static))
+        return form, None if order == sorted(order) else order
 
     def trace(self, form: Form, values: Sequence[Any]) -> Traced:
         arguments = [
-            Argument(name, value, keyword=at >= form.positional, static=name in form.static)
+            Argument(name, value, keyword=at >= len(values) - len(form.keywords), static=name in form.static)
             for at, (name, value) in enumerate(zip(form.names, values))
         ]
         return trace(self._function, arguments, _array_spec)

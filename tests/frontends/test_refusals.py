@@ -100,6 +100,16 @@ def test_side_effects_are_refused():
     assert (log, count, CALLS) == ([], 0, 0)
 
 
+def test_random_numbers_in_a_static_method():
+    class Noise:
+        @staticmethod
+        def add(x):
+            return x + np.random.rand()
+
+    with pytest.raises(cinn.CinnError, match="random numbers or the time in `add`"):
+        cinn.jit(lambda x: Noise.add(x)).trace(X)
+
+
 def test_catching_a_refusal_does_not_change_the_path():
     def function(x):
         try:

@@ -290,6 +290,9 @@ class Capture:
     def _notice(self, frame: FrameType) -> None:
         if not isinstance(frame.f_globals, _Globals):
             self._uncopied.guard_code(frame.f_code, frame.f_globals)
+            read = (frame.f_globals.get(name) for name in frame.f_code.co_names)
+            if "random" in frame.f_code.co_names or any(map(is_changing, read)):
+                changing(f"random numbers or the time in `{frame.f_code.co_name}`")()
 
     def _import(self, *args: Any) -> Any:
         module = __import__(*args)

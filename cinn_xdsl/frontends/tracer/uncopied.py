@@ -26,15 +26,15 @@ class UncopiedCode:
         value = known.example
         if isinstance(value, (*PLAIN, np.ndarray, tuple, list, dict)):
             self._recipe.guard_value(Known(known.source, _snapshot(value)), f"`{name}`")
-        elif isinstance(value, FunctionType | type) and not is_from_library(value):
+        elif isinstance(value, FunctionType | type | ModuleType) and is_from_library(value):
+            return
+        elif isinstance(value, type):
             self._recipe.guard_value(known, f"`{name}`")
-            if isinstance(value, type):
-                self.guard_class(value)
-            else:
-                self._guard_function(value)
-        elif hasattr(value, "__dict__") and not (
-            isinstance(value, ModuleType | type) and is_from_library(value)
-        ):
+            self.guard_class(value)
+        elif isinstance(value, FunctionType):
+            self._recipe.guard_value(known, f"`{name}`")
+            self._guard_function(value)
+        elif hasattr(value, "__dict__"):
             self._guard_attributes(known, name)
 
     def guard_class(self, kind: type) -> None:
