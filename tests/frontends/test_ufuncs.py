@@ -139,3 +139,8 @@ def test_operators(target):
 )
 def test_keywords_and_errors(function):
     check_or_same_error(function, values(3))
+
+
+def test_a_negative_integer_exponent_raises_at_the_call(target):
+    with pytest.raises(ValueError, match="negative integer powers"):
+        cinn.jit(np.power, target=target)(np.array([2, 1]), np.array([3, -1]))
