@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import StringIO
 from itertools import groupby
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -21,6 +21,8 @@ from cinn_xdsl.dialects.module import entry_function
 
 if TYPE_CHECKING:
     from rich.table import Table as RichTable
+
+_COLUMN_WIDTH = 48
 
 # A profile repeats the call until it has this many samples, or has taken this long with at least the fewest.
 _FEWEST_SAMPLES, _MOST_SAMPLES, _PROFILE_SECONDS = 3, 200, 0.25
@@ -40,7 +42,8 @@ class Table:
 
         result = table.Table(box=box.ASCII2, show_lines=not self.numeric, show_edge=False)
         for position, column in enumerate(self.columns):
-            result.add_column(column, justify="right" if self.numeric and position else "left")
+            justify: Any = "right" if self.numeric and position else "left"
+            result.add_column(column, justify=justify, max_width=_COLUMN_WIDTH, overflow="fold")
         for row in self.rows:
             result.add_row(*map(text.Text, row))
         return result
@@ -48,7 +51,7 @@ class Table:
     def __str__(self) -> str:
         from rich.console import Console
 
-        # So wide that nothing wraps: the text is the same in every terminal, and can be searched.
+        # Wide enough for any table, so that the text is the same in every terminal.
         stream = StringIO()
         Console(file=stream, width=10_000, color_system=None, force_jupyter=False).print(self)
         return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+_EXCERPT_REACH = 200
+
 
 @dataclass(frozen=True)
 class Place:
@@ -26,9 +28,12 @@ class Place:
         text = (linecache.getline(self.file, self.line) if self.text is None else self.text).rstrip()
         if not text:
             return []
+        # A constant's line can be megabytes long.
+        start = max(self.column - _EXCERPT_REACH, 0)
+        text = text[start : self.column + _EXCERPT_REACH]
         if not self.column:
             return [text]
-        margin = "".join(c if c == "\t" else " " for c in text[: self.column - 1])
+        margin = "".join(c if c == "\t" else " " for c in text[: self.column - 1 - start])
         return [text, margin + "^"]
 
 

@@ -121,7 +121,8 @@ class _LocatingParser(Parser):
         except Exception as error:
             # xDSL builds ops and attributes as it reads, and their constructors raise whatever they like.
             start = self.op_starts[-1] if self.op_starts else self.pos
-            raise self.error_at(start, str(error) or "this is not valid IR") from None
+            message = f"{error} is missing" if isinstance(error, KeyError) else str(error)
+            raise self.error_at(start, message or "this is not valid IR") from None
         if isinstance(module.location, UnknownLoc):
             module.location = location_of(self.place(0))
         return module
@@ -129,11 +130,11 @@ class _LocatingParser(Parser):
     def parse_operation(self) -> Operation:
         self.op_starts.append(self.pos)
         op = super().parse_operation()
-        start = self.op_starts.pop()
         if isinstance(op.location, UnknownLoc):
-            op.location = location_of(self.place(start))
+            op.location = location_of(self.place(self.op_starts[-1]))
         if isinstance(op, FuncOp) and op.body.blocks:
             self.record_input_names(op)
+        self.op_starts.pop()
         return op
 
     def _get_op_by_name(self, name: str) -> type[Operation]:

@@ -46,6 +46,13 @@ def test_an_error_quotes_the_file_as_it_is_now(tmp_path):
             read_module(path)
 
 
+def test_an_error_quotes_only_the_near_part_of_a_long_line():
+    with pytest.raises(CinnError) as caught:
+        parse_module("builtin.module {} " * 1000 + "typo " * 1000)
+    _, line, caret = str(caught.value).splitlines()
+    assert len(line) <= 400 and line.index("typo") == caret.index("^")
+
+
 def test_inputs_are_named_as_written():
     module = parse("func.func @f(%x_1: <f32[]>, %x_2: <f32[]>, %0: <f32[]>, %w: <f32[]>) { func.return }")
     for each in (module, parse(str(module))):
