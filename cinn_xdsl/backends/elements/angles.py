@@ -44,7 +44,7 @@ def reduce_angle(
     units = int(step * 2**64)
     step_and_phase = (x.emitter.constant(n, DType.u64) for n in (units, half_step_ahead * units // 2))
     remainder, count = x.emitter.patch_lanes(
-        abs(x) > limit, (remainder, count), _reduce_huge_angle, (x, *step_and_phase)
+        signbit(limit - abs(x)), (remainder, count), _reduce_huge_angle, (x, *step_and_phase)
     )
     return remainder, count
 

@@ -31,8 +31,11 @@ def cast(x: Value, source: DType, result: DType) -> Value:
         return x != 0
     if result.kind != "f":
         return _saturate(x, result) if source.kind == "f" else x.to(result)
-    if source is DType.f64 and result is DType.f16:
-        x = _round_to_odd(x)
+    if result is DType.bf16 and source.kind != "f" and source.bytes > 2:
+        x = _to_odd_f64(x)
+    if x.dtype is DType.f64 and result in (DType.f16, DType.bf16):
+        # Two bits more than an f16 has pass through f32 unchanged, even as a subnormal.
+        x = _round_to_odd(x.bits, LAYOUTS[DType.f64].fraction_bits - 12).view(DType.f64)
     return round_to(x.to(result.accumulator), result)
 
 
@@ -76,10 +79,17 @@ def _saturate(x: Value, dtype: DType) -> Value:
     return where(x >= beyond, limits.max, inside.to(dtype))
 
 
-def _round_to_odd(x: Value) -> Value:
-    """Cut an f64 to f32's precision, setting the last bit if any was lost. It then rounds like `x`."""
-    lost = (1 << LAYOUTS[DType.f64].fraction_bits - _F32.fraction_bits) - 1
-    return ((x.bits | ((x.bits & lost) + lost)) & ~lost).view(DType.f64)
+def _round_to_odd(bits: Value, dropped: int) -> Value:
+    """Clear the low bits, and set the next if any was set. A later, coarser rounding is not changed by it."""
+    mask = (1 << dropped) - 1
+    return (bits | ((bits & mask) + mask)) & ~mask
+
+
+def _to_odd_f64(integer: Value) -> Value:
+    """An integer as an f64: exactly if it fits, and else rounded to odd."""
+    if integer.width == 64:
+        integer = where(abs(integer).bits < 2**53, integer, _round_to_odd(integer, 11))
+    return integer.to(DType.f64)
 
 
 def _round_to_half(x: Value) -> Value:

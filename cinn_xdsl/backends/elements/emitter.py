@@ -86,7 +86,10 @@ class Emitter(ABC):
 
     @abstractmethod
     def shortcut(self, rare: Value, usual: Values, general: Callable[[], Values]) -> Values:
-        """`general()`, or just `usual` if `rare` holds in no lane. The two agree where it does not hold."""
+        """`general()`, or just `usual` if `rare` holds in no lane. The two agree where it does not hold.
+
+        Across many lanes, the cheapest `rare` to test is the sign of a number.
+        """
 
     @abstractmethod
     def patch_lanes(

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from cinn_xdsl.backends.elements.constants import ERF_FAR, ERF_NEAR
-from cinn_xdsl.backends.elements.emitter import Value, at_most, multiply_add, where
-from cinn_xdsl.backends.elements.exponential import exp
+from cinn_xdsl.backends.elements.constants import ERF
+from cinn_xdsl.backends.elements.emitter import Value, at_most, multiply_add
+from cinn_xdsl.backends.elements.exponential import one_minus_exp
 from cinn_xdsl.backends.elements.floats import flip_sign
 from cinn_xdsl.backends.elements.precision import polynomial
 from cinn_xdsl.base.dtypes import DType
 
+# By here, erf has rounded to 1.
+_LIMITS = {DType.f32: 4, DType.f64: 6}
+
 
 def erf(x: Value) -> Value:
-    """A series below 1, and from there a polynomial for `log(erfc)`, until erf rounds to 1."""
-    size = at_most(abs(x), 4 if x.dtype is DType.f32 else 6)
-    near = multiply_add(size, polynomial(size * size, ERF_NEAR), size)
-    return flip_sign(where(size < 1, near, 1 - exp(polynomial(size - 1, ERF_FAR))), x)
+    """From a polynomial for `log(erfc)`, which is smooth enough for one piece to cover the whole range."""
+    size = at_most(abs(x), _LIMITS[x.dtype])
+    return flip_sign(one_minus_exp(-multiply_add(size, polynomial(size, ERF), size)), x)

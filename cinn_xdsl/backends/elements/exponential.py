@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
 
 from cinn_xdsl.backends.elements.constants import EXP, EXP2, EXPM1, LN2
 from cinn_xdsl.backends.elements.emitter import Value, at_least, clamp, multiply_add, where
@@ -17,39 +17,40 @@ from cinn_xdsl.backends.elements.precision import (
 )
 
 
-class _Doublings(NamedTuple):
-    """The n of a reduction, as a float and in the form that `scale` takes."""
-
-    count: Value
-    biased: Value
-
-
-def _nearest_doublings(x: Value) -> _Doublings:
-    layout = LAYOUTS[x.dtype]
-    shifter = layout.shifter + 2 * layout.bias
-    shifted = multiply_add(x, float(1 / LN2), shifter)
-    return _Doublings(shifted - shifter, shifted.bits)
-
-
-def _limit(x: Value) -> float:
-    """Twice the range of finite results, and the most that `scale` takes.
-
-    At the lower limit `scale` multiplies by zero, so `exp(-inf)` meets no slow subnormal arithmetic.
-    """
-    return float(2 * LAYOUTS[x.dtype].bias * LN2)
-
-
 def ln2_parts(x: Value) -> tuple[float, ...]:
     """ln(2) in two parts, the first so short that its product with any exponent is exact."""
     layout = LAYOUTS[x.dtype]
     return split_constant(LN2, layout.fraction_bits - layout.bias.bit_length(), layout.fraction_bits + 1)
 
 
+def _nearest_doublings(x: Value, bias: int) -> tuple[Value, Value]:
+    """n as a float, and `n + bias` in the low bits of an integer."""
+    shifter = LAYOUTS[x.dtype].shifter + bias
+    shifted = multiply_add(x, float(1 / LN2), shifter)
+    return shifted - shifter, shifted.bits
+
+
+def _reduce(x: Value, bias: int) -> tuple[Value, Value]:
+    """r, and `n + bias` in the low bits of an integer."""
+    n, biased = _nearest_doublings(x, bias)
+    return subtract_multiple(x, n, ln2_parts(x)), biased
+
+
+def _clamp_for_scale(x: Value) -> Value:
+    """To twice the range of finite results, which is the most that `scale` takes.
+
+    At the lower limit `scale` multiplies by zero, so `exp(-inf)` meets no slow subnormal arithmetic.
+    """
+    return clamp(x, float(2 * LAYOUTS[x.dtype].bias * LN2))
+
+
+def _expm1_near_zero(r: Value) -> Value:
+    return multiply_add(r * r, polynomial(r, EXPM1), r)
+
+
 def exp(x: Value) -> Value:
-    x = clamp(x, _limit(x))
-    n = _nearest_doublings(x)
-    r = subtract_multiple(x, n.count, ln2_parts(x))
-    return scale(multiply_add(polynomial(r, EXP), r, 1), n.biased)
+    r, biased = _reduce(_clamp_for_scale(x), 2 * LAYOUTS[x.dtype].bias)
+    return scale(multiply_add(polynomial(r, EXP), r, 1), biased)
 
 
 def exp2(x: Value) -> Value:
@@ -61,38 +62,37 @@ def exp2(x: Value) -> Value:
     return scale(multiply_add(polynomial(r, EXP2), r, 1), shifted.bits)
 
 
-def _reduce_to_expm1(x: Value) -> tuple[Value, Value]:
-    """`exp(r) - 1` and the biased n."""
-    n = _nearest_doublings(x)
-    r = subtract_multiple(x, n.count, ln2_parts(x))
-    return multiply_add(r * r, polynomial(r, EXPM1), r), n.biased
-
-
 def expm1(x: Value) -> Value:
     layout = LAYOUTS[x.dtype]
-    # Below this the result is -1.
-    lowest = -float(layout.fraction_bits)
-    fraction, biased = _reduce_to_expm1(at_least(x, lowest))
-    # Half of 2**n is finite whenever the result is.
-    half = ((biased - (layout.bias + 1)) << layout.fraction_bits).view(x.dtype)
-    result = multiply_add(half, fraction, half - 0.5) * 2
-    result = where(x > float((layout.bias + 1.25) * LN2), float("inf"), result)
+    # Below the limit the result is -1. Half of 2**n is finite whenever the result is.
+    r, biased = _reduce(at_least(x, -layout.fraction_bits), layout.bias - 1)
+    half = (biased << layout.fraction_bits).view(x.dtype)
+    result = multiply_add(half, _expm1_near_zero(r), half - 0.5) * 2
+    result = where(x > float((layout.bias + 1.25) * LN2), math.inf, result)
     return where(abs(x) < 2.0 ** -(layout.fraction_bits + 2), x, result)
+
+
+def one_minus_exp(x: Value) -> Value:
+    """`-expm1(x)`, with no care for overflow or underflow: `exp(x)` must be a normal number."""
+    layout = LAYOUTS[x.dtype]
+    r, biased = _reduce(x, layout.bias)
+    power = (biased << layout.fraction_bits).view(x.dtype)
+    return multiply_add(-power, _expm1_near_zero(r), 1 - power)
 
 
 def half_exp(x: Value) -> Value:
     """`exp(x) / 2` for x >= 0, which is finite a little further than `exp(x)`."""
-    fraction, biased = _reduce_to_expm1(clamp(x, _limit(x)))
-    return scale(fraction + 1, biased - 1)
+    r, biased = _reduce(_clamp_for_scale(x), 2 * LAYOUTS[x.dtype].bias - 1)
+    return scale(_expm1_near_zero(r) + 1, biased)
 
 
 def exp_of_pair(x: Pair) -> Value:
     """`exp(x)` with little more error than its last rounding, so that an exact result comes out exact."""
-    high = clamp(x.high, _limit(x.high))
+    high = _clamp_for_scale(x.high)
     low = where(high == x.high, x.low, 0)
-    n = _nearest_doublings(high)
+    n, biased = _nearest_doublings(high, 2 * LAYOUTS[high.dtype].bias)
     first, second = ln2_parts(high)
-    r, error = exact_sum(multiply_add(n.count, -first, high), multiply_add(n.count, -second, low))
+    r, error = exact_sum(multiply_add(n, -first, high), multiply_add(n, -second, low))
     linear = exact_ordered_sum(r.like(1), r)
     rest = multiply_add(r * r, polynomial(r, EXPM1), multiply_add(error, linear.high, linear.low))
-    return scale(linear.high + rest, n.biased)
+    return scale(linear.high + rest, biased)

@@ -9,7 +9,7 @@ from fractions import Fraction
 from cinn_xdsl.backends.elements.constants import LN2, LN10, LOG, LOG_TAIL
 from cinn_xdsl.backends.elements.emitter import Value, Values, at_least, at_most, multiply_add, where
 from cinn_xdsl.backends.elements.exponential import exp, exp2, ln2_parts
-from cinn_xdsl.backends.elements.floats import LAYOUTS
+from cinn_xdsl.backends.elements.floats import LAYOUTS, isnan, signbit
 from cinn_xdsl.backends.elements.precision import (
     Pair,
     exact_ordered_sum,
@@ -18,6 +18,7 @@ from cinn_xdsl.backends.elements.precision import (
     polynomial,
     split_constant,
 )
+from cinn_xdsl.base.dtypes import DType
 
 
 def _split_normal(x: Value) -> Values:
@@ -40,12 +41,12 @@ def _split(x: Value) -> Values:
         subnormal = x < layout.smallest_normal
         mantissa, exponent = _split_normal(where(subnormal, x * 2.0**layout.fraction_bits, x))
         exponent = where(subnormal, exponent - layout.fraction_bits, exponent)
-        special = where(x == 0, -math.inf, where(x < 0, math.nan, x))
-        return mantissa, where((x > 0) & (x < math.inf), exponent, special)
+        special = where(x == 0, -math.inf, x.like(math.nan))
+        return mantissa, where(x > 0, where(x < math.inf, exponent, x), special)
 
-    # One more in the exponent field makes infinity and NaN negative, and leaves subnormals the least.
-    unit = 1 << layout.fraction_bits
-    return x.emitter.shortcut((x.signed + unit) < 2 * unit, _split_normal(x), general)
+    # A step down in the exponent field carries a subnormal into the sign, and a step up does so for infinity.
+    step = 1 << layout.fraction_bits
+    return x.emitter.shortcut(signbit((x.bits - step) | (x.bits + step)), _split_normal(x), general)
 
 
 def _log_near_one(m: Value) -> Value:
@@ -76,8 +77,8 @@ def log10(x: Value) -> Value:
 def log1p(x: Value) -> Value:
     rounded = x + 1
     # To first order, what the rounding of 1 + x took from the logarithm.
-    lost = where((rounded > 0) & (rounded < math.inf), (x - (rounded - 1)) / rounded, 0)
-    return where(rounded == 1, x, log(rounded) + lost)
+    lost = (x - (rounded - 1)) / rounded
+    return where(rounded == 1, x, log(rounded) + where(isnan(lost), 0, lost))
 
 
 def log_as_pair(x: Value) -> Pair:
@@ -99,18 +100,23 @@ def log_as_pair(x: Value) -> Pair:
 
 
 def logaddexp(x: Value, y: Value) -> Value:
-    return at_least(x, y) + log1p(_smaller_share(x, y, exp, 1))
+    return _log_of_sum(x, y, exp, Fraction(1))
 
 
 def logaddexp2(x: Value, y: Value) -> Value:
-    return multiply_add(log1p(_smaller_share(x, y, exp2, float(LN2))), float(1 / LN2), at_least(x, y))
+    return _log_of_sum(x, y, exp2, LN2)
 
 
-def _smaller_share(x: Value, y: Value, exponential: Callable[[Value], Value], slope: float) -> Value:
-    """`exponential(-abs(x - y))`, for an exponential that has this slope at 0."""
-    gap, lost = exact_sum(at_most(y, x), -at_least(x, y))
-    share = exponential(gap)
-    # The exponential magnifies the rounding of the gap, so that is put back, to first order.
-    share = where(share > 0, multiply_add(share * slope, lost, share), share)
+def _log_of_sum(x: Value, y: Value, exponential: Callable[[Value], Value], log_base: Fraction) -> Value:
+    """The larger operand plus `log(1 + exponential(-gap))`. The two may cancel, so both carry extra bits."""
+    larger, smaller = at_least(x, y).to(DType.f64), at_most(y, x).to(DType.f64)
+    gap, lost = exact_sum(smaller, -larger)
     # Equal infinities are no distance apart.
-    return where(x == y, 1, share)
+    share = exponential(where(x == y, 0, gap))
+    if x.dtype is DType.f32:
+        return multiply_add(log1p(share), float(1 / log_base), larger).to(DType.f32)
+    high, low = exact_ordered_sum(share.like(1), share)
+    low = multiply_add(share * float(log_base), where(abs(gap) < math.inf, lost, 0), low)
+    logarithm = log_as_pair(high)
+    term = Pair(logarithm.high, logarithm.low + low / high).times(Pair.of(1 / log_base, share))
+    return (larger + term.high) + term.low

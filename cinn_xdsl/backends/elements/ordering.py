@@ -46,9 +46,10 @@ def fmax(x: Value, y: Value) -> Value:
     return where(isnan(x), y, at_least(x, y))
 
 
-def sign(x: Value) -> Value:
-    if x.dtype.kind == "f":
-        return where(x > 0, 1, where(x < 0, -1, abs(x)))
+def sign(dtype: DType, x: Value) -> Value:
+    if dtype.kind == "f":
+        # NumPy drops the sign of a zero, and ml_dtypes keeps it.
+        return where(x > 0, 1, where(x < 0, -1, x if dtype is DType.bf16 else abs(x)))
     return (x > 0).to(x.dtype) - (x < 0).to(x.dtype)
 
 
@@ -61,7 +62,8 @@ def nextafter(dtype: DType, x: Value, toward: Value) -> Value:
 
 
 def spacing(dtype: DType, x: Value) -> Value:
-    # NumPy steps away from zero, but for f16 it always steps up.
-    up = x.like(math.inf)
-    toward = up if dtype is DType.f16 else where(x < 0, -up, up)
+    # NumPy steps away from zero, but always up for f16. Only ml_dtypes counts -0 as negative.
+    toward = x.like(math.inf)
+    if dtype is not DType.f16:
+        toward = where(signbit(x) if dtype is DType.bf16 else x < 0, -math.inf, toward)
     return where(isinf(x), math.nan, nextafter(dtype, x, toward) - x)

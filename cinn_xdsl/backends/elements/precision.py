@@ -26,7 +26,10 @@ def polynomial(x: Value, coefficients: Coefficients) -> Value:
 
 def odd_series(x: Value, square: Value, coefficients: Coefficients) -> Value:
     """`x + x**3 * P(x**2)`. The leading term is exact, which hides the rounding errors of the rest."""
-    return multiply_add(x * square, polynomial(square, coefficients), x)
+    # A zero cube is made to give the product -0, since adding that keeps the sign of a zero x.
+    falls = coefficients[x.dtype][0] < 0
+    cube = multiply_add(x, square, 0) if falls else x * square
+    return multiply_add(cube, polynomial(square, coefficients), x)
 
 
 @cache

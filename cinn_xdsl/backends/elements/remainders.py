@@ -5,7 +5,16 @@ from __future__ import annotations
 import math
 
 from cinn_xdsl.backends.elements.emitter import Value, Values, at_most, multiply_add, where
-from cinn_xdsl.backends.elements.floats import LAYOUTS, copysign, flip_sign, floor, frexp, ldexp, trunc
+from cinn_xdsl.backends.elements.floats import (
+    LAYOUTS,
+    copysign,
+    flip_sign,
+    floor,
+    frexp,
+    ldexp,
+    signbit,
+    trunc,
+)
 from cinn_xdsl.base.dtypes import DType
 
 
@@ -22,7 +31,7 @@ def fmod(x: Value, y: Value) -> Value:
         rest = (size - quotient * high) - quotient * (modulus - high)
     # The division may have rounded up to the next integer.
     rest = where(size < modulus, size, where(rest < 0, rest + modulus, rest))
-    too_long = (quotient >= 2.0**exact_bits) & (size < math.inf) & (modulus > 0)
+    too_long = signbit(where((size < math.inf) & (modulus > 0), 2.0**exact_bits - quotient, 0))
     (rest,) = x.emitter.patch_lanes(too_long, (rest,), _long_division, (size, modulus))
     return flip_sign(rest, x)
 

@@ -76,7 +76,7 @@ EXPANSIONS: dict[str, list[Expansion]] = {
     "maximum": _exact("biuf", ordering.maximum),
     "fmin": _exact("f", ordering.fmin),
     "fmax": _exact("f", ordering.fmax),
-    "sign": _exact("iuf", ordering.sign),
+    "sign": [Expansion("iuf", ordering.sign, takes_dtype=True)],
     "nextafter": [Expansion("f", ordering.nextafter, takes_dtype=True)],
     "spacing": [Expansion("f", ordering.spacing, takes_dtype=True)],
     # The bits of integers

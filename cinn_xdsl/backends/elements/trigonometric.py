@@ -8,7 +8,7 @@ from cinn_xdsl.backends.elements.angles import HALF_TURN, QUARTER_TURN, reduce_a
 from cinn_xdsl.backends.elements.constants import ARCSIN, ARCTAN, SIN, TAN
 from cinn_xdsl.backends.elements.emitter import Value, at_least, at_most, clamp, multiply_add, sqrt, where
 from cinn_xdsl.backends.elements.floats import flip_sign, isinf, isnan, signbit
-from cinn_xdsl.backends.elements.precision import odd_series, polynomial
+from cinn_xdsl.backends.elements.precision import odd_series
 
 
 def sin(x: Value) -> Value:
@@ -21,10 +21,9 @@ def cos(x: Value) -> Value:
 
 def _sine(r: Value, half_turns: Value) -> Value:
     """The sine of r in [-pi/2, pi/2] plus whole half turns: one polynomial, and no blend."""
-    z = r * r
     signed = (r.bits ^ (half_turns << r.width - 1)).view(r.dtype)
-    # Rounding could carry the peak just past 1, out of the domain of arcsin and of sqrt(1 - s * s).
-    return clamp(signed * multiply_add(polynomial(z, SIN), z, 1), 1)
+    # The polynomial peaks just above 1, so that after rounding and clamping the peak is exactly 1.
+    return clamp(odd_series(signed, r * r, SIN), 1)
 
 
 def tan(x: Value) -> Value:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import struct
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 from llvmlite import ir
 
@@ -58,6 +60,11 @@ class Splat(ir.FormattedConstant):  # type: ignore[misc]
         # The base constructor would make a constant for each lane.
         self.type = with_lanes(element, lanes)
         self.constant = text if lanes == 1 else f"splat ({element} {text})"
+
+
+def _tests_sign(flags: ir.Value) -> bool:
+    is_less = isinstance(flags, ir.ICMPInstr) and flags.op == "slt"
+    return is_less and isinstance(flags.operands[1], Splat) and flags.operands[1].number == 0
 
 
 class LLVMEmitter(Emitter):
@@ -252,10 +259,24 @@ class LLVMEmitter(Emitter):
         return self.wrap(phi, first.dtype)
 
     def _any(self, condition: Value) -> ir.Value:
+        builder, flags = self.builder, condition.handle
         if self.lanes == 1:
-            return condition.handle
-        mask = self.builder.bitcast(condition.handle, ir.IntType(self.lanes))
-        return self.builder.icmp_unsigned("!=", mask, mask.type(0))
+            return flags
+        if _tests_sign(flags):
+            # LLVM packs the masks of several registers with shuffles, or even tests 24 lanes one by one.
+            # Signs can be merged into one register before the comparison.
+            merged = self._or_of_registers(flags.operands[0])
+            flags = builder.icmp_signed("<", merged, merged.type(None))
+        mask = builder.bitcast(flags, ir.IntType(lanes_of(flags)))
+        return builder.icmp_unsigned("!=", mask, mask.type(0))
+
+    def _or_of_registers(self, integers: ir.Value) -> ir.Value:
+        lanes = math.gcd(self.lanes, 8 * self.target.vector_bytes // integers.type.element.width)
+        if lanes in (1, self.lanes):
+            return integers
+        indices = ir.VectorType(ir.IntType(32), lanes)
+        picks = (indices([*range(start, start + lanes)]) for start in range(0, self.lanes, lanes))
+        return reduce(self.builder.or_, [self.builder.shuffle_vector(integers, integers, p) for p in picks])
 
     def _intrinsic(self, name: str, *operands: Value) -> Value:
         dtype, handles = operands[0].dtype, [operand.handle for operand in operands]
