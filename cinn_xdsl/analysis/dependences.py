@@ -1,4 +1,4 @@
-"""Whether the iterations of a loop may run in any order. The test is conservative: it may refuse a safe loop."""
+"""Whether the iterations of a loop may run in any order. The test may refuse a safe loop."""
 
 from __future__ import annotations
 

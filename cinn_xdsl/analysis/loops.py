@@ -104,7 +104,7 @@ def most_iterations(loop: sched.ForOp) -> Expr:
     constant = ranges.upper(loop.extent)
     if constant is not None and not (first.const is not None and first.const < constant):
         return Expr.of(constant)
-    if ranges.holds(first - loop.extent):
+    if all(ranges.never_rises(loop.extent, name) for name in outer):
         return first
     if constant is not None:
         return Expr.of(constant)
@@ -150,7 +150,7 @@ def reductions_over(loop: sched.ForOp) -> list[sched.BlockOp]:
 
 
 def stores_beside(nest: sched.ForOp) -> bool:
-    """Whether another statement of the same body stores an output, and so must run even if `nest` is empty."""
+    """Whether a statement beside `nest` stores an output, and so must run even if `nest` is empty."""
     kernel, parent = kernel_of(nest), nest.parent_op()
     assert isinstance(parent, Parent)
     blocks = (block for op in children(parent) if op is not nest for block in blocks_in(op))

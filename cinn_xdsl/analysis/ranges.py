@@ -60,6 +60,22 @@ class Ranges:
     def contains(self, index: Expr, extent: Expr) -> bool:
         return self.holds(index) and self.holds(extent - 1 - index)
 
+    def never_rises(self, value: Expr, name: str) -> bool:
+        """Whether it can be proved that `value` stays or falls as the variable `name` grows."""
+        for atom in (*(call for call in value.calls() if name in Expr.of(call).symbols), name):
+            slope = Expr({monomial: c for monomial, c in value.terms if atom in monomial}).linear_in(atom)
+            if slope is None or name in slope[0].symbols:
+                return False
+            sign = -1 if self.holds(-slope[0]) else 1 if self.holds(slope[0]) else 0
+            if not isinstance(atom, Call):
+                return sign < 0
+            by_divisor = atom.kind == "floordiv" and name in atom.args[1].symbols
+            if not sign or atom.kind == "mod" or by_divisor:
+                return False
+            if not all(self.never_rises(arg * sign, name) for arg in atom.args):
+                return False
+        return True
+
     def simplify(self, value: Expr) -> Expr:
         if not value.calls():
             return value

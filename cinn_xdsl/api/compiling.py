@@ -8,6 +8,7 @@ from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.analysis.verification import verify_program
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.api.spec import Spec
@@ -17,7 +18,6 @@ from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
 from cinn_xdsl.dialects.reading import read_module
 from cinn_xdsl.dialects.retyping import adopt_tensor_types, substitute_symbols
-from cinn_xdsl.dialects.verify import verify_program
 
 Shapes = Mapping[str, Sequence[int | str]]
 

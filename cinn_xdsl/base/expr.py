@@ -112,8 +112,10 @@ class Expr:
         quotient, rest = self.split_multiples(divisor)
         if rest == 0 or (rest.const is not None and divisor.const is not None):
             return quotient
-        if (inner := rest.call) and inner.kind == "floordiv":
-            return quotient + inner.args[0] // (inner.args[1] * divisor)
+        for inner in rest.calls():
+            # (a + b // c) // d is (a * c + b) // (c * d). One spelling lets a fused loop's digits rejoin.
+            if inner.kind == "floordiv" and (parts := rest.linear_in(inner)) and parts[0] == 1:
+                return quotient + (parts[1] * inner.args[1] + inner.args[0]) // (inner.args[1] * divisor)
         _, rest, divisor = _cancel(rest, divisor)
         return quotient + _call("floordiv", rest, divisor)
 

@@ -115,7 +115,7 @@ def _read(module: ModuleOp, key: str, defaults: _Record) -> _Record:
     entries = module.attributes.get(key, DictionaryAttr({}))
     if not isinstance(entries, DictionaryAttr):
         raise CinnValueError(f"{key} must be a dictionary, not {entries}", place=place_of(module))
-    kinds = {field.name: type(field.default) for field in fields(defaults)}
+    kinds = {field.name: type(getattr(defaults, field.name)) for field in fields(defaults)}
     values: dict[str, Any] = {}
     for name, value in entries.data.items():
         if kinds.get(name) is str and isinstance(value, StringAttr):

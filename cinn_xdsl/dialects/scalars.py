@@ -38,7 +38,12 @@ _OF_BITS: dict[str, type[Operation]] = {
     "bitwise_or": arith.OrIOp,
     "bitwise_xor": arith.XOrIOp,
 }
-_OF_INTEGERS = {"add": arith.AddiOp, "subtract": arith.SubiOp, "multiply": arith.MuliOp, **_OF_BITS}
+_OF_INTEGERS: dict[str, type[Operation]] = {
+    "add": arith.AddiOp,
+    "subtract": arith.SubiOp,
+    "multiply": arith.MuliOp,
+    **_OF_BITS,
+}
 _UPSTREAM = {"f": _OF_FLOATS, "i": _OF_INTEGERS, "u": _OF_INTEGERS, "b": _OF_BITS}
 _FUNCTION_OF = {kind: {op: name for name, op in ops.items()} for kind, ops in _UPSTREAM.items()}
 

@@ -17,6 +17,8 @@ from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.attributes import ArrayType
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.passes.lowering.payload import PayloadBuilder
 
 
@@ -30,6 +32,10 @@ class ConvertHlirToSched(ModulePass):
         function = entry_function(op)
         symbols = {s for argument in function.args for s in _symbols(argument.type)}
         fusions = [inner for inner in function.body.block.ops if isinstance(inner, hlir.FusionOp)]
+        names = Names(inner.label for inner in op.ops if isinstance(inner, sched.KernelOp))
+        if symbols:
+            # A module that was written at the fused stage has not been through hlir-require-shapes.
+            insert_requirements(function)
         for number, fusion in enumerate(fusions):
             try:
                 plan = Plan(fusion.members, fusion.yielded)
@@ -37,7 +43,7 @@ class ConvertHlirToSched(ModulePass):
                 raise CinnValueError(
                     f"this fusion cannot be one kernel: {reason}", place=place_of(fusion)
                 ) from None
-            kernel = PayloadBuilder(fusion, plan, symbols).build(f"kernel{number}")
+            kernel = PayloadBuilder(fusion, plan, symbols).build(names.fresh(f"kernel{number}"))
             call = sched.CallOp(kernel.label, fusion.inputs, fusion.result_types)
             call.location = fusion.location
             Rewriter.insert_op(kernel, InsertPoint.before(function))

@@ -71,7 +71,8 @@ def _is_own_result(terminator: Operation, position: int) -> bool:
 
 def _copy_borrowed_results(block: Block) -> None:
     """A result is never an input, a table or another result, so a kernel must write each one."""
-    assert (terminator := block.last_op) is not None
+    terminator = block.last_op
+    assert terminator is not None
     for position, value in enumerate(terminator.operands):
         if not _is_own_result(terminator, position):
             copy = hlir.ReshapeOp(value, hlir.type_of(value).shape)
@@ -192,7 +193,7 @@ class _Merger:
         return merged
 
     def _has_detour(self, start: Group, end: Group) -> bool:
-        """Whether `end` depends on `start` through a third group. Groups not yet visited feed none that are."""
+        """Whether `end` depends on `start` through a third group. No unvisited group feeds a visited one."""
         stack = [group for group in self.partition.consumers(start) if group is not end]
         seen: set[Group] = set()
         while stack:

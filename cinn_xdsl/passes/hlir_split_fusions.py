@@ -107,7 +107,7 @@ def _why_tiles_fail(
     tiles = -(-iterations // width)
     tile_bytes = plan.traffic(list(stages_in(plan.heavy(nodes)[:1]))) // tiles
     if tiles < target.min_tiles:
-        return f"a reduction is broadcast back, and {tiles} spatial tiles are too few to fill the machine"
+        return f"a reduction is broadcast back, and too few spatial tiles ({tiles}) would leave cores idle"
     if contiguous and tile_bytes > target.far_cache_bytes:
         return f"a reduction is broadcast back, and the {tile_bytes} bytes of one tile overflow the cache"
     return None

@@ -14,6 +14,7 @@ from cinn_xdsl.analysis.phases import Phase, Statement, classify, has_open_grid_
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.moving import detached
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,8 @@ class LoopGroupCrossBlockReductions(ModulePass):
             if isinstance(kernel, loop.KernelOp) and has_open_grid_reduce(kernel):
                 statements = classify(kernel)
                 _check(statements)
-                for statement in sorted(statements, key=lambda statement: statement.phase):
-                    statement.op.detach()
-                    kernel.body.block.add_op(statement.op)
+                statements.sort(key=lambda statement: statement.phase)
+                kernel.body.block.add_ops(detached(statement.op for statement in statements))
 
 
 def _check(statements: Sequence[Statement]) -> None:

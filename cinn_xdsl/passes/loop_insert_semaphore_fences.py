@@ -15,6 +15,7 @@ from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ONE, Expr, flatten, product
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.locations import inherit_location, place_of
+from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.passes.lowering.buffers import size_in_bucket
 
 
@@ -53,9 +54,7 @@ def _fence(kernel: loop.KernelOp, launches: list[loop.LaunchOp]) -> None:
     counters.name_hint, update.last.name_hint = "counters", "last"
     guard = loop.IfOp(update.last)
     inherit_location([update, guard], late[0].op)
-    for statement in late:
-        statement.op.detach()
-        guard.body.block.add_op(statement.op)
+    guard.body.block.add_ops(detached(statement.op for statement in late))
     body.add_ops([update, guard])
     for launch in launches:
         alloc, parent = loop.AllocOp("semaphore", type), launch.parent_op()

@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis.fusion.partition import Partition
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.moving import detached
 
 
 def outline(
@@ -44,9 +45,7 @@ def dissolve(fusion: hlir.FusionOp) -> tuple[list[hlir.TensorOp], list[SSAValue]
     results = list(fusion.yielded)
     assert block.last_op is not None
     Rewriter.erase_op(block.last_op)
-    for op in members:
-        op.detach()
-    Rewriter.replace_op(fusion, members, results)
+    Rewriter.replace_op(fusion, detached(members), results)
     return members, results
 
 

@@ -11,9 +11,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from cinn_xdsl.analysis.verification import verify_module, verify_program
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.dialects.module import STAGES, set_stage, set_target, stage_of, target_of
-from cinn_xdsl.dialects.verify import verify_module, verify_program
 from cinn_xdsl.passes.registry import load_pass
 
 PIPELINE: dict[str, tuple[str, ...]] = {

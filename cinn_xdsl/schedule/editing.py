@@ -14,6 +14,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr, substitute_in
 from cinn_xdsl.dialects.locations import inherit_location
+from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.dialects.names import Names
 
 
@@ -46,7 +47,7 @@ class NestCopier:
     def add(
         self, block: sched.BlockOp, around: Sequence[sched.ForOp], bounded: sched.ForOp | None = None
     ) -> None:
-        """`block` uses the variables of `around`. The copy of `bounded` runs as far as that loop ever does."""
+        """`block` uses the variables of `around`. The copy of `bounded` runs as far as it ever does."""
         point, names = self.point, dict[str, str]()
         for depth, loop in enumerate(around, 1):
             if (copy := self.copies.get(tuple(around[:depth]))) is None:
@@ -79,9 +80,7 @@ def variables_of(nest: Iterable[sched.ForOp]) -> list[Expr]:
 
 
 def move(ops: Iterable[Operation], into: sched.ForOp) -> None:
-    for op in ops:
-        op.detach()
-        into.body.block.add_op(op)
+    into.body.block.add_ops(detached(ops))
 
 
 def require_serial(action: str, *nest: sched.ForOp) -> None:

@@ -28,7 +28,7 @@ def unroll(editor: Editor, loop: sched.ForOp) -> None:
 
 
 def vectorize(editor: Editor, loop: sched.ForOp, lanes: int) -> None:
-    """Run all the iterations at once, one to a lane. Spare lanes are masked, and a reduction folds the lanes."""
+    """Run the iterations at once, one to a lane. Spare lanes are masked, and a reduction folds the lanes."""
     action = f"vectorize loop `{loop.var}` with {lanes} lanes"
     require_serial(action, loop)
     if not 2 <= lanes <= MAX_LANES or (loops.reductions_over(loop) and lanes & (lanes - 1)):

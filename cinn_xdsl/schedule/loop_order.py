@@ -13,6 +13,7 @@ from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import ExprsAttr, substitute_in
+from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.schedule.editing import (
     Editor,
     move,
@@ -34,6 +35,7 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
         inner.var for inner in loops.loops_in(editor.kernel)
     }:
         raise ScheduleError(f"cannot {action}: a factor is at least 1, and uses only the kernel's symbols")
+    factor = ranges.simplify(factor)
     outer = editor.loop(f"{loop.var}o", ranges.simplify(loop.extent.ceil_div(factor)))
     start = factor * outer.var
     extent = ranges.loops([(outer.var, outer.extent)]).simplify(minimum(factor, loop.extent - start))
@@ -73,8 +75,7 @@ def reorder(editor: Editor, *order: sched.ForOp) -> None:
         return
     body, place = loops.children(chain[-1]), sched.BlockOp("place")
     Rewriter.insert_op(place, InsertPoint.before(chain[0]))
-    for loop in chain:
-        loop.detach()
+    detached(chain)
     move(body, order[-1])
     for outer, inner in pairwise(order):
         outer.body.block.add_op(inner)

@@ -41,12 +41,14 @@ def compute_inline(editor: Editor, block: sched.BlockOp) -> None:
     if reason := why_not_inline(block):
         raise ScheduleError(f"cannot inline block `{block.label}`: {reason}")
     write = block.write
-    assert isinstance(write, sched.StoreOp) and isinstance(alloc := write.buffer.owner, Operation)
+    assert isinstance(write, sched.StoreOp) and isinstance(write.buffer.owner, Operation)
+    alloc = write.buffer.owner
     readers = [use.operation for use in write.buffer.uses if isinstance(use.operation, sched.LoadOp)]
     for load in block.loads():
         if not all(loops.scope_of(load.buffer).is_ancestor(reader) for reader in readers):
             raise ScheduleError(
-                f"cannot inline block `{block.label}`: it reads %{load.buffer.name_hint}, which its readers cannot see",
+                f"cannot inline block `{block.label}`: "
+                f"it reads %{load.buffer.name_hint}, which its readers cannot see",
                 hint="inline the block that writes that buffer first",
             )
     for reader in readers:

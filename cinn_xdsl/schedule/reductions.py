@@ -13,6 +13,7 @@ from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import maximum, product
 from cinn_xdsl.dialects import loop as loop_dialect, reducers, scalars, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
+from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.schedule.editing import (
     Editor,
     NestCopier,
@@ -127,9 +128,7 @@ def two_pass(editor: Editor, block: sched.BlockOp) -> None:
 
     sample = second.write.operands[0]
     Rewriter.erase_op(second.write)
-    ops = [*loops.children(second), mean := sched.LoadOp(means, index)]
-    for op in ops[:-1]:
-        op.detach()
+    ops = [*detached(loops.children(second)), mean := sched.LoadOp(means, index)]
     ops.append(scalars.apply("subtract", dtype, [sample, mean.result]))
     ops.append(scalars.apply("multiply", dtype, [ops[-1].results[0]] * 2))
     ops.append(sched.ReduceOp("add", ops[-1].results, [squares], index))

@@ -20,10 +20,10 @@ from xdsl.utils.arg_spec import parse_pipeline, parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
+from cinn_xdsl.analysis.verification import verify_module, verify_program
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.dialects.module import options_of, target_of
 from cinn_xdsl.dialects.reading import parse_module
-from cinn_xdsl.dialects.verify import verify_module, verify_program
 from cinn_xdsl.passes.pipelines import PIPELINE, run_pipeline, verify_after
 from cinn_xdsl.passes.registry import load_pass, pass_names
 from cinn_xdsl.tools.common import describe, exit_status, open_output, read_input, usage_error

@@ -44,7 +44,7 @@ class Instance:
 
 
 class Instances:
-    """`ordered` has every instance, operands first, and `outputs` has one for each output that is not empty."""
+    """`ordered` has every instance, operands first, and `outputs` has one for each non-empty output."""
 
     def __init__(self, members: Sequence[hlir.TensorOp], outputs: Sequence[SSAValue]) -> None:
         self.variables = Variables()

@@ -29,7 +29,7 @@ def stages_in(nodes: Iterable[Nest | Stage]) -> Iterator[Stage]:
 
 
 class Nester:
-    """Any tree is right, since a value that leaves a loop is kept in an array. The search is for a cheap one."""
+    """Looks for a cheap tree. Any is right, since a value that leaves a loop is kept in an array."""
 
     def __init__(self, stages: Sequence[Stage], extents: Mapping[str, Expr]) -> None:
         self._sizes = {name: max(estimate(extent), 1) for name, extent in extents.items()}

@@ -104,7 +104,7 @@ def logaddexp(x: Value, y: Value) -> Value:
 
 
 def logaddexp2(x: Value, y: Value) -> Value:
-    return _log_of_sum(x, y, exp2, LN2)
+    return where(x == y, x + 1, _log_of_sum(x, y, exp2, LN2))
 
 
 def _log_of_sum(x: Value, y: Value, exponential: Callable[[Value], Value], log_base: Fraction) -> Value:

@@ -169,19 +169,22 @@ class KernelEmitter:
     @_translate.register
     def _(self, op: loop.CheckOp, valid: Any) -> None:
         builder, lanes = self.builder, lane_count(valid)
-        if op.failure not in self.failures:
-            self.failures.append(op.failure)
+        # Each check has its own code. Merging equal ones would make the code depend on source locations.
+        self.failures.append(op.failure)
         failed = builder.and_(
             builder.not_(valid), splat(builder, self.indices.holds(op.conditions.data, lanes), lanes)
         )
         bits = builder.bitcast(failed, ir.IntType(lanes))
         with builder.if_then(builder.icmp_unsigned("!=", bits, bits.type(0)), likely=False):
             # The greatest code wins, so the error does not depend on which thread came first.
-            builder.atomic_rmw("umax", self.status, I32(self.failures.index(op.failure) + 1), "monotonic")
+            builder.atomic_rmw("umax", self.status, I32(len(self.failures)), "monotonic")
 
     @_translate.register
     def _(self, op: loop.SplatOp, value: Any) -> Any:
-        return splat(self.builder, value, loop.lanes_of(op.result))
+        lanes, source = loop.lanes_of(op.result), op.operands[0].owner
+        if isinstance(source, arith.ConstantOp):
+            return self.elements.constant(scalars.constant_value(source), loop.dtype_of(op.result), lanes)
+        return splat(self.builder, value, lanes)
 
     @_translate.register
     def _(self, op: loop.ShuffleOp, first: Any, second: Any) -> Any:

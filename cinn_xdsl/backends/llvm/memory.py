@@ -143,7 +143,7 @@ class Memory:
         return [self.builder.gep(access.base, [offset], source_etype=access.element) for offset in picked]
 
     def _stream(self, access: Access, value: Any, start: Any) -> None:
-        """A streaming store needs a whole aligned register, so a row that starts elsewhere is stored as usual."""
+        """A streaming store needs an aligned register, so a row that starts elsewhere is stored as usual."""
         builder, size = self.builder, access.lanes * access.bytes
         alignment = min(size & -size, self.target.vector_bytes)
         misalignment = builder.and_(builder.ptrtoint(start, I64), I64(alignment - 1))
@@ -158,7 +158,7 @@ class Memory:
                 builder.store(value, start, align=access.bytes)
 
     def _span_to_copy(self, access: Access) -> tuple[Expr, Expr] | None:
-        """The first active lane and the one past the last, where the target has no masked access of this width."""
+        """The start and stop of the active lanes, where the target has no masked access of this width."""
         native = self.target.has("avx512bw") or (self.target.has("avx") and access.bytes >= 4)
         if native or not self._is_contiguous(access):
             return None

@@ -90,7 +90,7 @@ class TransposeOp(ViewOp):
 
 @irdl_op_definition
 class ReshapeOp(ViewOp):
-    """NumPy's `reshape`, in row-major order. With symbols, an `hlir.require` must show that the sizes agree."""
+    """NumPy's row-major `reshape`. With symbols, an `hlir.require` must show that the sizes agree."""
 
     name = "hlir.reshape"
     assembly_format = "$input" + _TYPES
@@ -225,7 +225,10 @@ class PadOp(TensorOp):
     low = prop_def(ExprsAttr)
     high = prop_def(ExprsAttr)
     result = result_def(ANY_TENSOR)
-    assembly_format = "$input `,` $value `low` $low `high` $high attr-dict `:` type($input) `,` type($value) `->` type($result)"
+    assembly_format = (
+        "$input `,` $value `low` $low `high` $high attr-dict"
+        " `:` type($input) `,` type($value) `->` type($result)"
+    )
 
     def __init__(
         self, input: SSAValue, value: SSAValue, low: Sequence[ExprLike], high: Sequence[ExprLike]

@@ -40,7 +40,10 @@ class GridReduceOp(IRDLOperation):
     conditions = prop_def(ConditionsAttr, default_value=ALWAYS)
     state = var_result_def()
     custom_directives = (Untyped,)
-    assembly_format = f"$reducer {untyped('partials')} `` $index `over` $chunks (`where` $conditions^)? attr-dict `:` type($state)"
+    assembly_format = (
+        f"$reducer {untyped('partials')} `` $index `over` $chunks (`where` $conditions^)?"
+        " attr-dict `:` type($state)"
+    )
 
     def __init__(
         self,
@@ -100,5 +103,6 @@ class UpdateSemaphoreOp(IRDLOperation):
         counters = buffer_of(self.counters)
         if counters.dtype is not DType.i32 or len(self.index.data) != 1:
             raise VerifyException(
-                f"a semaphore is at one offset in a buffer of i32, not at {list(self.index.data)} in {counters.brief}"
+                f"a semaphore is at one offset in a buffer of i32, "
+                f"not at {list(self.index.data)} in {counters.brief}"
             )

@@ -74,7 +74,7 @@ class Accesses:
         self.scope.add(loop.StoreOp(value, memory.buffer, offset, conditions, streaming), self.source)
 
     def _is_whole(self, memory: Memory, offset: Expr) -> bool:
-        """Whole vectors, blended in registers, are faster than masked ones and let an array become registers."""
+        """Blending whole vectors is faster than masking them, and lets an array become registers."""
         return memory.padded and offset.stride(LANE) == 1 and not self.varies(offset - LANE)
 
     def _load_and_shuffle(self, memory: Memory, offset: Expr) -> SSAValue | None:

@@ -56,17 +56,14 @@ class BlockLowering:
         self._reduce(write, fold.state)
 
     def _operands(self, op: Operation) -> Sequence[SSAValue]:
-        """The values that `op` needs here: one branch of a decided select, and the factors of a summed product."""
+        """What `op` needs here: one branch of a decided select, and the factors of a summed product."""
         if isinstance(op, loop.ApplyOp) and op.function.data == "where":
             test = op.arguments[0].owner
             if isinstance(test, loop.HoldsOp) and not self.conditions[test]:
                 return [op.arguments[2 if self.conditions[test] is None else 1]]
-        if (
-            isinstance(op, sched.ReduceOp)
-            and op.reducer.data == "add"
-            and op.dtypes[0] in (DType.f32, DType.f64)
-        ):
-            if isinstance(product := op.operands[0].owner, arith.MulfOp):
+        if isinstance(op, sched.ReduceOp) and op.reducer.data == "add":
+            product = op.operands[0].owner
+            if isinstance(product, arith.MulfOp) and op.dtypes[0] in (DType.f32, DType.f64):
                 return product.operands
         return [operand for operand in op.operands if not isinstance(operand.type, loop.BufferType)]
 
@@ -128,7 +125,7 @@ class BlockLowering:
             return self.buffers.registers[op.buffer]
         if (memory := self.buffers.memory[op.buffer]).shared:
             raise ScheduleError(
-                f"block `{self.block.label}` reads what other tasks write, and is not just a fold over the tasks",
+                f"block `{self.block.label}` reads what other tasks write, and does more than fold it",
                 place=place_of(op),
             )
         return self.emit.load(memory, self.buffers.offset(op, op.buffer, self.scope), conditions)

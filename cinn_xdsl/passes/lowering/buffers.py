@@ -37,11 +37,10 @@ class Buffers:
         self, kernel: sched.KernelOp, body: Block, grid: Sequence[tuple[str, Expr]], target: Target
     ) -> None:
         self.kernel, self.body, self.grid, self.target = kernel, body, grid, target
-        self.memory = {old: Memory(new) for old, new in zip(kernel.args, body.args)}
+        self.memory: dict[SSAValue, Memory] = {old: Memory(new) for old, new in zip(kernel.args, body.args)}
         self.registers: dict[SSAValue, SSAValue] = {}
         """The values of the temporaries that need no memory."""
         self._stack_left = _MAX_STACK_BUFFERS * target.stack_bytes
-        self._padding = max([_FILL_LANES, *(inner.lanes for inner in loops.loops_in(kernel))])
 
     def share(self, alloc: sched.AllocOp, tiles: Sequence[tuple[str, Expr]]) -> None:
         """Put partial results in scratch, with a copy for each spatial tile."""
@@ -55,19 +54,20 @@ class Buffers:
         size = loop.buffer_of(alloc.result).size * scope.lanes
         if alloc.result not in self.memory:
             self.memory[alloc.result] = self._private(alloc, size, scope)
-        if alloc.init is not None:
+        if alloc.init is not None and size != 0:
             self._fill(alloc, size, scope)
 
     def _private(self, alloc: sched.AllocOp, size: Expr, scope: Scope) -> Memory:
         """On the stack if it fits, and else in a slice of scratch for each task."""
         dtype, most = loop.buffer_of(alloc.result).dtype, loops.assumptions(alloc).upper(size)
+        spare = _overrun(alloc, size)
         if most is not None and most * dtype.bytes <= min(self.target.stack_bytes, self._stack_left):
             self._stack_left -= most * dtype.bytes
-            local = loop.AllocOp("local", loop.BufferType.of(dtype, [max(most, 0) + self._padding]))
+            local = loop.AllocOp("local", loop.BufferType.of(dtype, [max(most, 0) + spare]))
             local.result.name_hint, local.location = alloc.result.name_hint, alloc.location
             Rewriter.insert_op(local, InsertPoint.at_start(self.body))
             return Memory(local.result, lanes=scope.lanes, padded=True)
-        (index, shape), stride = _index_and_shape(self.grid), size + self._padding
+        (index, shape), stride = _index_and_shape(self.grid), size + spare
         return Memory(
             self._scratch(alloc, product(shape) * stride),
             flatten(index, shape) * stride,
@@ -85,7 +85,7 @@ class Buffers:
 
     def _fill(self, alloc: sched.AllocOp, size: Expr, scope: Scope) -> None:
         assert alloc.init is not None
-        memory, lanes = self.memory[alloc.result], max(min(size.const or _FILL_LANES, _FILL_LANES), 1)
+        memory, lanes = self.memory[alloc.result], min(size.const or _FILL_LANES, _FILL_LANES)
         value = scope.add(scalars.constant(alloc.init.array[0], alloc.init.data.dtype), alloc).result
         if lanes > 1:
             value = scope.add(loop.SplatOp(value, lanes), alloc).result
@@ -103,6 +103,14 @@ class Buffers:
 def size_in_bucket(size: Expr, conditions: Sequence[Expr]) -> Expr:
     """`size` where the conditions hold and 0 elsewhere, so that a bucket costs no memory unless it runs."""
     return product([size, *(minimum(maximum(condition + 1, 0), 1) for condition in conditions)])
+
+
+def _overrun(alloc: sched.AllocOp, size: Expr) -> int:
+    """How far past the end a whole vector may reach, in a fill or in a loop with spare lanes."""
+    filled_evenly = size.const is not None and (size.const <= _FILL_LANES or size.const % _FILL_LANES == 0)
+    around = (nest for use in alloc.result.uses for nest in loops.loops_around(use.operation))
+    ragged = [nest.lanes for nest in around if nest.kind == "vector" and nest.extent != nest.lanes]
+    return max([0 if filled_evenly or alloc.init is None else _FILL_LANES, *ragged])
 
 
 def _index_and_shape(grid: Sequence[tuple[str, Expr]]) -> tuple[list[Expr], list[Expr]]:

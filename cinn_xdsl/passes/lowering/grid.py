@@ -1,4 +1,4 @@
-"""Lowers a kernel: its parallel loops become the grid of blocks, and each block runs all that is around them."""
+"""Lowers a kernel: its parallel loops become a grid of blocks, each of which runs all around them."""
 
 from __future__ import annotations
 

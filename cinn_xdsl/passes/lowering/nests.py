@@ -55,7 +55,8 @@ def _lower_loop(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
     body = loops.children(op)
     if op.kind == "parallel":
         raise ScheduleError(
-            f"cannot run loop `{op.var}` in parallel: a kernel has one nest of parallel loops, and they are outermost",
+            f"cannot run loop `{op.var}` in parallel: "
+            "a kernel has one nest of parallel loops, and they are outermost",
             place=place_of(op),
         )
     if op.kind == "vector":
@@ -80,7 +81,8 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
     extent = scope.expr(op.extent)
     if scope.lanes > 1 or not loops.ranges_at(op).holds(op.lanes - op.extent):
         raise ScheduleError(
-            f"loop `{op.var}` of {op.extent} iterations is within another vector, or does not fit {op.lanes} lanes",
+            f"loop `{op.var}` of {op.extent} iterations is within another vector, "
+            f"or does not fit {op.lanes} lanes",
             place=place_of(op),
         )
     if not loops.ranges_at(op).holds(op.extent - 1) and not scope.ranges.holds(extent - 1):

@@ -24,7 +24,7 @@ class Scope:
     mask: tuple[Expr, ...] = ()
     """The conditions under which a lane is an iteration of its loop. Lane 0 always is."""
     once: tuple[Expr, ...] = ()
-    """Where several tasks run the same statement, the conditions that pick the one that stores its outputs."""
+    """Where several tasks run one statement, the conditions that pick the task that stores its outputs."""
     copies: int = 1
     """How many times the loops around have been copied."""
 

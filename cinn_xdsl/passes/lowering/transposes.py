@@ -18,7 +18,7 @@ _SEGMENT_BYTES = 16
 
 
 def lower_transposition(rows: sched.ForOp, buffers: Buffers, scope: Scope) -> bool:
-    """Lower an unrolled loop around a vector loop around a copy, if the source is contiguous along the first."""
+    """Lower an unrolled loop around a vector copy, if the source is contiguous along the unrolled loop."""
     columns = loops.only_inner_loop(rows)
     if rows.kind != "unrolled" or columns is None or columns.kind != "vector" or scope.once:
         return False
@@ -46,7 +46,7 @@ def lower_transposition(rows: sched.ForOp, buffers: Buffers, scope: Scope) -> bo
 
 
 def _transposed(emit: Accesses, vectors: Sequence[SSAValue], segment: int) -> list[SSAValue]:
-    """Transpose each square of one segment by interleaving, and then the squares by swapping whole segments."""
+    """Transpose each square of one segment by interleaving, and then the squares by swapping segments."""
     size, result = len(vectors), list(vectors)
 
     def shuffle(a: SSAValue, b: SSAValue, lanes: Sequence[int]) -> SSAValue:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import os
-
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.dialects import loop as loop_dialect, sched
@@ -17,7 +15,7 @@ _MIN_STREAMED_ROW_BYTES = 256
 def stream_large_outputs(schedule: Schedule, costs: Costs) -> None:
     kernel = schedule.kernel
     moved = total(loop_dialect.buffer_of(argument).bytes for argument in kernel.args)
-    if costs.size(moved) < costs.target.streaming_bytes or os.environ.get("NOSTREAM"):
+    if costs.size(moved) < costs.target.streaming_bytes:
         return
     for block in loops.blocks_in(kernel):
         write, nest = block.write, loops.loops_around(block)
@@ -35,8 +33,6 @@ def stream_large_outputs(schedule: Schedule, costs: Costs) -> None:
 def prefetch_next_rows(schedule: Schedule, costs: Costs) -> None:
     """Where a row is passed over several times, ask for the next one in the pass that computes the most."""
     kernel = schedule.kernel
-    if os.environ.get("NOPF"):
-        return
     for rows in loops.loops_in(kernel):
         passes = [loop for loop in costs.heavy(rows) if not loops.inner_loops(loop)]
         if len(passes) < 2 or len({loop.extent for loop in passes}) > 1:
@@ -52,7 +48,7 @@ def prefetch_next_rows(schedule: Schedule, costs: Costs) -> None:
                     and streamed
                     and costs.size(buffer.bytes) > costs.target.far_cache_bytes
                 ):
-                    ahead = {loop.var: busiest.var, rows.var: Expr.of(rows.var) + 1}
+                    ahead = {loop.var: Expr.of(busiest.var), rows.var: Expr.of(rows.var) + 1}
                     index = tuple(position.substitute(ahead) for position in load.index.data)
                     wanted[kernel.inputs.index(load.buffers[0]), index] = None
         for number, index in wanted:

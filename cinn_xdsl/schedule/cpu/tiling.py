@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.dialects import loop as loop_dialect, sched
@@ -46,7 +48,7 @@ def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
     chain = [outer, *_between(outer, inner), inner]
     variables = {loop.var for loop in loops.loops_around(inner)}
     return (
-        all(loops.only_inner_loop(a) is b for a, b in zip(chain, chain[1:]))
+        all(loops.only_inner_loop(a) is b for a, b in pairwise(chain))
         and min(costs.trips(outer), costs.trips(inner)) >= costs.native_lanes(inner)
         and not any(loop.extent.symbols & variables or conflict(loop, True) for loop in chain)
         and not (loops.reductions_over(outer) or loops.reductions_over(inner))
@@ -72,7 +74,7 @@ def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp
 
 
 def _pack_if_reused(schedule: Schedule, load: sched.LoadOp, costs: Costs) -> None:
-    """Pack over the innermost loops that the load uses, if that takes it out of a loop that it does not use."""
+    """Pack over the innermost loops that the load uses, if that lifts it out of a loop that it does not."""
     layout: list[sched.ForOp] = []
     used, reuse, size = loops.symbols_of([load]), 1, loop_dialect.buffer_of(load.buffer).dtype.bytes
     for loop in reversed(loops.loops_around(load)):

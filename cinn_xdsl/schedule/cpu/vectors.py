@@ -17,6 +17,7 @@ _MAX_CASCADES = 2
 # The samples of a variance are read twice, so each block of them is this small, but has at least these rows.
 _VARIANCE_BLOCK_BYTES = 64 * 1024
 _MIN_VARIANCE_ROWS = 16
+_MAX_UNROLLED_TRIPS = 16
 _MAX_UNROLLED_INSTRUCTIONS = 128
 
 
@@ -141,14 +142,13 @@ def _vectorize(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
 def unroll_short_loops(schedule: Schedule) -> None:
     """Unroll the short loops around vectors, so that small arrays become registers."""
     for loop in reversed(loops.loops_in(schedule.kernel)):
-        trips, inner = loop.extent.const, loops.inner_loops(loop)
+        trips, inner = loop.extent.const or 0, loops.inner_loops(loop)
         straight = all(child.kind == "vector" and loop.var not in child.extent.symbols for child in inner)
+        short = 1 < trips <= _MAX_UNROLLED_TRIPS and trips * instructions(loop) <= _MAX_UNROLLED_INSTRUCTIONS
         if (
             loop.kind == "serial"
-            and trips
-            and trips > 1
+            and short
             and straight
             and not any(map(_folds_chunks, loops.blocks_in(loop)))
         ):
-            if trips * instructions(loop) <= _MAX_UNROLLED_INSTRUCTIONS and trips <= 16:
-                schedule.unroll(loop)
+            schedule.unroll(loop)

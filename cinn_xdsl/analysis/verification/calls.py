@@ -1,0 +1,109 @@
+"""Follows sample calls through a host function, into each kernel that they would run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
+
+from cinn_xdsl.analysis.launches import buckets_of
+from cinn_xdsl.analysis.verification.accesses import check_accesses
+from cinn_xdsl.analysis.verification.hosts import symbols_given
+from cinn_xdsl.analysis.verification.kernels import written_buffers
+from cinn_xdsl.analysis.verification.samples import Samples, describe
+from cinn_xdsl.analysis.verification.wording import error, name_of
+from cinn_xdsl.dialects import hlir, loop, sched
+from cinn_xdsl.dialects.contents import defined_values, exprs_of
+from cinn_xdsl.dialects.kernels import NamedKernel
+
+
+def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
+    calls, ops = _sample_calls(host, kernels), list(host.body.block.ops)
+    filled: set[SSAValue] = {*host.args, *(op.result for op in ops if isinstance(op, loop.ConstantOp))}
+    for op in ops:
+        if isinstance(op, sched.CallOp):
+            _follow_call(op, kernels, calls)
+        elif launches := buckets_of(op):
+            filled |= _follow_launches(launches, kernels, calls, filled)
+        elif isinstance(op, ReturnOp):
+            for value in op.operands:
+                if isinstance(value.owner, loop.AllocOp) and value not in filled:
+                    _check_is_empty(op, value, calls)
+    _check_arena(ops, calls)
+
+
+def _sample_calls(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> Samples:
+    ops = list(host.walk())
+    shapes = {exprs_of(value.type) for op in ops for value in defined_values(op)}
+    required = [c for op in ops if isinstance(op, hlir.RequireOp) for c in op.conditions.data]
+    required += [extent for argument in host.args for extent in exprs_of(argument.type)]
+    buckets = (op for op in (*ops, *kernels.values()) if isinstance(op, loop.LaunchOp | sched.KernelOp))
+    tested = [condition for op in buckets for condition in op.conditions.data]
+    return Samples.of_calls(symbols_given(host), required, tested, shapes)
+
+
+def _follow_call(call: sched.CallOp, kernels: Mapping[str, NamedKernel], calls: Samples) -> None:
+    for kernel in (kernels[name] for name in call.callees):
+        assert isinstance(kernel, sched.KernelOp)
+        chosen = calls.hold(kernel.conditions.data)
+        for output in kernel.outputs:
+            if output not in written_buffers(kernel):
+                _check_is_empty(kernel, output, calls.pick(chosen))
+        check_accesses(kernel, calls.pick(chosen), kernel.inputs)
+        calls = calls.pick(~chosen)
+    if (point := calls.witness(calls.hold(()))) is not None:
+        raise error(call, f"none of the kernels of this sched.call runs{describe(point)}")
+
+
+def _follow_launches(
+    launches: list[loop.LaunchOp], kernels: Mapping[str, NamedKernel], calls: Samples, filled: set[SSAValue]
+) -> set[SSAValue]:
+    """Gives the buffers that they write."""
+    written: set[SSAValue] = set()
+    for launch in launches:
+        kernel, chosen = kernels[launch.callee], calls.hold(launch.conditions.data)
+        given: dict[SSAValue, SSAValue] = dict(zip(kernel.args, launch.buffers))
+        check_accesses(
+            kernel, calls.pick(chosen), [inner for inner, outer in given.items() if outer in filled]
+        )
+        written.update(given[buffer] for buffer in written_buffers(kernel) if buffer in kernel.args)
+        calls = calls.pick(~chosen)
+    return written
+
+
+def _check_is_empty(op: Operation, output: SSAValue, calls: Samples) -> None:
+    if calls.hold(extent - 1 for extent in loop.buffer_of(output).shape).any():
+        raise error(op, f"nothing writes the output {name_of(output)}")
+
+
+def _check_arena(ops: list[Operation], calls: Samples) -> None:
+    """Each planned buffer is aligned, within the arena, and apart from the others that are still needed."""
+    last_use = {
+        value: position for position, op in enumerate(ops) for inner in op.walk() for value in inner.operands
+    }
+    live: list[loop.AllocOp] = []
+    for position, alloc in enumerate(ops):
+        if not isinstance(alloc, loop.AllocOp) or alloc.offset is None:
+            continue
+        type, offset = loop.buffer_of(alloc.result), alloc.offset.data
+        start, size = calls.evaluate(offset), calls.evaluate(type.bytes)
+        faults = [
+            (size < 0, f"the size of {type.brief} is negative"),
+            (start < 0, f"the offset {offset} is negative"),
+            (start % type.dtype.bytes != 0, f"the offset {offset} is not aligned for {type.dtype}"),
+            (start + size < 0, f"the end of {type.brief} at {offset} does not fit in 64 bits"),
+        ]
+        live = [other for other in live if last_use.get(other.result, 0) > position]
+        for other in live:
+            assert other.offset is not None
+            begin, length = (
+                calls.evaluate(other.offset.data),
+                calls.evaluate(loop.buffer_of(other.result).bytes),
+            )
+            overlaps = (size > 0) & (length > 0) & (start < begin + length) & (begin < start + size)
+            faults.append((overlaps, f"this buffer overlaps {name_of(other.result)}, which is still needed"))
+        for wrong, fault in faults:
+            if (point := calls.witness(wrong)) is not None:
+                raise error(alloc, fault + describe(point))
+        live.append(alloc)

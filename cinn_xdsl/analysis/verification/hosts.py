@@ -1,0 +1,133 @@
+"""Checks the function that calls sched kernels, or launches loop kernels, without running through it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Operation, SSAValue
+
+from cinn_xdsl.analysis.verification.kernels import check_expressions, written_buffers
+from cinn_xdsl.analysis.verification.stages import content_of
+from cinn_xdsl.analysis.verification.wording import error, name_of, type_name
+from cinn_xdsl.dialects import hlir, loop, sched
+from cinn_xdsl.dialects.contents import exprs_of
+from cinn_xdsl.dialects.kernels import NamedKernel
+
+_HOST_OPS = {
+    "sched": (sched.CallOp, hlir.ConstantOp, hlir.RequireOp, ReturnOp),
+    "loop": (loop.AllocOp, loop.ConstantOp, loop.LaunchOp, loop.BucketsOp, hlir.RequireOp, ReturnOp),
+}
+
+
+def symbols_given(host: FuncOp) -> set[str]:
+    """The symbols whose values a call finds in its arguments."""
+    return {extent.symbol for argument in host.args for extent in exprs_of(argument.type) if extent.symbol}
+
+
+def callees_of(op: Operation) -> list[str]:
+    return (
+        op.callees if isinstance(op, sched.CallOp) else [op.callee] if isinstance(op, loop.LaunchOp) else []
+    )
+
+
+def check_host(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
+    stage = str(content_of(host))
+    if len(host.body.blocks) != 1:
+        raise error(host, f"a host function has one block, not {len(host.body.blocks)}")
+    noun, expected = ("buffers", loop.BufferType) if stage == "loop" else ("tensors", hlir.TensorType)
+    for argument in host.args:
+        if not isinstance(argument.type, expected):
+            raise error(
+                host, f"{name_of(argument)} is {argument.type}, but at the {stage} stage inputs are {noun}"
+            )
+    symbols = symbols_given(host)
+    check_expressions(host, symbols)
+    for op in host.body.walk():
+        if not isinstance(op, _HOST_OPS[stage]):
+            allowed = ", ".join(kind.name for kind in _HOST_OPS[stage])
+            raise error(
+                op, f"cannot compile {op.name} in a host function", f"at this stage it holds {allowed}"
+            )
+        check_expressions(op, symbols)
+        if isinstance(op, sched.CallOp):
+            _check_call(op, kernels)
+        elif isinstance(op, loop.LaunchOp):
+            _check_launch(op, _callee(op, op.callee, kernels))
+        elif isinstance(op, loop.AllocOp):
+            _check_alloc(op)
+        elif isinstance(op, ReturnOp):
+            _check_results(op)
+    _check_scripts(host, symbols)
+
+
+def _callee(op: Operation, name: str, kernels: Mapping[str, NamedKernel]) -> NamedKernel:
+    if name not in kernels:
+        known = ", ".join(f"@{known}" for known in kernels) or "none"
+        raise error(op, f"there is no kernel @{name}", f"the module has {known}")
+    return kernels[name]
+
+
+def _check_types(op: Operation, what: str, given: Sequence[SSAValue], taken: Sequence[SSAValue]) -> None:
+    found, expected = (", ".join(map(type_name, values)) for values in (given, taken))
+    if found != expected:
+        raise error(op, f"{what} ({expected}), but this {op.name} has ({found})")
+
+
+def _check_call(call: sched.CallOp, kernels: Mapping[str, NamedKernel]) -> None:
+    if not call.callees:
+        raise error(call, "sched.call needs at least one kernel")
+    for name in call.callees:
+        kernel = _callee(call, name, kernels)
+        assert isinstance(kernel, sched.KernelOp)
+        _check_types(call, f"@{name} takes", call.inputs, kernel.inputs)
+        _check_types(call, f"@{name} gives", call.outputs, kernel.outputs)
+
+
+def _check_launch(launch: loop.LaunchOp, kernel: NamedKernel) -> None:
+    _check_types(launch, f"@{kernel.label} takes", launch.buffers, kernel.args)
+    written = written_buffers(kernel)
+    for buffer, argument in zip(launch.buffers, kernel.args):
+        if argument not in written:
+            continue
+        writes = f"@{kernel.label} writes to {name_of(buffer)}"
+        if not isinstance(buffer.owner, loop.AllocOp):
+            kind = "a constant" if isinstance(buffer.owner, loop.ConstantOp) else "an input"
+            raise error(launch, f"{writes}, which is {kind}")
+        if list(launch.buffers).count(buffer) > 1:
+            raise error(launch, f"{writes}, and so cannot take it twice")
+        counts = any(isinstance(use.operation, loop.UpdateSemaphoreOp) for use in argument.uses)
+        if counts and (scope := buffer.owner.scope.data) != "semaphore":
+            raise error(
+                launch, f"@{kernel.label} counts in {name_of(buffer)}, which is {scope}, not semaphore"
+            )
+
+
+def _check_alloc(alloc: loop.AllocOp) -> None:
+    scope, returned = alloc.scope.data, any(isinstance(use.operation, ReturnOp) for use in alloc.result.uses)
+    if scope == "local":
+        raise error(alloc, "only a kernel can allocate a local buffer")
+    if scope == "output" and (alloc.offset is not None or not returned):
+        raise error(
+            alloc, "an output has no offset, and the function returns it", "any other buffer is scratch"
+        )
+
+
+def _check_results(end: ReturnOp) -> None:
+    for position, value in enumerate(end.operands):
+        owner = value.owner
+        is_output = isinstance(owner, loop.AllocOp) and owner.scope.data == "output"
+        if not (is_output or isinstance(owner, sched.CallOp)) or value in end.operands[:position]:
+            raise error(
+                end,
+                f"result {position} is {name_of(value)}, not an output of its own",
+                "each result is a new array that a kernel writes",
+            )
+
+
+def _check_scripts(host: FuncOp, symbols: set[str]) -> None:
+    """The host function evaluates their `when`. Each step checks itself as it is applied."""
+    called = {name for op in host.walk() for name in callees_of(op)}
+    for script in host.parent.ops if host.parent else ():
+        if isinstance(script, sched.ScriptOp) and script.callee in called:
+            check_expressions(script, symbols)
