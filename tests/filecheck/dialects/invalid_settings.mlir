@@ -1,0 +1,46 @@
+// RUN: cinn-opt %s --split-input-file --verify-diagnostics | filecheck %s
+
+// The attributes of a module.
+
+// CHECK: error: cinn.stage is "llvm", not one of hlir, fused, sched, loop
+builtin.module attributes {cinn.stage = "llvm"} {}
+
+// -----
+
+// CHECK: error: cinn.options has opt_level = 7, but the levels are 0 to 3
+builtin.module attributes {cinn.options = {opt_level = 7}} {}
+
+// -----
+
+// CHECK: error: cinn.target cannot hold threads = 4
+builtin.module attributes {cinn.target = {threads = 4}} {}
+
+// -----
+
+// CHECK: error: cinn.target has triple = "mips-linux", but the targets are x86_64 and aarch64
+builtin.module attributes {cinn.target = {triple = "mips-linux"}} {}
+
+// -----
+
+// CHECK: error: cinn.target has cpu = "z80", which is no known processor
+builtin.module attributes {cinn.target = {cpu = "z80"}} {}
+
+// -----
+
+// CHECK: error: cinn.target has the feature "avx2", but each is + or -
+builtin.module attributes {cinn.target = {features = "avx2"}} {}
+
+// -----
+
+// CHECK: error: cinn.target has both +avx2 and -avx
+builtin.module attributes {cinn.target = {features = "+avx2,-avx"}} {}
+
+// -----
+
+// CHECK: error: cinn.target has vector_bytes = 24, but a vector has 16, 32 or 64
+builtin.module attributes {cinn.target = {vector_bytes = 24}} {}
+
+// -----
+
+// CHECK: error: cinn.target has tasks = 0, but it must be from 1 to
+builtin.module attributes {cinn.target = {tasks = 0}} {}
