@@ -1,0 +1,51 @@
+// RUN: cinn-opt %s -p convert-sched-to-loop --split-input-file --verify-diagnostics | filecheck %s
+
+// Marks that cannot be lowered. Where only the loops matter, they are empty.
+
+// CHECK: error: this script has not been applied
+// CHECK: run sched-apply first
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n {}
+}
+sched.script @k {}
+
+// -----
+
+// CHECK: error: cannot run loop `j` in parallel: a kernel has one nest of parallel loops, and they are outermost
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n {
+    sched.for j < 4 parallel {
+      sched.touch %x[j]
+    }
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `j` in parallel: its extent i depends on another parallel loop
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n parallel {
+    sched.for j < i parallel {}
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `r` in parallel: block `sum` accumulates in shared memory
+// CHECK: cascade the loop first
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+  sched.for r < n parallel {
+    sched.block sum {
+      %v = sched.load %x[r] : f32
+      sched.reduce add %v into %s[]
+    }
+  }
+}
+
+// -----
+
+// CHECK: error: loop `i` of n iterations is within another vector, or does not fit 8 lanes
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n vector 8 {}
+}

@@ -1,0 +1,66 @@
+// RUN: cinn-opt %s -p loop-insert-semaphore-fences --split-input-file --verify-diagnostics | filecheck %s
+// RUN: cinn-opt %s -p loop-insert-semaphore-fences,loop-insert-semaphore-fences \
+// RUN:   --split-input-file --verify-diagnostics | filecheck %s
+
+!row = !loop.buffer<f32[64]>
+!pair = !loop.buffer<f32[2]>
+
+// Two reductions share one semaphore, and all that follows it is left to the last block.
+// CHECK-LABEL: loop.kernel @sum_and_max(
+// CHECK-SAME:    %counters: !loop.buffer<i32[1]>) blocks [c < 64]
+// CHECK-NEXT:    loop.load
+// CHECK-NEXT:    loop.store %v, %sums[c]
+// CHECK-NEXT:    loop.store %v, %maxes[c]
+// CHECK-NEXT:    %[[LAST:.*]] = loop.update_semaphore %counters[0] of (64)
+// CHECK-NEXT:    loop.if %[[LAST]] {
+// CHECK-NEXT:      loop.grid_reduce add
+// CHECK-NEXT:      loop.grid_reduce max
+// CHECK-NEXT:      loop.store %sum, %y[0]
+// CHECK-NEXT:      loop.store %max, %y[1]
+// CHECK-NEXT:    }
+// CHECK-NEXT:  }
+loop.kernel @sum_and_max(%x: !row, %y: !pair, %sums: !row, %maxes: !row) blocks [c < 64] {
+  %v = loop.load %x[c] : f32
+  loop.store %v, %sums[c]
+  loop.store %v, %maxes[c]
+  %sum = loop.grid_reduce add %sums[k] over [k < 64] : f32
+  %max = loop.grid_reduce max %maxes[k] over [k < 64] : f32
+  loop.store %sum, %y[0]
+  loop.store %max, %y[1]
+}
+
+// CHECK-LABEL: func.func @main
+// CHECK:         %[[COUNTERS:.*]] = loop.alloc semaphore : !loop.buffer<i32[1]>
+// CHECK-NEXT:    loop.launch @sum_and_max(%x, %y, %sums, %maxes, %[[COUNTERS]])
+func.func @main(%x: !row) -> !pair {
+  %y = loop.alloc output : !pair
+  %sums = loop.alloc scratch : !row
+  %maxes = loop.alloc scratch : !row
+  loop.launch @sum_and_max(%x, %y, %sums, %maxes)
+  func.return %y : !pair
+}
+
+// -----
+
+// The last axis of the grid is the chunks. Each spatial tile has its own counter.
+// CHECK-LABEL: loop.kernel @tiles(
+// CHECK-SAME:    %counters: !loop.buffer<i32[n * 3]>)
+// CHECK-NEXT:    loop.update_semaphore %counters[i * 3 + j] of (8)
+loop.kernel @tiles(%sums: !loop.buffer<f32[n, 3, 8]>) blocks [i < n, j < 3, c < 8] {
+  %sum = loop.grid_reduce add %sums[i * 24 + j * 8 + k] over [k < 8] : f32
+}
+
+// CHECK-LABEL: loop.kernel @no_reduction(%x: !loop.buffer<f32[8]>) blocks
+// CHECK-NOT:     loop.update_semaphore
+loop.kernel @no_reduction(%x: !loop.buffer<f32[8]>) blocks [c < 8] {
+  %v = loop.load %x[c] : f32
+}
+
+// -----
+
+// CHECK: error: this loop.load must run in every block, but follows a grid reduce
+// CHECK: run loop-group-cross-block-reductions first
+loop.kernel @not_grouped(%x: !loop.buffer<f32[8]>, %sums: !loop.buffer<f32[8]>) blocks [c < 8] {
+  %sum = loop.grid_reduce add %sums[k] over [k < 8] : f32
+  %v = loop.load %x[c] : f32
+}

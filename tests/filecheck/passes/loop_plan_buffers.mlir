@@ -1,0 +1,49 @@
+// RUN: cinn-opt %s -p loop-plan-buffers --split-input-file | filecheck %s
+
+!row = !loop.buffer<f32[n]>
+
+loop.kernel @copy(%x: !row, %y: !row) blocks [i < n] {
+  %v = loop.load %x[i] : f32
+  loop.store %v, %y[i]
+}
+
+// %a and %b are live together, and %c takes the place of %a. An output is not in the arena.
+// CHECK-LABEL: func.func @chain
+// CHECK:         %a = loop.alloc scratch at (0) :
+// CHECK:         %b = loop.alloc scratch at (((n * 4 + 63) floordiv 64) * 64) :
+// CHECK:         %c = loop.alloc scratch at (0) :
+// CHECK:         %y = loop.alloc output :
+func.func @chain(%x: !row) -> !row {
+  %a = loop.alloc scratch : !row
+  loop.launch @copy(%x, %a)
+  %b = loop.alloc scratch : !row
+  loop.launch @copy(%a, %b)
+  %c = loop.alloc scratch : !row
+  loop.launch @copy(%b, %c)
+  %y = loop.alloc output : !row
+  loop.launch @copy(%c, %y)
+  func.return %y : !row
+}
+
+// -----
+
+!small = !loop.buffer<i32[1]>
+!large = !loop.buffer<f32[100]>
+
+loop.kernel @use(%counter: !small, %data: !large) blocks [] {}
+
+// Offsets are multiples of 64 bytes, and a buffer reuses the free slot that is nearest its size.
+// CHECK-LABEL: func.func @sizes
+// CHECK:         %a = loop.alloc semaphore at (0) :
+// CHECK:         %b = loop.alloc scratch at (64) :
+// CHECK:         %c = loop.alloc scratch at (64) :
+// CHECK:         %d = loop.alloc semaphore at (0) :
+func.func @sizes() {
+  %a = loop.alloc semaphore : !small
+  %b = loop.alloc scratch : !large
+  loop.launch @use(%a, %b)
+  %c = loop.alloc scratch : !large
+  %d = loop.alloc semaphore : !small
+  loop.launch @use(%d, %c)
+  func.return
+}
