@@ -106,6 +106,12 @@ class Ranges:
         for borrow in (0, 1):
             if self.contains(rest + divisor * borrow, divisor):
                 return quotient - borrow if kind == "floordiv" else rest + divisor * borrow
+        # A tile of min(64, 96 - t * 64) elements has min(4, 6 - t * 4) vectors of 16.
+        for call in rest.calls() if kind == "floordiv" and divisor.const else ():
+            if call.kind in ("min", "max") and (parts := rest.linear_in(call)) and parts[0] == 1:
+                quotients = [(arg + parts[1]) // divisor for arg in call.args]
+                if not any(value.calls() for value in quotients):
+                    return quotient + apply(call.kind, quotients)
         # In (a * 8 + b) // 64 with b < 8, b is a lower digit that cannot carry.
         for unit in self._units(rest, divisor):
             high, low = rest.split_multiples(unit)

@@ -14,7 +14,14 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import substitute_in
 from cinn_xdsl.dialects.loop import buffer_of
-from cinn_xdsl.schedule.editing import Editor, NestCopier, allocate, variables_of
+from cinn_xdsl.schedule.editing import (
+    Editor,
+    NestCopier,
+    allocate,
+    require_any_order,
+    require_rectangular,
+    variables_of,
+)
 
 
 def why_not_inline(block: sched.BlockOp) -> str | None:
@@ -68,6 +75,7 @@ def cache_read(editor: Editor, block: sched.BlockOp, number: int, *layout: sched
     """Copy what one load of a block reads over the `layout` loops to a buffer with those axes, and read that.
 
     The copy is made as far out as the other loops allow. It packs, and it transposes if the layout does.
+    If an earlier block has made the same copy, that one serves.
     """
     action, loads, nest = (
         f"cache load {number} of block `{block.label}`",
@@ -86,14 +94,73 @@ def cache_read(editor: Editor, block: sched.BlockOp, number: int, *layout: sched
         raise ScheduleError(
             f"cannot {action}: its index depends on loaded data, or on a loop within the layout"
         )
-    cache = allocate(load.buffer, layout, None, nest[depth])
-    read = load.clone()
-    copy = editor.block(
-        f"{block.label}.cache", [read, sched.StoreOp(read.result, cache, variables_of(layout))], block
-    )
-    NestCopier(editor, InsertPoint.before(nest[depth])).add(copy, layout)
-    Rewriter.replace_op(load, sched.LoadOp(cache, variables_of(layout)))
+    if (copy := _earlier_copy(load, layout, nest[depth])) is None:
+        cache, read = allocate(load.buffer, layout, None, nest[depth]), load.clone()
+        store = sched.StoreOp(read.result, cache, variables_of(layout))
+        copy = editor.block(f"{block.label}.cache", [read, store], block)
+        NestCopier(editor, InsertPoint.before(nest[depth])).add(copy, layout)
+    Rewriter.replace_op(load, sched.LoadOp(copy.write.buffers[0], variables_of(layout)))
     return copy
+
+
+def cache_write(editor: Editor, block: sched.BlockOp, *layout: sched.ForOp) -> sched.BlockOp:
+    """Store to a buffer with the `layout` loops as its axes, and copy that to the output after them."""
+    action, write, nest = f"cache the store of block `{block.label}`", block.write, loops.loops_around(block)
+    if not isinstance(write, sched.StoreOp) or write.buffer not in editor.kernel.outputs:
+        raise ScheduleError(f"cannot {action}: it does not store to an output")
+    if not layout or len(set(layout) & set(nest[-len(layout) :])) != len(layout):
+        raise ScheduleError(f"cannot {action}: the layout must be the innermost loops around the block")
+    top = nest[-len(layout)]
+    require_rectangular(action, layout, layout)
+    if any(use.operation is not write and top.is_ancestor(use.operation) for use in write.buffer.uses):
+        raise ScheduleError(f"cannot {action}: something else in loop `{top.var}` uses that output")
+    if loops.symbols_of([write]) & loops.gathered_symbols(block):
+        raise ScheduleError(f"cannot {action}: its index depends on loaded data")
+    for loop in layout:
+        require_any_order(action, loop)
+    cache = allocate(write.buffer, layout, None, top)
+    read = sched.LoadOp(cache, variables_of(layout))
+    store = write.clone({write.value: read.result})
+    kept = sched.StoreOp(write.value, cache, variables_of(layout))
+    kept.location = write.location
+    Rewriter.replace_op(write, kept)
+    copy = editor.block(f"{block.label}.cache", [read, store], block)
+    NestCopier(editor, InsertPoint.after(top)).add(copy, layout)
+    return copy
+
+
+def _earlier_copy(
+    load: sched.LoadOp, layout: Sequence[sched.ForOp], before: sched.ForOp
+) -> sched.BlockOp | None:
+    """The block that copied the same elements, in the same layout, earlier in the same body."""
+    parent = before.parent_op()
+    assert isinstance(parent, loops.Parent)
+    for other in (use.operation for use in load.buffer.uses if use.operation is not load):
+        block, nest = other.parent_op(), loops.loops_around(other, parent)
+        if (
+            not isinstance(block, sched.BlockOp)
+            or len(nest) != len(layout)
+            or nest[0].parent_op() is not parent
+        ):
+            continue
+        names = {theirs.var: ours.var for theirs, ours in zip(nest, layout)}
+        write, cache = block.write, block.write.buffers[0]
+        if (
+            isinstance(other, sched.LoadOp)
+            and isinstance(write, sched.StoreOp)
+            and isinstance(cache.owner, sched.AllocOp)
+            and cache.owner.parent_op() is parent
+            and (write.value, list(write.index.data)) == (other.result, variables_of(nest))
+            and [value.substitute(names) for value in _addressing(other, nest)] == _addressing(load, layout)
+            and sum(not isinstance(use.operation, sched.LoadOp) for use in cache.uses) == 1
+            and nest[0].is_before_in_block(before)
+        ):
+            return block
+    return None
+
+
+def _addressing(load: sched.LoadOp, nest: Sequence[sched.ForOp]) -> list[Expr]:
+    return [*load.index.data, *load.conditions.data, *(loop.extent for loop in nest)]
 
 
 def prefetch(editor: Editor, loop: sched.ForOp, number: int, index: Sequence[Expr]) -> None:

@@ -49,6 +49,7 @@ _PRIMITIVES: dict[type[sched.StepOp], Callable[..., Any]] = {
     sched.TwoPassOp: reductions.two_pass,
     sched.ComputeInlineOp: memory.compute_inline,
     sched.CacheReadOp: memory.cache_read,
+    sched.CacheWriteOp: memory.cache_write,
     sched.PrefetchOp: memory.prefetch,
     sched.StreamStoreOp: memory.stream_store,
 }
@@ -137,6 +138,10 @@ class Schedule:
 
     def cache_read(self, block: sched.BlockOp, load: int, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
         copy: sched.BlockOp = self._step(sched.CacheReadOp, [block, *layout], load=CountAttr(load))
+        return copy
+
+    def cache_write(self, block: sched.BlockOp, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
+        copy: sched.BlockOp = self._step(sched.CacheWriteOp, [block, *layout])
         return copy
 
     def prefetch(self, loop: sched.ForOp, input: int, index: Sequence[Expr]) -> None:

@@ -85,7 +85,7 @@ class Memory:
         return replace(access, offset=self.indices.folded(access.offset), conditions=masks), uniform
 
     def _load(self, access: Access, zero: Any) -> Any:
-        builder, active = self.builder, _constant_lanes(access)
+        builder, active = self.builder, self._plain_lanes(access)
         if access.lanes == 1:
             return builder.load(self.address(access, access.offset), typ=access.type, align=access.bytes)
         if active is not None and len(active) > 1 and self._is_contiguous(access):
@@ -109,7 +109,7 @@ class Memory:
         return self._masked("load" if self._is_contiguous(access) else "gather", access, zero)
 
     def _store(self, access: Access, value: Any, streaming: bool) -> None:
-        builder, active = self.builder, _constant_lanes(access)
+        builder, active = self.builder, self._plain_lanes(access)
         if access.lanes == 1:
             builder.store(value, self.address(access, access.offset), align=access.bytes)
         elif active is not None and len(active) > 1 and self._is_contiguous(access):
@@ -131,6 +131,13 @@ class Memory:
             self._copy(access, staging, span, inward=False)
         else:
             self._masked("store" if self._is_contiguous(access) else "scatter", access, value)
+
+    def _plain_lanes(self, access: Access) -> range | None:
+        """The active lanes, if they are known now and are best reached with no mask."""
+        active = _constant_lanes(access)
+        # A run that is no power of two takes several plain accesses, where AVX-512 needs one masked one.
+        ragged = active is not None and len(active) < access.lanes and len(active).bit_count() > 1
+        return None if ragged and self.target.has("avx512bw") and self._is_contiguous(access) else active
 
     def _is_contiguous(self, access: Access) -> bool:
         return access.offset.stride(LANE) == 1 and not self.indices.varies(access.offset - LANE)

@@ -18,6 +18,7 @@ from cinn_xdsl.dialects.sched.payload import (
 from cinn_xdsl.dialects.sched.script import (
     BlockHandle as BlockHandle,
     CacheReadOp as CacheReadOp,
+    CacheWriteOp as CacheWriteOp,
     CascadeOp as CascadeOp,
     ComputeInlineOp as ComputeInlineOp,
     FuseOp as FuseOp,

@@ -187,6 +187,16 @@ class CacheReadOp(StepOp):
 
 
 @irdl_op_definition
+class CacheWriteOp(StepOp):
+    name = "sched.cache_write"
+    RESULTS: ClassVar = (BLOCK,)
+    block = operand_def(BLOCK)
+    layout = var_operand_def(LOOP)
+    copy = result_def(BLOCK)
+    assembly_format = "$block `layout` `[` $layout `]` attr-dict"
+
+
+@irdl_op_definition
 class PrefetchOp(LoopStepOp):
     name = "sched.prefetch"
     input = prop_def(CountAttr)

@@ -78,7 +78,7 @@ class Accesses:
         return memory.padded and offset.stride(LANE) == 1 and not self.varies(offset - LANE)
 
     def _load_and_shuffle(self, memory: Memory, offset: Expr) -> SSAValue | None:
-        """Reversed, repeated and closely strided elements come from one contiguous load."""
+        """Reversed, repeated and closely strided elements come from contiguous loads."""
         lanes, mask = self.scope.lanes, self.scope.mask
         pattern = offset - offset.substitute({LANE: 0})
         if pattern == Expr.of(LANE) or any(value.symbols != {LANE} for value in (pattern, *mask)):
@@ -92,5 +92,9 @@ class Accesses:
         low, span = min(steps), max(steps) - min(steps) + 1
         if not 2 <= span <= min(_MAX_SHUFFLED_SPAN * lanes, MAX_LANES):
             return None
-        run = self.add(loop.LoadOp(memory.buffer, offset - pattern + low + LANE, span))
-        return self.add(loop.ShuffleOp(run, run, [step - low for step in steps] + [0] * (lanes - len(steps))))
+        # Two loads that overlap cover the span with whole registers, and touch nothing outside it.
+        width = 1 << span.bit_length() - 1
+        starts = dict.fromkeys([low, low + span - width])
+        runs = [self.add(loop.LoadOp(memory.buffer, offset - pattern + at + LANE, width)) for at in starts]
+        picks = [step - low + (2 * width - span if step - low >= width else 0) for step in steps]
+        return self.add(loop.ShuffleOp(runs[0], runs[-1], picks + [0] * (lanes - len(steps))))

@@ -55,7 +55,7 @@ class _GridLowering:
                 inside = scope
                 if not scope.ranges.holds(nest.extent - 1 - nest.var):
                     inside = scope.inside(scope.add(loop.IfOp(conditions=[nest.extent - 1 - nest.var]), nest))
-                    inside = replace(inside, ranges=scope.ranges.within(nest.var, 0, nest.extent - 1))
+                    inside = inside.within(nest.var, 0, nest.extent - 1)
                 self.lower_level(nest, depth + 1, inside)
             elif any(load.buffer in late for block in loops.blocks_in(op) for load in block.loads()):
                 self._lower_late(op, late, scope)

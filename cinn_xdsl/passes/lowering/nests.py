@@ -73,7 +73,7 @@ def _lower_loop(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
             else:
                 unrolled = op.kind == "unrolled" and start.const is not None and stop.const is not None
                 inner = inner.inside(scope.add(loop.ForOp(op.var, start, stop, unrolled), op))
-                inner = replace(inner, ranges=scope.ranges.within(op.var, start, stop - 1))
+                inner = inner.within(op.var, start, stop - 1)
             lower_statements(body, buffers, inner)
 
 
@@ -89,7 +89,7 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
         scope = scope.inside(scope.add(loop.IfOp(conditions=[extent - 1]), op))
     limits = call.args if (call := extent.call) and call.kind == "min" else (extent,)
     mask = tuple(limit - 1 - LANE for limit in limits if not scope.ranges.holds(limit - op.lanes))
-    inner = replace(scope, lanes=op.lanes, mask=mask, ranges=scope.ranges.within(LANE, 0, extent - 1))
+    inner = replace(scope, lanes=op.lanes, mask=mask).within(LANE, 0, extent - 1)
     lower_statements(loops.children(op), buffers, inner.binding(op.var, Expr.of(LANE)))
 
 

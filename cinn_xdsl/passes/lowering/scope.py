@@ -9,7 +9,7 @@ from typing import TypeVar
 from xdsl.ir import Block, Operation
 
 from cinn_xdsl.analysis.ranges import Ranges
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import Expr, ExprLike
 
 _Op = TypeVar("_Op", bound=Operation)
 
@@ -38,6 +38,9 @@ class Scope:
 
     def binding(self, name: str, value: Expr) -> Scope:
         return replace(self, values={**self.values, name: value})
+
+    def within(self, name: str, low: ExprLike, high: ExprLike) -> Scope:
+        return replace(self, ranges=self.ranges.within(name, low, high))
 
     def expr(self, value: Expr) -> Expr:
         return self.ranges.simplify(value.substitute(self.values))
