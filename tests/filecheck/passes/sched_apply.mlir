@@ -300,6 +300,33 @@ sched.script @cache_read {
 
 // -----
 
+// The block stores to a temporary, which is copied out after the loops of the layout.
+// CHECK-LABEL: sched.kernel @cache_write(
+// CHECK-NEXT:  sched.for i < 4 {
+// CHECK-NEXT:    %[[CACHE:.*]] = sched.alloc : !loop.buffer<f32[8]>
+// CHECK:             sched.store %v, %[[CACHE]][j]
+// CHECK:         sched.for [[J:\w+]] < 8 {
+// CHECK-NEXT:      sched.block copy.cache
+// CHECK-NEXT:        %[[V:.*]] = sched.load %[[CACHE]][[[J]]]
+// CHECK-NEXT:        sched.store %[[V]], %y[i, [[J]]]
+sched.kernel @cache_write(%x: !loop.buffer<f32[4, 8]>) -> (%y: !loop.buffer<f32[4, 8]>) {
+  sched.for i < 4 {
+    sched.for j < 8 {
+      sched.block copy {
+        %v = sched.load %x[i, j] : f32
+        sched.store %v, %y[i, j]
+      }
+    }
+  }
+}
+sched.script @cache_write {
+  %j = sched.get_loop j
+  %copy = sched.get_block copy
+  %cache = sched.cache_write %copy layout [%j]
+}
+
+// -----
+
 // CHECK-LABEL: sched.kernel @prefetch_and_stream(
 // CHECK-NEXT:  sched.for i < n {
 // CHECK-NEXT:    sched.touch %x[i + 1, 0]

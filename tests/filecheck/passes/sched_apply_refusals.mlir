@@ -326,6 +326,25 @@ sched.script @k {
 
 // -----
 
+// CHECK: error: cannot cache the store of block `copy`: the layout must be the innermost loops around the block
+sched.kernel @k(%x: !loop.buffer<f32[4, 8]>) -> (%y: !loop.buffer<f32[4, 8]>) {
+  sched.for i < 4 {
+    sched.for j < 8 {
+      sched.block copy {
+        %v = sched.load %x[i, j] : f32
+        sched.store %v, %y[i, j]
+      }
+    }
+  }
+}
+sched.script @k {
+  %i = sched.get_loop i
+  %copy = sched.get_block copy
+  %c = sched.cache_write %copy layout [%i]
+}
+
+// -----
+
 // CHECK: error: cannot prefetch: the kernel has no input 0 of rank 2
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
   sched.for i < n {}

@@ -66,6 +66,7 @@ sched.kernel @argmax(%x: !column) -> (%y: !loop.buffer<i64[]>) when [n > 0] {
 // CHECK-NEXT:    sched.two_pass %b
 // CHECK-NEXT:    sched.compute_inline %b
 // CHECK-NEXT:    %copy = sched.cache_read %b load 0 layout{{ ?}}[%inner, %outer]
+// CHECK-NEXT:    %back = sched.cache_write %b layout{{ ?}}[%inner]
 // CHECK-NEXT:    sched.prefetch %i input 0 [i + 1, 0]
 // CHECK-NEXT:    sched.stream_store %b
 // CHECK-NEXT:  }
@@ -86,6 +87,7 @@ sched.script @loops when [n < 64] {
   sched.two_pass %b
   sched.compute_inline %b
   %copy = sched.cache_read %b load 0 layout [%inner, %outer]
+  %back = sched.cache_write %b layout [%inner]
   sched.prefetch %i input 0 [i + 1, 0]
   sched.stream_store %b
 }
