@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.base.expr import ONE, Expr, ExprLike
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike, maximum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder.axes import Shape, as_shape, describe
 
@@ -99,13 +99,13 @@ class CoreBuilder:
             return self.constant(op.reference([np.asarray(splat)], {}), dtype, shape_of(value))
 
     def broadcast_shapes(self, *shapes: Shape) -> Shape:
-        """NumPy's rule, except that a symbolic extent never stretches."""
+        """NumPy's rule, except that a symbolic extent stretches only if it is at most 1."""
         result = [ONE] * max(map(len, shapes), default=0)
         for shape in shapes:
             for axis, extent in enumerate(shape, len(result) - len(shape)):
-                if result[axis] == ONE:
+                if self._stretches(result[axis], extent):
                     result[axis] = extent
-                elif extent not in (ONE, result[axis]):
+                elif extent != result[axis] and not self._stretches(extent, result[axis]):
                     message = f"cannot broadcast the shapes {' and '.join(map(describe, shapes))} together"
                     result[axis] = self.agree(result[axis], extent, message)
         return tuple(result)
@@ -117,10 +117,30 @@ class CoreBuilder:
         facing = new[len(new) - len(old) :]
         if len(old) > len(new) or any(a not in (ONE, b) for a, b in zip(old, facing)):
             message = f"cannot broadcast the shape {describe(old)} to {describe(new)}"
-            value = self.conform(value, [a if a == ONE else b for a, b in zip(old, facing)], message)
+            if len(old) > len(new):
+                raise CinnValueError(message)
+            value = self._fill_stretching_axes(value, facing, message)
+            value = self.conform(
+                value, [a if a == ONE else b for a, b in zip(shape_of(value), facing)], message
+            )
         if (splat := splat_of(value)) is not None:
             return self.constant(splat, dtype_of(value), new)
         return value if shape_of(value) == new else self.emit(hlir.BroadcastOp(value, new))
+
+    def _stretches(self, extent: Expr, to: Expr) -> bool:
+        """An extent of 1 does, and so does that of `x[:1]`, which is 1 unless `x` is empty."""
+        if extent.const is not None:
+            return extent == ONE
+        return self.ranges.holds(1 - extent) and not self.ranges.holds(1 - to)
+
+    def _fill_stretching_axes(self, value: SSAValue, shape: Sequence[Expr], message: str) -> SSAValue:
+        """Pad each axis that stretches to an extent of 1. It may be empty only where that of `shape` is."""
+        old = shape_of(value)
+        missing = [1 - a if self._stretches(a, b) else ZERO for a, b in zip(old, shape)]
+        if all(count == ZERO for count in missing):
+            return value
+        self.require([maximum(-count, -b) for count, b in zip(missing, shape)], message)
+        return self.emit(hlir.PadOp(value, self.constant(0, dtype_of(value)), [ZERO] * len(old), missing))
 
     def conform(self, value: SSAValue, shape: Sequence[Expr], message: str) -> SSAValue:
         """`value` with its extents spelled as in `shape`, which they must equal."""
