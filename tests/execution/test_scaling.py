@@ -1,0 +1,76 @@
+"""Compiling ten times the graph takes at most twelve times the work, counted in calls and in memory."""
+
+import cProfile
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+from execution.compare import assert_close, in_float64, normal
+
+import cinn_xdsl as cinn
+
+
+def chain(x, size):
+    for step in range(10 * size):
+        x = np.maximum(x * 0.5, x - step)
+    return x
+
+
+def normalisations(x, size):
+    for _ in range(size):
+        x = (x - x.mean(axis=-1, keepdims=True)) / np.sqrt(x.var(axis=-1, keepdims=True) + 1)
+    return x
+
+
+def alternating_axes(x, size):
+    for _ in range(size):
+        x = x - x.mean(axis=0)
+        x = x - x.mean(axis=1, keepdims=True)
+    return x
+
+
+def independent_outputs(x, size):
+    return [x * (step + 2) for step in range(3 * size)]
+
+
+def independent_reductions(x, size):
+    return [abs(x + step).sum(axis=-1) for step in range(2 * size)]
+
+
+def concatenation(x, size):
+    return np.concatenate([x * (step + 2) for step in range(3 * size)], axis=-1)
+
+
+def calls(action):
+    with cProfile.Profile() as profile:
+        action()
+    return sum(entry.callcount for entry in profile.getstats())
+
+
+def peak_memory(action):
+    gc.collect()
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("measure", [calls, peak_memory])
+@pytest.mark.parametrize(
+    "graph",
+    [chain, normalisations, alternating_axes, independent_outputs, independent_reductions, concatenation],
+)
+def test_compile_work_is_linear(graph, measure):
+    x = normal(64, 96)
+
+    def work(size):
+        jitted = cinn.jit(graph, static=("size",))
+        amount = measure(lambda: jitted(x, size))
+        assert_close(jitted(x, size), in_float64(lambda x: graph(x, size), x), ulps=64, scale=1)
+        return amount
+
+    work(1)  # The first compile in a process also builds the runtime.
+    assert work(20) <= 12 * work(2)
