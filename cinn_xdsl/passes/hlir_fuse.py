@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -21,7 +21,8 @@ from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions
 
 # Each merge plans the whole group again, and LLVM is slow on huge loops. These keep compile time linear.
 _MAX_MEMBERS = 400
-_MAX_ROOTS = 48
+# Small groups form first, and then merge whole, so that a large one is not planned again for every root.
+_MAX_ROOTS_BY_ROUND = (8, 48)
 _MAX_SIBLINGS_TRIED = 4
 # Each reshape that a transposition follows can double the length of an index expression.
 _MAX_RESHAPES = 4
@@ -38,19 +39,17 @@ class HlirFuse(ModulePass):
         assert block.last_op is not None
         if any(inner.dialect_name() not in ("hlir", "func") for inner in block.ops):
             return
-        if not _loose_ops(block) and all(
-            _is_own_result(block.last_op, n) for n in range(len(block.last_op.operands))
-        ):
+        if not _loose_ops(block) and not _borrowed_results(block.last_op):
             return
         for fusion in [inner for inner in block.ops if isinstance(inner, hlir.FusionOp)]:
             dissolve(fusion)
         _copy_borrowed_results(block)
-        ops, results = _loose_ops(block), list(block.last_op.operands)
+        ops, results = _loose_ops(block), set(block.last_op.operands)
         if ops:
             partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
-            _Merger(partition).merge_producers()
+            _merge_in_rounds(partition, _Merger.merge_producers)
             partition.recompute_where_cheaper()
-            _Merger(partition).merge_siblings()
+            _merge_in_rounds(partition, _Merger.merge_siblings)
             replace_by_fusions(ops, partition)
 
 
@@ -63,22 +62,26 @@ def _loose_ops(block: Block) -> list[hlir.TensorOp]:
     return [op for op in block.ops if isinstance(op, hlir.TensorOp) and not _is_table(op)]
 
 
-def _is_own_result(terminator: Operation, position: int) -> bool:
-    value = terminator.operands[position]
-    borrowed = isinstance(value.owner, Block) or _is_table(value.owner)
-    return not borrowed and list(terminator.operands).index(value) == position
+def _borrowed_results(terminator: Operation) -> list[tuple[int, SSAValue]]:
+    first: dict[SSAValue, int] = {}
+    return [
+        (position, value)
+        for position, value in enumerate(terminator.operands)
+        if isinstance(value.owner, Block)
+        or _is_table(value.owner)
+        or first.setdefault(value, position) != position
+    ]
 
 
 def _copy_borrowed_results(block: Block) -> None:
     """A result is never an input, a table or another result, so a kernel must write each one."""
     terminator = block.last_op
     assert terminator is not None
-    for position, value in enumerate(terminator.operands):
-        if not _is_own_result(terminator, position):
-            copy = hlir.ReshapeOp(value, hlir.type_of(value).shape)
-            copy.location = terminator.location
-            block.insert_op_before(copy, terminator)
-            terminator.operands[position] = copy.result
+    for position, value in _borrowed_results(terminator):
+        copy = hlir.ReshapeOp(value, hlir.type_of(value).shape)
+        copy.location = terminator.location
+        block.insert_op_before(copy, terminator)
+        terminator.operands[position] = copy.result
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ class _Use:
     broadcast: bool = False
 
 
-def _roots(ops: Sequence[hlir.TensorOp], results: Sequence[SSAValue]) -> list[SSAValue]:
+def _roots(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> list[SSAValue]:
     """The values that cannot simply fold into their one consumer. Each starts as a group of its own."""
     costs: dict[SSAValue, int] = defaultdict(int)
     for op in ops:
@@ -137,14 +140,25 @@ def _reshapes(op: Operation) -> bool:
     return [n for n in op.source.shape if n != 1] != [n for n in op.type.shape if n != 1]
 
 
+def _merge_in_rounds(partition: Partition, merge: Callable[[_Merger], None]) -> None:
+    for max_roots in _MAX_ROOTS_BY_ROUND:
+        merge(merger := _Merger(partition, max_roots))
+        if not merger.held_back:
+            return
+
+
 class _Merger:
     """Visits the groups in order, and merges each with those before it."""
 
-    def __init__(self, partition: Partition) -> None:
+    def __init__(self, partition: Partition, max_roots: int) -> None:
         self.partition = partition
+        self.max_roots = max_roots
+        self.held_back = False
+        """Whether a merge was refused for having more than `max_roots`."""
         self.visited: set[Group] = set()
 
     def merge_producers(self) -> None:
+        self.partition.reasons.clear()
         for group in self.partition.ordered():
             self.visited.add(group)
             for producer in self.partition.producers(group):
@@ -174,10 +188,9 @@ class _Merger:
                 recent[key].append(group.roots[-1])
 
     def _merge(self, first: Group, second: Group, share_a_pass: bool = False) -> Group:
-        if (
-            len(first.members) + len(second.members) > _MAX_MEMBERS
-            or len(first.roots + second.roots) > _MAX_ROOTS
-        ):
+        too_many_roots = len(first.roots) + len(second.roots) > self.max_roots
+        self.held_back |= too_many_roots
+        if too_many_roots or len(first.members) + len(second.members) > _MAX_MEMBERS:
             raise Unfusable("one kernel would be too large to compile quickly")
         if self._has_detour(first, second) or self._has_detour(second, first):
             raise Unfusable("another kernel must run between the two")

@@ -125,12 +125,14 @@ class Partition:
 
     def _draft(self, roots: Sequence[Sequence[SSAValue]], instead_of: Sequence[Group]) -> list[Group]:
         groups = [self._behind(values) for values in roots if values]
-        read = self.results.union(*(group.inputs for group in groups))
+        read = {value for group in groups for value in group.inputs}
         for group in groups:
             group.outputs = [
                 root
                 for root in group.roots
-                if root in read or any(reader not in instead_of for reader in self.readers[root])
+                if root in self.results
+                or root in read
+                or any(reader not in instead_of for reader in self.readers[root])
             ]
         return groups
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ZERO, Expr
@@ -20,15 +20,11 @@ class Variables:
     def __init__(self) -> None:
         self.extents: dict[str, Expr] = {}
         self._replaced: dict[str, Expr] = {}
-        self._spaces: list[Index] = []
+        self._statements: dict[str, frozenset[object]] = {}
+        """For each variable, the statements that run over it."""
         self._count = 0
-        self._ranges: Ranges | None = None
-
-    @property
-    def ranges(self) -> Ranges:
-        if self._ranges is None:
-            self._ranges = Ranges().loops(self.extents.items())
-        return self._ranges
+        self.ranges = Ranges()
+        """Of every variable so far. A replaced one keeps its range, which nothing asks for again."""
 
     def name(self, prefix: str) -> str:
         """A new name. The dot keeps it apart from the user's symbols."""
@@ -38,7 +34,7 @@ class Variables:
     def span(self, shape: Iterable[Expr], within: Index = ()) -> Index:
         """New variables for a statement that runs over `shape` and over the variables of `within`."""
         index = tuple(map(self._new, shape))
-        self._spaces.append(within + index)
+        self._note_statements(self.resolve(within) + index, frozenset([object()]))
         return index
 
     def resolve(self, index: Iterable[Expr]) -> Index:
@@ -57,10 +53,10 @@ class Variables:
 
     def unify(self, first: Index, second: Index) -> bool:
         """Make two indices equal by identifying variables, or else change nothing."""
-        saved = dict(self.extents), dict(self._replaced), self._ranges
+        saved = dict(self.extents), dict(self._replaced), dict(self._statements)
         while (first := self.resolve(first)) != (second := self.resolve(second)):
             if not any(self._match_digit(a, b) for a, b in zip(first, second) if a != b):
-                self.extents, self._replaced, self._ranges = saved
+                self.extents, self._replaced, self._statements = saved
                 return False
         return True
 
@@ -68,14 +64,21 @@ class Variables:
         if extent == 1:
             return ZERO
         self.extents[name := self.name("v")] = extent
-        self._ranges = None
+        self._statements[name] = frozenset()
+        self.ranges = self.ranges.loops([(name, extent)])
         return Expr.of(name)
 
+    def _note_statements(self, index: Index, statements: frozenset[object]) -> None:
+        for name in self.among(index):
+            self._statements[name] |= statements
+
     def _replace(self, name: str, value: Expr) -> None:
-        self._replaced = {old: new.substitute({name: value}) for old, new in self._replaced.items()}
+        for old, new in self._replaced.items():
+            if name in new.symbols:
+                self._replaced[old] = new.substitute({name: value})
         self._replaced[name] = value
         del self.extents[name]
-        self._ranges = None
+        self._note_statements((value,), self._statements.pop(name))
 
     def _split(self, name: str, factor: Expr | None) -> bool:
         outer = None if factor is None or factor == 1 else self.extents[name].exact_div(factor)
@@ -114,12 +117,4 @@ class Variables:
 
     def _meet(self, a: str, b: str) -> bool:
         """Whether one statement runs over both."""
-        return any({a, b} <= self._current(space) for space in self._spaces)
-
-    def _current(self, space: Sequence[Expr]) -> set[str]:
-        symbols = (symbol for position in space for symbol in position.symbols)
-        return {
-            name
-            for symbol in symbols
-            for name in (self._replaced[symbol].symbols if symbol in self._replaced else [symbol])
-        }
+        return not self._statements[a].isdisjoint(self._statements[b])
