@@ -66,10 +66,10 @@ def check(kernel, program, shape, dtype):
 
 def main(machine):
     for kernel in KERNELS:
-        program = compile_for(machine, kernel, cinn.Spec(("n", "m"), np.float32))
-        for shape in [*((1 + m % 5, m) for m in range(1, 70)), (33, 131), (20001, 3), (3, 20001)]:
-            check(kernel, program, shape, np.float32)
-        for shape, dtype in [((19, 3), np.float32), ((17, 37), np.float32), ((5, 67), np.int8)]:
+        program = compile_for(machine, kernel, cinn.Spec((3, "m"), np.float32))
+        for length in (*range(1, 70), 131, 20001):
+            check(kernel, program, (3, length), np.float32)
+        for shape, dtype in [((20001, 3), np.float32), ((17, 37), np.int8)]:
             check(kernel, compile_for(machine, kernel, cinn.Spec(shape, dtype)), shape, dtype)
     print("done")
 

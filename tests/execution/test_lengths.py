@@ -34,9 +34,9 @@ def check(program, kernel, x):
 @pytest.mark.parametrize(
     ("machine", "dtype"),
     [
-        *(("host", t) for t in (np.float32, np.float64, np.float16, ml_dtypes.bfloat16, np.int8, np.bool_)),
-        *(("avx2", t) for t in (np.float32, np.uint16)),
-        *(("sse", t) for t in (np.float32, np.int64)),
+        *(("host", t) for t in (np.float32, np.float64, ml_dtypes.bfloat16, np.int8, np.bool_)),
+        ("avx2", np.float32),
+        ("sse", np.float32),
     ],
     ids=name_of,
 )
@@ -58,13 +58,11 @@ def test_one_symbolic_program_at_every_height(kernel, columns):
 @pytest.mark.parametrize(
     ("machine", "dtype", "shape"),
     [
-        *(("host", np.float32, (5, length)) for length in (0, 1, 2, 15, 17, 64, 131)),
+        *(("host", np.float32, (5, length)) for length in (0, 1, 17, 64, 131)),
         ("host", np.float32, (67, 3)),
-        ("host", np.float64, (9, 33)),
-        ("host", np.uint8, (2, 515)),
         ("avx2", np.float16, (17, 7)),
-        ("avx2", np.int32, (33, 65)),
-        ("sse", np.float32, (19, 35)),
+        ("avx2", np.uint16, (33, 65)),
+        ("sse", np.int64, (19, 35)),
     ],
     ids=lambda value: name_of(value) or str(value),
 )

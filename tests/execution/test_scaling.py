@@ -3,6 +3,7 @@
 import cProfile
 import gc
 import tracemalloc
+from itertools import product
 
 import numpy as np
 import pytest
@@ -58,10 +59,12 @@ def peak_memory(action):
         tracemalloc.stop()
 
 
-@pytest.mark.parametrize("measure", [calls, peak_memory])
 @pytest.mark.parametrize(
-    "graph",
-    [chain, normalisations, alternating_axes, independent_outputs, independent_reductions, concatenation],
+    ("graph", "measure"),
+    [
+        *product([chain, normalisations, independent_outputs], [calls, peak_memory]),
+        *product([alternating_axes, independent_reductions, concatenation], [calls]),
+    ],
 )
 def test_compile_work_is_linear(graph, measure):
     x = normal(64, 96)

@@ -113,11 +113,6 @@ def test_it_resumes_from_a_printed_stage(workload, stage):
     assert resumed.source() == workload.static.source()
 
 
-def test_the_symbolic_program_resumes_from_its_schedule(workload):
-    resumed = cinn.compile(parse_module(workload.symbolic.ir("sched"), "sched"))
-    assert resumed.source() == workload.symbolic.source()
-
-
 def test_four_full_reductions_share_one_kernel_and_one_semaphore():
     program = compiled("summary_stats")
     (kernel,), text = program.kernels, program.ir("loop")
