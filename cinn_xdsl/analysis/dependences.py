@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import sched
 
 
@@ -39,6 +40,8 @@ def _kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:
         bases = {_base(loop, access, coordinate) for access, coordinate in zip(accesses, coordinates)}
         if len(bases) == 1 and None not in bases:
             return True
+    if len(accesses) == 1 and _is_digit(loop, accesses[0]):
+        return True
     # A fused loop's variable is known from its quotient and remainder together.
     index = accesses[0].index.data
     remainders = (position.call for position in index)
@@ -49,6 +52,23 @@ def _kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:
         and _base(loop, accesses[0], call.args[0]) is not None
         for call in remainders
     )
+
+
+def _is_digit(loop: sched.ForOp, access: sched.AccessOp) -> bool:
+    """Whether the offset is a number whose digits are the variables of `loop` and the loops within it."""
+    block, offset, ranges = access.parent_op(), loops.offset_of(access), loops.ranges_at(access)
+    assert isinstance(block, sched.BlockOp)
+    nest = [inner for inner in loops.loops_around(access, loop.parent_op()) if inner.var in offset.symbols]
+    strides = {inner: stride for inner in nest if (stride := offset.stride(inner.var)) is not None}
+    varying = {inner.var for inner in nest} | loops.gathered_symbols(block)
+    if loop not in strides or len(strides) < len(nest) or offset.symbols & loops.gathered_symbols(block):
+        return False
+    reach = ZERO
+    for inner in sorted(nest, key=lambda inner: estimate(strides[inner])):
+        if strides[inner].symbols & varying or not ranges.holds(strides[inner] - reach - 1):
+            return False
+        reach += strides[inner] * (loops.most_iterations(inner) - 1)
+    return True
 
 
 def _base(loop: sched.ForOp, access: sched.AccessOp, coordinate: Expr) -> Expr | None:

@@ -25,7 +25,10 @@ class Editor:
         self.kernel = kernel
         extents = (extent for argument in kernel.args for extent in loop_dialect.buffer_of(argument).shape)
         symbols = loops.symbols_of([kernel]).union(*(extent.symbols for extent in extents))
-        self.variables = Names(symbols | {loop.var for loop in loops.loops_in(kernel)})
+        variables = {loop.var for loop in loops.loops_in(kernel)}
+        self.symbols = symbols - variables.union(*map(loops.gathered_symbols, loops.blocks_in(kernel)))
+        """Those that have one value for a whole call."""
+        self.variables = Names(symbols | variables)
         self.labels = Names(block.label for block in loops.blocks_in(kernel))
 
     def loop(self, stem: str, extent: Expr) -> sched.ForOp:

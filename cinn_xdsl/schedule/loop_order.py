@@ -28,12 +28,7 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
     """`for i < 10` becomes `for io < 3 { for ii < min(4, 10 - io * 4) }`, for a factor of 4."""
     action, ranges = f"split loop `{loop.var}` by {factor}", loops.ranges_at(loop)
     require_serial(action, loop)
-    known = loops.symbols_of([editor.kernel]).union(
-        *(loop_dialect.buffer_of(a).size.symbols for a in editor.kernel.args)
-    )
-    if not ranges.holds(factor - 1) or not factor.symbols <= known - {
-        inner.var for inner in loops.loops_in(editor.kernel)
-    }:
+    if not ranges.holds(factor - 1) or not factor.symbols <= editor.symbols:
         raise ScheduleError(f"cannot {action}: a factor is at least 1, and uses only the kernel's symbols")
     factor = ranges.simplify(factor)
     outer = editor.loop(f"{loop.var}o", ranges.simplify(loop.extent.ceil_div(factor)))
@@ -55,7 +50,8 @@ def fuse(editor: Editor, outer: sched.ForOp, inner: sched.ForOp) -> sched.ForOp:
     require_rectangular(action, [inner], [outer])
     if loops.reductions_over(outer) != loops.reductions_over(inner):
         raise ScheduleError(f"cannot {action}: a block reduces over one of them and not the other")
-    fused = editor.loop(stem_of(outer), outer.extent * inner.extent)
+    # As one `min`, so that a ragged tile is still known for what it is.
+    fused = editor.loop(stem_of(outer), minimum(outer.extent * inner.extent))
     position = Expr.of(fused.var)
     substitute_in(inner, {outer.var: position // inner.extent, inner.var: position % inner.extent})
     move(loops.children(inner), fused)

@@ -83,7 +83,7 @@ def cache_read(editor: Editor, block: sched.BlockOp, number: int, *layout: sched
         loops.loops_around(block),
     )
     if number >= len(loads) or loads[number].buffer not in editor.kernel.inputs:
-        raise ScheduleError(f"cannot {action}: it has {len(loads)} loads, and that is not one of an input")
+        raise ScheduleError(f"cannot {action}: it has no such load of an input")
     if not layout or len(set(layout) & set(nest)) != len(layout):
         raise ScheduleError(f"cannot {action}: the layout must be distinct loops around the block")
     load = loads[number]
@@ -168,10 +168,8 @@ def prefetch(editor: Editor, loop: sched.ForOp, number: int, index: Sequence[Exp
     inputs = editor.kernel.inputs
     if number >= len(inputs) or len(index) != buffer_of(inputs[number]).rank:
         raise ScheduleError(f"cannot prefetch: the kernel has no input {number} of rank {len(index)}")
-    hidden = {inner.var for inner in loops.loops_in(editor.kernel)} - {
-        a.var for a in (*loops.loops_around(loop), loop)
-    }
-    if unknown := sorted(hidden & {symbol for position in index for symbol in position.symbols}):
+    visible = editor.symbols | {around.var for around in (*loops.loops_around(loop), loop)}
+    if unknown := sorted({symbol for position in index for symbol in position.symbols} - visible):
         raise ScheduleError(
             f"cannot prefetch {list(index)} in loop `{loop.var}`: {unknown[0]} is not defined there"
         )

@@ -24,6 +24,8 @@ from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.loop import LANE
 
+_MIN_STREAMED_BYTES = 16
+
 
 @dataclass(frozen=True)
 class Access:
@@ -115,10 +117,8 @@ class Memory:
         elif active is not None and len(active) > 1 and self._is_contiguous(access):
             start = self.address(access, access.offset.substitute({LANE: active.start}))
             if len(active) < access.lanes:
-                builder.store(
-                    builder.shuffle_vector(value, value, integers(active)), start, align=access.bytes
-                )
-            elif streaming:
+                value = builder.shuffle_vector(value, value, integers(active))
+            if streaming and len(active) * access.bytes % _MIN_STREAMED_BYTES == 0:
                 self._stream(access, value, start)
             else:
                 builder.store(value, start, align=access.bytes)
@@ -135,8 +135,9 @@ class Memory:
     def _plain_lanes(self, access: Access) -> range | None:
         """The active lanes, if they are known now and are best reached with no mask."""
         active = _constant_lanes(access)
-        # A run that is no power of two takes several plain accesses, where AVX-512 needs one masked one.
-        ragged = active is not None and len(active) < access.lanes and len(active).bit_count() > 1
+        # A last register filled to no power of two takes several plain accesses, or one masked in AVX-512.
+        rest = len(active or ()) * access.bytes % self.target.vector_bytes
+        ragged = len(active or ()) < access.lanes and rest.bit_count() > 1
         return None if ragged and self.target.has("avx512bw") and self._is_contiguous(access) else active
 
     def _is_contiguous(self, access: Access) -> bool:
@@ -151,7 +152,7 @@ class Memory:
 
     def _stream(self, access: Access, value: Any, start: Any) -> None:
         """A streaming store needs an aligned register, so a row that starts elsewhere is stored as usual."""
-        builder, size = self.builder, access.lanes * access.bytes
+        builder, size = self.builder, lane_count(value) * access.bytes
         alignment = min(size & -size, self.target.vector_bytes)
         misalignment = builder.and_(builder.ptrtoint(start, I64), I64(alignment - 1))
         with builder.if_else(builder.icmp_unsigned("==", misalignment, I64(0)), likely=True) as (

@@ -183,7 +183,7 @@ class CacheReadOp(StepOp):
     load = prop_def(CountAttr)
     layout = var_operand_def(LOOP)
     copy = result_def(BLOCK)
-    assembly_format = "$block `load` $load `layout` `[` $layout `]` attr-dict"
+    assembly_format = "$block `load` $load `layout` ` ` `[` $layout `]` attr-dict"
 
 
 @irdl_op_definition
@@ -193,7 +193,7 @@ class CacheWriteOp(StepOp):
     block = operand_def(BLOCK)
     layout = var_operand_def(LOOP)
     copy = result_def(BLOCK)
-    assembly_format = "$block `layout` `[` $layout `]` attr-dict"
+    assembly_format = "$block `layout` ` ` `[` $layout `]` attr-dict"
 
 
 @irdl_op_definition

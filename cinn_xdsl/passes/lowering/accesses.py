@@ -70,7 +70,8 @@ class Accesses:
         elif loop.lanes_of(value) > 1:
             # A loop of one iteration: only lane 0 is active.
             conditions = (-Expr.of(LANE), *conditions)
-        streaming = streaming and not conditions and offset.stride(LANE) == 1
+        known_lanes = all(condition.symbols == {LANE} for condition in conditions)
+        streaming = streaming and known_lanes and offset.stride(LANE) == 1
         self.scope.add(loop.StoreOp(value, memory.buffer, offset, conditions, streaming), self.source)
 
     def _is_whole(self, memory: Memory, offset: Expr) -> bool:

@@ -7,10 +7,12 @@ from dataclasses import replace
 from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr, maximum, total
+from cinn_xdsl.base.expr import ZERO, Expr, maximum, total
 from cinn_xdsl.base.target import Target
-from cinn_xdsl.dialects import loop, sched
+from cinn_xdsl.dialects import loop, reducers, sched
+from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.passes.lowering.buffers import Buffers
 from cinn_xdsl.passes.lowering.nests import lower_statements
@@ -77,6 +79,12 @@ class _GridLowering:
                     raise _refusal(
                         nest, "only the innermost parallel loop, in a tile that always runs, leaves results"
                     )
+                if buffer.owner.init is not None and not _hides_initial_value(block, buffer.owner):
+                    raise _refusal(
+                        nest,
+                        f"tasks share %{buffer.name_hint}, and its initial value would still matter",
+                        "write all of it, and let a reduction start from its identity",
+                    )
                 if buffer not in shared:
                     self.buffers.share(buffer.owner, self.grid[:depth])
                     shared.add(buffer)
@@ -96,6 +104,21 @@ class _GridLowering:
             scope = scope.inside(scope.add(loop.IfOp(), op))
         lower_statements([op], self.buffers, scope)
         late.update(buffer for block in blocks for buffer in block.write.buffers)
+
+
+def _hides_initial_value(block: sched.BlockOp, alloc: sched.AllocOp) -> bool:
+    """Shared scratch is never filled, so the block must give each element a value that does not need it."""
+    write, offset, covered = block.write, loops.offset_of(block.write), 1
+    if isinstance(write, sched.ReduceOp):
+        number = write.buffers.index(alloc.result)
+        identity = reducers.identity(write.reducer.data, write.dtypes[0])[number]
+        if alloc.init != ElementsAttr.of(identity, write.dtypes[number]):
+            return False
+    nest = loops.loops_around(block, alloc.parent_op())
+    steps = [(offset.stride(inner.var) or ZERO, loops.most_iterations(inner)) for inner in nest]
+    for stride, trips in sorted((estimate(stride), estimate(trips)) for stride, trips in steps):
+        covered += stride * (trips - 1) if stride <= covered else 0
+    return covered >= estimate(loop.buffer_of(alloc.result).size)
 
 
 def _refusal(nest: sched.ForOp, cause: str, hint: str | None = None) -> ScheduleError:

@@ -2,32 +2,59 @@
 
 from __future__ import annotations
 
+import logging
+from collections.abc import Callable
+
+from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.cpu import streams, tasks, temporaries, tiling, vector_axis, vectors
+from cinn_xdsl.schedule.cpu import short_rows, streams, tasks, temporaries, tiling, vector_axis, vectors
 from cinn_xdsl.schedule.cpu.buckets import choose_buckets
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.script import Schedule, bucket_of
+
+_Tactic = Callable[[Schedule, Costs], None]
+
+_TACTICS: tuple[_Tactic, ...] = (
+    temporaries.inline_large_temporaries,
+    vector_axis.order_by_stores,
+    vector_axis.merge_loops,
+    vector_axis.place_vector_axes,
+    short_rows.transpose_short_rows,
+    tiling.pack_strided_loads,
+    streams.stream_large_outputs,
+    streams.prefetch_inputs,
+    tasks.divide_into_tasks,
+    vectors.bound_additions,
+    vectors.vectorize,
+    vectors.unroll_short_loops,
+)
+# Memory use and accuracy depend on these. The others only change the speed.
+_REQUIRED = {temporaries.inline_large_temporaries, vectors.bound_additions, vectors.vectorize}
 
 
 def write_scripts(kernel: sched.KernelOp, target: Target) -> list[sched.ScriptOp]:
     """One script for each bucket. Each is tried on a copy of the kernel as it is written."""
     scripts: list[sched.ScriptOp] = []
     for bucket in choose_buckets(kernel, target):
-        schedule = Schedule(bucket_of(kernel, bucket.conditions, scripts))
-        _schedule(schedule, Costs(target, bucket.typical))
-        scripts.append(sched.ScriptOp(kernel.label, schedule.steps, bucket.conditions))
+        steps = _write_steps(bucket_of(kernel, bucket.conditions, scripts), Costs(target, bucket.typical))
+        scripts.append(sched.ScriptOp(kernel.label, steps, bucket.conditions))
     return scripts
 
 
-def _schedule(schedule: Schedule, costs: Costs) -> None:
-    temporaries.inline_large_temporaries(schedule, schedule.kernel, costs)
-    vector_axis.merge_loops(schedule, schedule.kernel)
-    vector_axis.place_vector_axes(schedule, costs)
-    tiling.pack_strided_loads(schedule, costs)
-    streams.stream_large_outputs(schedule, costs)
-    streams.prefetch_next_rows(schedule, costs)
-    tasks.divide_into_tasks(schedule, costs)
-    vectors.bound_additions(schedule, costs)
-    vectors.vectorize(schedule, costs)
-    vectors.unroll_short_loops(schedule)
+def _write_steps(kernel: sched.KernelOp, costs: Costs) -> list[sched.StepOp]:
+    """The primitives alone judge what is legal. If one cannot prove a step, its tactic is left out."""
+    tactics = list(_TACTICS)
+    while True:
+        schedule, tried = Schedule(kernel.clone()), list[_Tactic]()
+        try:
+            for tactic in tactics:
+                tried += [] if tactic in _REQUIRED else [tactic]
+                tactic(schedule, costs)
+        except ScheduleError as refusal:
+            if not tried:
+                raise
+            logging.getLogger(__name__).info("@%s omits %s: %s", kernel.label, tried[-1].__name__, refusal)
+            tactics.remove(tried[-1])
+        else:
+            return schedule.steps

@@ -71,6 +71,11 @@ class Costs:
         return [loop for loop, work in works.items() if work * 32 >= max(works.values())]
 
 
+def lanes_to_hold(count: int) -> int:
+    """LLVM makes poor masks for a vector whose lanes are no power of two, and drops idle registers."""
+    return max(1 << (count - 1).bit_length(), 2)
+
+
 def instructions(op: Operation) -> int:
     """In one run of each block within `op`."""
     return sum(scalars.cost_of(inner) for block in loops.blocks_in(op) for inner in loops.children(block))

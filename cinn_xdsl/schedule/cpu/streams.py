@@ -30,7 +30,7 @@ def stream_large_outputs(schedule: Schedule, costs: Costs) -> None:
                 schedule.stream_store(block)
 
 
-def prefetch_next_rows(schedule: Schedule, costs: Costs) -> None:
+def prefetch_inputs(schedule: Schedule, costs: Costs) -> None:
     """Where a row is passed over several times, ask for the next one in the pass that computes the most."""
     kernel = schedule.kernel
     for rows in loops.loops_in(kernel):

@@ -9,6 +9,7 @@ from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.base.expr import Expr, maximum, product
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
 from cinn_xdsl.schedule.script import Schedule
 
 # Tasks of an innermost loop start at multiples of this, so that only the last has a ragged vector.
@@ -63,7 +64,12 @@ def _is_self_contained(loop: sched.ForOp) -> bool:
 
 def _iterations_per_task(loop: sched.ForOp, work: Expr, costs: Costs) -> Expr:
     iterations = maximum(Expr.of(costs.target.min_bytes_per_task) // work, 1)
-    return iterations if loops.inner_loops(loop) else iterations.ceil_div(_ALIGNMENT) * _ALIGNMENT
+    return _whole_vectors(loop, iterations, costs)
+
+
+def _whole_vectors(loop: sched.ForOp, iterations: Expr, costs: Costs) -> Expr:
+    unit = rows_per_vector(loop, costs) if loops.inner_loops(loop) else _ALIGNMENT
+    return iterations.ceil_div(unit) * unit
 
 
 def _split_reduction(schedule: Schedule, loop: sched.ForOp, chunks: int, costs: Costs) -> None:
@@ -79,10 +85,9 @@ def _split_reduction(schedule: Schedule, loop: sched.ForOp, chunks: int, costs: 
     *outer, longest = chain
     work = product([costs.body_work(longest), *(link.extent for link in outer)])
     factor = maximum(longest.extent.ceil_div(chunks), _iterations_per_task(longest, work, costs))
-    if not loops.inner_loops(longest):
-        factor = factor.ceil_div(_ALIGNMENT) * _ALIGNMENT
-    elif any(block.write.index.data for block in loops.reductions_over(loop)):
+    if loops.inner_loops(longest) and any(block.write.index.data for block in loops.reductions_over(loop)):
         factor = maximum(factor, _MIN_ROWS_PER_CHUNK)
+    factor = _whole_vectors(longest, factor, costs)
     if loops.ranges_at(longest).holds(factor - longest.extent):
         return
     chunk = schedule.split(longest, factor)[0]

@@ -14,8 +14,11 @@ _CHEAP = 6
 _MAX_INLINED_OPS = 200
 
 
-def inline_large_temporaries(schedule: Schedule, parent: loops.Parent, costs: Costs, copies: int = 1) -> None:
-    """Among the arrays that live in `parent`, each of which is about to be needed `copies` times."""
+def inline_large_temporaries(
+    schedule: Schedule, costs: Costs, within: sched.ForOp | None = None, copies: int = 1
+) -> None:
+    """Among the arrays that live `within` a loop, each of which is about to be needed `copies` times."""
+    parent = within or schedule.kernel
     for block in loops.blocks_in(parent):
         buffer = block.write.buffers[0] if schedule.kernel.is_ancestor(block) else None
         if (

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-from itertools import pairwise
-
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
-from cinn_xdsl.schedule.cpu.vector_axis import MIN_REUSE, contiguous_loop
+from cinn_xdsl.schedule.cpu.short_rows import MAX_SHUFFLED_STRIDE, MAX_TRANSPOSED_LANES
+from cinn_xdsl.schedule.cpu.vector_axis import MIN_REUSE, can_reorder, contiguous_loop
 from cinn_xdsl.schedule.script import Schedule
 
 # A transposed tile, in rows and columns of the result. Both sides then move several whole cache lines.
@@ -18,7 +16,7 @@ _TILE_COLUMNS = 128
 
 def pack_strided_loads(schedule: Schedule, costs: Costs) -> None:
     for loop in loops.loops_in(schedule.kernel):
-        if loops.inner_loops(loop) or not (strided := _strided_loads(loop, costs)):
+        if loop.kind != "serial" or loops.inner_loops(loop) or not (strided := _strided_loads(loop, costs)):
             continue
         across = contiguous_loop(strided[0], costs)
         if across is not None and _can_tile(across, loop, costs):
@@ -45,14 +43,8 @@ def _between(outer: sched.ForOp, inner: sched.ForOp) -> list[sched.ForOp]:
 
 
 def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
-    chain = [outer, *_between(outer, inner), inner]
-    variables = {loop.var for loop in loops.loops_around(inner)}
-    return (
-        all(loops.only_inner_loop(a) is b for a, b in pairwise(chain))
-        and min(costs.trips(outer), costs.trips(inner)) >= costs.native_lanes(inner)
-        and not any(loop.extent.symbols & variables or conflict(loop, True) for loop in chain)
-        and not (loops.reductions_over(outer) or loops.reductions_over(inner))
-    )
+    long_enough = costs.trips(outer) > MAX_SHUFFLED_STRIDE and costs.trips(inner) >= costs.native_lanes(inner)
+    return long_enough and can_reorder([outer, *_between(outer, inner), inner])
 
 
 def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> None:
@@ -60,17 +52,18 @@ def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp
     row_tiles, rows = schedule.split(rows, _TILE_ROWS)
     column_tiles, columns = schedule.split(columns, _TILE_COLUMNS)
     schedule.reorder(row_tiles, *between, column_tiles, rows, columns)
+    copies: dict[sched.BlockOp, None] = {}
     for load in _strided_loads(columns, costs):
         if costs.stride(load, rows) == 1:
-            lanes = min(
-                costs.target.vector_bytes // loop_dialect.buffer_of(load.buffer).dtype.accumulator.bytes, 16
-            )
-            copy_rows, copy_columns = loops.loops_around(_cache(schedule, load, [rows, columns]))[-2:]
-            row_squares, square_rows = schedule.split(copy_rows, lanes)
-            column_squares, square_columns = schedule.split(copy_columns, lanes)
-            schedule.reorder(column_squares, row_squares, square_rows, square_columns)
-            schedule.unroll(square_rows)
-            schedule.vectorize(square_columns, lanes)
+            copies[_cache(schedule, load, [rows, columns])] = None
+    for copy in copies:
+        lanes = min(costs.native_lanes(copy), MAX_TRANSPOSED_LANES)
+        copy_rows, copy_columns = loops.loops_around(copy)[-2:]
+        row_squares, square_rows = schedule.split(copy_rows, lanes)
+        column_squares, square_columns = schedule.split(copy_columns, lanes)
+        schedule.reorder(column_squares, row_squares, square_rows, square_columns)
+        schedule.unroll(square_rows)
+        schedule.vectorize(square_columns, lanes)
 
 
 def _pack_if_reused(schedule: Schedule, load: sched.LoadOp, costs: Costs) -> None:

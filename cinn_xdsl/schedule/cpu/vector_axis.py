@@ -3,20 +3,28 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from itertools import pairwise
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.schedule.cpu.costs import Costs, instructions
+from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
+from cinn_xdsl.schedule.cpu.short_rows import (
+    MAX_SHUFFLED_STRIDE,
+    MAX_TRANSPOSED_LANES,
+    row_of,
+    transposition_cost,
+)
 from cinn_xdsl.schedule.cpu.temporaries import inline_large_temporaries
 from cinn_xdsl.schedule.script import Schedule
 
-# In instructions: folding the lanes of one vector, and one vector of a transposed tile.
-_FOLD_COST = 12
+# In instructions: each halving of the lanes of an accumulator, which waits for the one before, and one
+# vector of a transposed tile.
+_FOLD_COST = 6
 _TRANSPOSE_COST = 5
-# Up to this stride, a vector is a few contiguous loads and shuffles.
-MAX_SHUFFLED_STRIDE = 4
 # Restructuring a nest must gain more than the estimates can be wrong by.
 _MARGIN = 1.15
 # A load is worth packing if each element is then read this many times.
@@ -25,12 +33,34 @@ MIN_REUSE = 4
 _SWEEP_BYTES = 4096
 
 
-def merge_loops(schedule: Schedule, parent: loops.Parent) -> None:
+def order_by_stores(schedule: Schedule, costs: Costs) -> None:
+    """Move innermost the loop along which the outputs are contiguous. Loads are cheaper to rearrange."""
+    for leaf in loops.loops_in(schedule.kernel):
+        writes = [block.write for block in loops.blocks_in(leaf)]
+        wanted = {
+            contiguous_loop(write, costs) for write in writes if write.buffers[0] in schedule.kernel.outputs
+        }
+        if loops.inner_loops(leaf) or len(wanted) != 1 or (outer := wanted.pop()) in (None, leaf):
+            continue
+        assert outer is not None
+        if can_reorder(chain := [*loops.loops_around(leaf, outer.parent_op()), leaf]):
+            schedule.reorder(*chain[1:], outer)
+
+
+def can_reorder(chain: Sequence[sched.ForOp]) -> bool:
+    """Whether the loops are a rectangle with nothing between them, whose iterations are independent."""
+    variables = {loop.var for loop in loops.loops_around(chain[-1])}
+    return all(loops.only_inner_loop(outer) is inner for outer, inner in pairwise(chain)) and not any(
+        loop.extent.symbols & variables or conflict(loop, False) for loop in chain
+    )
+
+
+def merge_loops(schedule: Schedule, costs: Costs, within: sched.ForOp | None = None) -> None:
     """Fuse each pair of nested loops that every access walks as one."""
-    for loop in loops.inner_loops(parent):
+    for loop in loops.inner_loops(within or schedule.kernel):
         while (inner := loops.only_inner_loop(loop)) and _walked_as_one(loop, inner):
             loop = schedule.fuse(loop, inner)
-        merge_loops(schedule, loop)
+        merge_loops(schedule, costs, loop)
 
 
 def _walked_as_one(outer: sched.ForOp, inner: sched.ForOp) -> bool:
@@ -77,19 +107,29 @@ def _can_be_vector(loop: sched.ForOp) -> bool:
 
 
 def _cost_as_vector(loop: sched.ForOp, costs: Costs) -> float:
-    lanes = costs.native_lanes(loop)
-    vectors, cost = math.ceil(costs.trips(loop) / lanes), 0.0
+    lanes = _lanes_across(loop, costs)
+    rows = rows_per_vector(parent, costs) if isinstance(parent := loop.parent_op(), sched.ForOp) else 1
+    vectors, cost = math.ceil(rows * costs.trips(loop) / lanes) / rows, 0.0
     for block in loops.blocks_in(loop):
         trips = math.prod(costs.trips(inner) for inner in loops.loops_around(block, loop))
         accesses = sum(_access_cost(access, loop, lanes, costs) for access in loops.accesses_in(block))
         cost += vectors * trips * (instructions(block) + accesses)
         if loop in (reducing := loops.reduce_loops(block)):
-            cost += (
-                _FOLD_COST
-                * len(block.write.buffers)
-                / math.prod(map(costs.trips, reducing[: reducing.index(loop)]))
-            )
+            fold = _FOLD_COST * math.log2(lanes) * len(block.write.buffers)
+            cost += trips * fold / math.prod(map(costs.trips, reducing[: reducing.index(loop)]))
     return cost + vectors
+
+
+def _lanes_across(loop: sched.ForOp, costs: Costs) -> int:
+    """The lanes that suit the bulk of the work in `loop`."""
+    lanes = min(map(costs.native_lanes, costs.heavy(loop) or [loop]))
+    transposes = any(_row_within(access, loop, costs) for access in loops.accesses_in(loop))
+    return min(lanes, MAX_TRANSPOSED_LANES) if transposes else lanes
+
+
+def _row_within(access: sched.AccessOp, loop: sched.ForOp, costs: Costs) -> sched.ForOp | None:
+    row = row_of(access, loop, costs)
+    return row if row is not None and loop.is_ancestor(row) else None
 
 
 def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, costs: Costs) -> float:
@@ -97,21 +137,21 @@ def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, costs: C
     stride = 1 if loops.lives_within(access.buffers[0], loop) else costs.stride(access, loop)
     if stride in (0, 1):
         return 0
-    if stride is None or not isinstance(access, sched.LoadOp):
+    if row := _row_within(access, loop, costs):
+        readers = sum(other.buffers[0] is access.buffers[0] for other in loops.accesses_in(loop))
+        cost = transposition_cost(access, row, loop, costs) / readers
+    elif stride is None or not isinstance(access, sched.LoadOp):
         return 2 * lanes
+    else:
+        cost = 2.0 * abs(stride) if abs(stride) <= MAX_SHUFFLED_STRIDE else 1.5 * lanes
     contiguous = contiguous_loop(access, costs)
-    cost = 2.0 * abs(stride) if abs(stride) <= MAX_SHUFFLED_STRIDE else 1.5 * lanes
     if contiguous in loops.loops_around(loop):
         assert contiguous is not None
         # Each pass would use little of each cache line, unless tiles are transposed.
-        transposes = (
-            loops.only_inner_loop(contiguous) is loop
-            and min(costs.trips(contiguous), costs.trips(loop)) >= lanes
-        )
+        long_enough = costs.trips(contiguous) > MAX_SHUFFLED_STRIDE and costs.trips(loop) >= lanes
+        transposes = loops.only_inner_loop(contiguous) is loop and long_enough
         return _TRANSPOSE_COST if transposes and not loops.reductions_over(loop) else 2 * cost
-    reuse = math.prod(
-        costs.trips(inner) for inner in loops.loops_around(access, loop) if costs.stride(access, inner) == 0
-    )
+    reuse = _reuse(access, loop, costs)
     return cost / reuse if reuse >= MIN_REUSE else cost
 
 
@@ -121,20 +161,35 @@ def contiguous_loop(access: sched.AccessOp, costs: Costs) -> sched.ForOp | None:
 
 def _make_innermost(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
     """Sink a tile of the loop: a stretch of each row if it runs along the rows, and else one vector."""
-    lanes, target = costs.native_lanes(loop), costs.target
+    lanes, target = _lanes_across(loop, costs), costs.target
     arguments = [access for access in loops.accesses_in(loop) if access.buffers[0] in schedule.kernel.args]
     largest = max(
         arguments, key=lambda a: costs.size(loop_dialect.buffer_of(a.buffers[0]).bytes), default=None
     )
-    if largest is not None and costs.stride(largest, loop) == 1:
+    if _transposes_rows(loop, costs):
+        tile = lanes
+    elif largest is not None and costs.stride(largest, loop) == 1:
         passes = len(costs.heavy(loop))
         tile = target.min_tile_columns if passes > 1 else _SWEEP_BYTES * lanes // target.vector_bytes
     else:
         tile = lanes * (4 if _packs_all(loop, costs) else 1)
-    inline_large_temporaries(schedule, loop, costs, copies=min(tile, costs.trips(loop)))
+    inline_large_temporaries(schedule, costs, loop, copies=min(tile, costs.trips(loop)))
     if not loops.ranges_at(loop).holds(tile - loop.extent):
         loop = schedule.split(loop, tile)[1]
     schedule.sink(loop)
+
+
+def _transposes_rows(loop: sched.ForOp, costs: Costs) -> bool:
+    """Whether an access is to short rows that the loop's body passes over too few times to pack them."""
+    return any(
+        _row_within(access, loop, costs) and _reuse(access, None, costs) < MIN_REUSE
+        for access in loops.accesses_in(loop)
+    )
+
+
+def _reuse(access: sched.AccessOp, within: sched.ForOp | None, costs: Costs) -> int:
+    around = loops.loops_around(access, within)
+    return math.prod(costs.trips(loop) for loop in around if costs.stride(access, loop) == 0)
 
 
 def _packs_all(loop: sched.ForOp, costs: Costs) -> bool:

@@ -6,7 +6,8 @@ import math
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.cpu.costs import Costs, instructions
+from cinn_xdsl.schedule.cpu.costs import Costs, instructions, lanes_to_hold
+from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector, vectorize_group
 from cinn_xdsl.schedule.cpu.vector_axis import pays_to_vectorize
 from cinn_xdsl.schedule.script import Schedule
 
@@ -31,7 +32,7 @@ def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
     if most is not None and lanes < most <= 2 * lanes and not (scattered or loops.reductions_over(loop)):
         # Accumulators that one vector covers can stay in registers.
         accumulates = any(isinstance(block.write, sched.ReduceOp) for block in loops.blocks_in(loop))
-        return native * math.ceil(most / native) if accumulates and size <= 8 else lanes
+        return lanes_to_hold(most) if accumulates and size <= 8 else lanes
     while most is not None and lanes // 2 >= max(most, min(native, 4), 2):
         lanes //= 2
     return lanes
@@ -91,15 +92,17 @@ def _cascade(schedule: Schedule, block: sched.BlockOp, costs: Costs) -> bool:
     write, reducing, additions = block.write, loops.reduce_loops(block), 1
     assert isinstance(write, sched.ReduceOp)
     for loop in reversed(reducing):
-        lanes = 1 if loops.inner_loops(loop) or not pays_to_vectorize(loop, costs) else lanes_for(loop, costs)
+        if loops.inner_loops(loop):
+            lanes = rows_per_vector(loop, costs)
+        else:
+            lanes = lanes_for(loop, costs) if pays_to_vectorize(loop, costs) else 1
         allowed = costs.target.max_additions
         if write.takes_samples:
             row = math.prod(
                 costs.trips(inner) for inner in loops.loops_around(block, loop) if inner not in reducing
             )
-            allowed = min(
-                allowed, max(_VARIANCE_BLOCK_BYTES // (row * write.dtypes[0].bytes), _MIN_VARIANCE_ROWS)
-            )
+            rows = _VARIANCE_BLOCK_BYTES // (row * lanes * write.dtypes[0].bytes)
+            allowed = min(allowed, max(rows, _MIN_VARIANCE_ROWS))
         most = loops.ranges_at(loop).upper(loop.extent)
         if most is not None and additions * math.ceil(most / lanes) <= allowed:
             additions *= max(math.ceil(most / lanes), 1)
@@ -116,7 +119,12 @@ def vectorize(schedule: Schedule, costs: Costs) -> None:
     seen = set(pending)
     while pending:
         loop = pending.pop(0)
-        if loop.kind != "serial" or loops.inner_loops(loop):
+        if loop.kind != "serial" or not schedule.kernel.is_ancestor(loop):
+            continue
+        if (rows := rows_per_vector(loop, costs)) > 1 and not any(map(_folds_chunks, loops.blocks_in(loop))):
+            vectorize_group(schedule, loop, rows)
+            continue
+        if loops.inner_loops(loop):
             continue
         if any(map(_folds_chunks, loops.blocks_in(loop))):
             # Chunks are folded in order, so the vector runs across their columns.
@@ -139,7 +147,7 @@ def _vectorize(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
     schedule.vectorize(loop, lanes)
 
 
-def unroll_short_loops(schedule: Schedule) -> None:
+def unroll_short_loops(schedule: Schedule, costs: Costs) -> None:
     """Unroll the short loops around vectors, so that small arrays become registers."""
     for loop in reversed(loops.loops_in(schedule.kernel)):
         trips, inner = loop.extent.const or 0, loops.inner_loops(loop)

@@ -1,0 +1,97 @@
+"""Rows too short to fill vectors: the vector runs across rows, which are transposed on the way in and out."""
+
+from __future__ import annotations
+
+import math
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
+from cinn_xdsl.schedule.script import Schedule
+
+# Up to this stride, a vector is a few contiguous loads and shuffles.
+MAX_SHUFFLED_STRIDE = 4
+# A transposition takes as many registers as it has lanes.
+MAX_TRANSPOSED_LANES = 16
+# A tile of rows longer than this leaves the nearest cache.
+_MAX_ROW = 128
+
+
+def row_of(access: sched.AccessOp, across: sched.ForOp, costs: Costs) -> sched.ForOp | None:
+    """The short loop, innermost but for `across`, along which an argument's access is contiguous."""
+    block, nest = access.parent_op(), [loop for loop in loops.loops_around(access) if loop is not across]
+    assert isinstance(block, sched.BlockOp)
+    if not nest or access.buffers[0] not in loops.kernel_of(access).args:
+        return None
+    row = nest[-1]
+    most = loops.assumptions(row).upper(row.extent)
+    plain = not isinstance(access, sched.LoadOp) or not access.conditions.data
+    if (
+        most is None
+        or most > _MAX_ROW
+        or not plain
+        or loops.symbols_of([access]) & loops.gathered_symbols(block)
+    ):
+        return None
+    strided = (costs.stride(access, across) or 0) > 1 and across.var not in row.extent.symbols
+    return row if strided and costs.stride(access, row) == 1 else None
+
+
+def transposition_cost(access: sched.AccessOp, row: sched.ForOp, across: sched.ForOp, costs: Costs) -> float:
+    """In instructions, for each vector."""
+    lanes, length = min(costs.native_lanes(across), MAX_TRANSPOSED_LANES), costs.trips(row)
+    if _is_interleaved(access, row, across, costs):
+        return 2.0 * length
+    whole, rest = divmod(length, lanes)
+    # A narrow square still moves every row, and makes its first stage of shuffles.
+    shuffles = (whole * lanes + rest) * math.log2(lanes) + bool(rest) * lanes
+    return (1.5 * shuffles + (whole + bool(rest)) * lanes) / length
+
+
+def transpose_short_rows(schedule: Schedule, costs: Costs) -> None:
+    """Copy each tile of short rows to or from a buffer in which the rows are the lanes."""
+    reads: dict[sched.BlockOp, int] = {}
+    for across in loops.loops_in(schedule.kernel):
+        most = loops.assumptions(across).upper(across.extent)
+        if loops.inner_loops(across) or most is None or most > MAX_TRANSPOSED_LANES:
+            continue
+        lanes = lanes_to_hold(most)
+        for access in loops.accesses_in(across):
+            block, row = access.parent_op(), row_of(access, across, costs)
+            if row is None or row.extent.symbols & {loop.var for loop in loops.loops_around(row)}:
+                continue
+            assert isinstance(block, sched.BlockOp)
+            interleaved = _is_interleaved(access, row, across, costs)
+            if isinstance(access, sched.StoreOp):
+                _store_rows(schedule, schedule.cache_write(block, [row, across]), lanes, interleaved)
+            elif (
+                isinstance(access, sched.LoadOp)
+                and not interleaved
+                and access.buffer in schedule.kernel.inputs
+            ):
+                reads[schedule.cache_read(block, list(block.loads()).index(access), [row, across])] = lanes
+    # Only now, since a later load shares a copy only while its loops are whole.
+    for copy, lanes in reads.items():
+        row, across = loops.loops_around(copy)[-2:]
+        schedule.unroll(schedule.split(row, lanes)[1])
+        schedule.vectorize(across, lanes)
+
+
+def _is_interleaved(access: sched.AccessOp, row: sched.ForOp, across: sched.ForOp, costs: Costs) -> bool:
+    """Whether the rows are so short and so close that shuffles of one long vector separate or join them."""
+    stride = costs.stride(access, across)
+    dense = isinstance(access, sched.LoadOp) or stride == row.extent.const
+    return stride is not None and stride <= MAX_SHUFFLED_STRIDE and dense
+
+
+def _store_rows(schedule: Schedule, copy: sched.BlockOp, lanes: int, interleaved: bool) -> None:
+    row, across = loops.loops_around(copy)[-2:]
+    if interleaved:
+        length = row.extent.evaluate({})
+        schedule.reorder(across, row)
+        schedule.vectorize(schedule.fuse(across, row), lanes_to_hold(lanes * length))
+    else:
+        squares, row = schedule.split(row, lanes)
+        schedule.reorder(squares, across, row)
+        schedule.unroll(across)
+        schedule.vectorize(row, lanes)
