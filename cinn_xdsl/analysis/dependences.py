@@ -56,12 +56,11 @@ def _kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:
 
 def _is_digit(loop: sched.ForOp, access: sched.AccessOp) -> bool:
     """Whether the offset is a number whose digits are the variables of `loop` and the loops within it."""
-    block, offset, ranges = access.parent_op(), loops.offset_of(access), loops.ranges_at(access)
-    assert isinstance(block, sched.BlockOp)
+    offset, ranges = loops.offset_of(access), loops.ranges_at(access)
     nest = [inner for inner in loops.loops_around(access, loop.parent_op()) if inner.var in offset.symbols]
     strides = {inner: stride for inner in nest if (stride := offset.stride(inner.var)) is not None}
-    varying = {inner.var for inner in nest} | loops.gathered_symbols(block)
-    if loop not in strides or len(strides) < len(nest) or offset.symbols & loops.gathered_symbols(block):
+    varying = {inner.var for inner in nest}
+    if loop not in strides or len(strides) < len(nest) or loops.gathers(access):
         return False
     reach = ZERO
     for inner in sorted(nest, key=lambda inner: estimate(strides[inner])):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from xdsl.ir import Operation, SSAValue
@@ -18,15 +18,22 @@ Parent = sched.KernelOp | sched.ForOp
 
 
 def children(parent: Parent | sched.BlockOp) -> list[Operation]:
-    return list(parent.regions[0].block.ops)
+    # Faster than xDSL's iterator, and schedules spend much of their time here.
+    found, op = [], parent.regions[0].block.first_op
+    while op is not None:
+        found.append(op)
+        op = op.next_op
+    return found
 
 
-def statements(parent: Parent) -> Iterator[Operation]:
+def statements(parent: Parent) -> list[Operation]:
     """The loops, blocks and allocations within `parent`, at any depth and in order."""
-    for op in children(parent):
-        yield op
+    found, stack = [], children(parent)[::-1]
+    while stack:
+        found.append(op := stack.pop())
         if isinstance(op, sched.ForOp):
-            yield from statements(op)
+            stack += children(op)[::-1]
+    return found
 
 
 def inner_loops(parent: Parent) -> list[sched.ForOp]:
@@ -124,6 +131,15 @@ def _offset(index: tuple[Expr, ...], shape: tuple[Expr, ...]) -> Expr:
 def gathered_symbols(block: sched.BlockOp) -> set[str]:
     """The symbols whose values the block loads."""
     return {op.variable.data for op in children(block) if isinstance(op, loop_dialect.LetOp)}
+
+
+def gathers(access: sched.AccessOp) -> bool:
+    """Whether the index of an access depends on loaded data."""
+    block = access.parent_op()
+    assert isinstance(block, sched.BlockOp)
+    others = {symbol for position in access.index.data for symbol in position.symbols}
+    others.difference_update(loop.var for loop in loops_around(block))
+    return bool(others and others & gathered_symbols(block))
 
 
 def symbols_of(ops: Sequence[Operation]) -> set[str]:

@@ -21,6 +21,7 @@ class Ranges:
         self._bounds = dict(bounds or {})
         self._depth = {name: depth for depth, name in enumerate(self._bounds)}
         self._simplified: dict[Expr, Expr] = {}
+        self._intervals: dict[str, tuple[float, float]] = {}
         self._steps_left = 0
 
     def within(self, name: str, low: ExprLike, high: ExprLike | None) -> Ranges:
@@ -184,7 +185,9 @@ class Ranges:
         for monomial, coefficient in value.terms:
             corners: list[float] = [coefficient]
             for atom in monomial:
-                corners = [a and b and a * b for a in corners for b in self._atom_interval(atom)]
+                if atom not in self._intervals:
+                    self._intervals[atom] = self._atom_interval(atom)
+                corners = [a and b and a * b for a in corners for b in self._intervals[atom]]
             low, high = low + min(corners), high + max(corners)
         return low, high
 

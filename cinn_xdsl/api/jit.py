@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding
 from cinn_xdsl.api.options import CompileOptions
-from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.program import Program, miss
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.errors import CinnError, CinnTypeError
 from cinn_xdsl.frontends.tracer import Inlined, Traced, hide_library_frames, is_tracing
@@ -24,10 +24,6 @@ from cinn_xdsl.passes.pipelines import paused_collector
 _MOST_VERSIONS = 64
 
 _SIMPLE = (np.ndarray, np.generic, int, float)
-
-
-def _miss(*arguments: object) -> Any:
-    return NotImplemented
 
 
 class _Version:
@@ -63,7 +59,7 @@ class Jitted(Inlined):
         self._static, self._options = tuple(static), options
         self._function = Function(function, self._static)
         self._versions: dict[tuple[Any, ...], list[_Version]] = {}
-        self._last: Callable[..., Any] = _miss
+        self._last: Callable[..., Any] = miss
         self._compiling = threading.RLock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -125,7 +121,7 @@ class Jitted(Inlined):
                 raise CinnTypeError("a Spec has no elements to compute with", hint="give it to `compile`")
             # No object should outlive its call because a version remembers it.
             examples = [value if isinstance(value, _SIMPLE) else None for value in values]
-            version = _Version(*self._build(form, values, examples))
+            version = self._build(form, values, examples)
             if isinstance(inputs := version.find(*values), str):
                 raise CinnError(
                     f"cannot call {self._function.name}: straight after tracing it, {inputs}",
@@ -143,18 +139,21 @@ class Jitted(Inlined):
 
     def _build(
         self, form: Form, values: Sequence[Any], examples: Sequence[Any], leading: int = 0
-    ) -> tuple[Program, FunctionBinding, Traced]:
+    ) -> _Version:
         with paused_collector():
             traced = self._function.trace(form, values)
         binding = FunctionBinding(self._function, form, examples, traced, leading)
-        return Program(traced.module, self._options, binding), binding, traced
+        version = _Version(Program(traced.module, self._options, binding), binding, traced)
+        if not leading and not form.keywords:
+            version.program._fast = version.fast
+        return version
 
     def _compile(self, leading: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         # With arrays and numbers alone, the program is the one that a call uses.
         if not leading and all(isinstance(value, _SIMPLE) for value in (*args, *kwargs.values())):
             return self._version(args, kwargs)[0].program
         form, values = self._function.imported(args, kwargs)
-        return self._build(form, values, values, leading)[0]
+        return self._build(form, values, values, leading).program
 
 
 @contextmanager

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -42,6 +42,10 @@ class Binding(Protocol):
     def results(self, arrays: list[Any], /) -> Any: ...
 
 
+def miss(*args: Any) -> Any:
+    return NotImplemented
+
+
 class Program:
     """Compiled code for one module. Make one with `cinn.compile`, or with `compile` of a jitted function."""
 
@@ -57,17 +61,18 @@ class Program:
                 self._executable = Evaluator(self._module)
             else:
                 self._llvm_ir, self._executable = _build(self._at_stage("loop"))
+        self._fast: Callable[..., Any] = self._executable.direct if binding is None else miss
+        """Makes a whole call by position, or returns `NotImplemented`."""
         self._signature = self._executable.signature
         self._visible = self._signature.inputs[: None if binding is None else binding.visible]
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
         """Run it. A function's results keep their structure; a module gives one array, or a tuple."""
+        if not named and (results := self._fast(*args)) is not NotImplemented:
+            return results
         if self._binding is not None:
             return self._binding.results(self._execute(self._binding.inputs(args, named)))
-        if named:
-            return self._executable(*self._ordered(args, named))
-        results = self._executable.direct(*args)
-        return self._executable(*args) if results is NotImplemented else results
+        return self._executable(*(self._ordered(args, named) if named else args))
 
     def run(
         self, feed: Mapping[str, Any], out: Mapping[str, NDArray[Any]] | None = None

@@ -116,6 +116,8 @@ class Expr:
             # (a + b // c) // d is (a * c + b) // (c * d). One spelling lets a fused loop's digits rejoin.
             if inner.kind == "floordiv" and (parts := rest.linear_in(inner)) and parts[0] == 1:
                 return quotient + (parts[1] * inner.args[1] + inner.args[0]) // (inner.args[1] * divisor)
+        if (mod := rest.call) and mod.kind == "mod" and (radix := mod.args[1].exact_div(divisor)) is not None:
+            return quotient + mod.args[0] // divisor % radix
         _, rest, divisor = _cancel(rest, divisor)
         return quotient + _call("floordiv", rest, divisor)
 

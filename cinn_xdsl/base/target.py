@@ -11,6 +11,8 @@ _FEATURES = (
     *("avx512f", "avx512bw", "avx512dq", "avx512vl", "neon", "sve"),
 )
 
+CACHE_LINE_BYTES = 64
+
 
 @dataclass(frozen=True)
 class Target:
@@ -38,6 +40,8 @@ class Target:
     far_cache_bytes: int = 1024 * 1024
     # A kernel that moves more than this has pushed its own output out of the cache by the time it ends.
     streaming_bytes: int = 16 * 1024 * 1024
+    # How far ahead of a load to ask for its data.
+    prefetch_bytes: int = 4096
     # The most that one buffer may take of a thread's stack.
     stack_bytes: int = 128 * 1024
     # Rounding error grows with the additions into one accumulator, so after this many it cascades.

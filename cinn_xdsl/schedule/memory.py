@@ -114,7 +114,7 @@ def cache_write(editor: Editor, block: sched.BlockOp, *layout: sched.ForOp) -> s
     require_rectangular(action, layout, layout)
     if any(use.operation is not write and top.is_ancestor(use.operation) for use in write.buffer.uses):
         raise ScheduleError(f"cannot {action}: something else in loop `{top.var}` uses that output")
-    if loops.symbols_of([write]) & loops.gathered_symbols(block):
+    if loops.gathers(write):
         raise ScheduleError(f"cannot {action}: its index depends on loaded data")
     for loop in layout:
         require_any_order(action, loop)

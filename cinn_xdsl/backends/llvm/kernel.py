@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import singledispatchmethod
+from functools import partial, singledispatchmethod
 from typing import Any
 
 from llvmlite import ir
@@ -26,7 +26,7 @@ from cinn_xdsl.backends.llvm.indices import (
 from cinn_xdsl.backends.llvm.memory import Access, Memory
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Failure
-from cinn_xdsl.base.expr import Expr, unflatten
+from cinn_xdsl.base.expr import Expr, total, unflatten
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, scalars
 from cinn_xdsl.dialects.locations import place_of
@@ -68,7 +68,8 @@ class KernelEmitter:
         self.values: dict[SSAValue, Any] = dict(zip(kernel.args, function.args))
         self.status, *extents, self.begin, self.end = function.args[len(kernel.args) :]
         self.indices = Indices(self.builder, dict(zip(symbols, extents)))
-        self.memory = Memory(self.builder, self.indices, target, lambda *array: stack_array(function, *array))
+        moved = total(loop.buffer_of(argument).bytes for argument in kernel.args)
+        self.memory = Memory(self.builder, self.indices, target, partial(stack_array, function), moved)
 
     def emit(self) -> None:
         for argument, pointer in zip(self.kernel.args, self.function.args):
@@ -283,8 +284,8 @@ class KernelEmitter:
 
         write(state)
         with self._counting(name, I64(0), self.indices.value(chunks)):
-            partial = [
+            chunk = [
                 self._read(buffer, op.index.data[0], lanes, op.conditions.data) for buffer in op.partials
             ]
-            write(self.elements.combine(builder, op.reducer.data, op.dtypes, read(), partial))
+            write(self.elements.combine(builder, op.reducer.data, op.dtypes, read(), chunk))
         return read()

@@ -44,8 +44,10 @@ class Access:
 
 class Memory:
     def __init__(
-        self, builder: Any, indices: Indices, target: Target, allocate: Callable[[Any, int], Any]
+        self, builder: Any, indices: Indices, target: Target, allocate: Callable[[Any, int], Any], moved: Expr
     ) -> None:
+        """`moved` is the size in bytes of all the kernel's buffers."""
+        self._is_large = [moved - target.streaming_bytes] if moved.const is None else []
         self.builder, self.indices, self.target, self.allocate = builder, indices, target, allocate
 
     def address(self, access: Access, offset: Expr) -> Any:
@@ -151,15 +153,13 @@ class Memory:
         return [self.builder.gep(access.base, [offset], source_etype=access.element) for offset in picked]
 
     def _stream(self, access: Access, value: Any, start: Any) -> None:
-        """A streaming store needs an aligned register, so a row that starts elsewhere is stored as usual."""
+        """Stores as usual if the row is not aligned, or if symbolic sizes turn out to fit the cache."""
         builder, size = self.builder, lane_count(value) * access.bytes
         alignment = min(size & -size, self.target.vector_bytes)
         misalignment = builder.and_(builder.ptrtoint(start, I64), I64(alignment - 1))
-        with builder.if_else(builder.icmp_unsigned("==", misalignment, I64(0)), likely=True) as (
-            aligned,
-            other,
-        ):
-            with aligned:
+        aligned = builder.icmp_unsigned("==", misalignment, I64(0))
+        with builder.if_else(builder.and_(aligned, self.indices.holds(self._is_large))) as (streamed, other):
+            with streamed:
                 store = builder.store(value, start, align=alignment)
                 store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
             with other:

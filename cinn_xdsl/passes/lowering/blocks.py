@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cache
 
 from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
@@ -24,11 +25,7 @@ class BlockLowering:
         self.block, self.buffers, self.scope = block, buffers, scope
         self.emit = Accesses(scope, block, {LANE})
         self.values: dict[SSAValue, SSAValue] = {}
-        self.conditions: dict[Operation, tuple[Expr, ...] | None] = {
-            op: scope.undecided(op.conditions.data)
-            for op in loops.children(block)
-            if isinstance(op, loop.HoldsOp | loop.CheckOp | sched.LoadOp)
-        }
+        self.undecided = cache(scope.undecided)
 
     def lower(self) -> None:
         for op in self._needed():
@@ -59,8 +56,8 @@ class BlockLowering:
         """What `op` needs here: one branch of a decided select, and the factors of a summed product."""
         if isinstance(op, loop.ApplyOp) and op.function.data == "where":
             test = op.arguments[0].owner
-            if isinstance(test, loop.HoldsOp) and not self.conditions[test]:
-                return [op.arguments[2 if self.conditions[test] is None else 1]]
+            if isinstance(test, loop.HoldsOp) and not (conditions := self.undecided(test.conditions.data)):
+                return [op.arguments[2 if conditions is None else 1]]
         if isinstance(op, sched.ReduceOp) and op.reducer.data == "add":
             product = op.operands[0].owner
             if isinstance(product, arith.MulfOp) and op.dtypes[0] in (DType.f32, DType.f64):
@@ -68,12 +65,12 @@ class BlockLowering:
         return [operand for operand in op.operands if not isinstance(operand.type, loop.BufferType)]
 
     def _needed(self) -> list[Operation]:
-        live: set[SSAValue] = set()
+        live: set[object] = set()
         needed: list[Operation] = []
         for op in reversed(loops.children(self.block)):
-            if not op.results or op.results[0] in live:
+            if not op.results or op in live:
                 needed.append(op)
-                live.update(self._operands(op))
+                live.update(operand.owner for operand in self._operands(op))
         return needed[::-1]
 
     def _lanes(self, *values: Expr) -> int:
@@ -85,19 +82,16 @@ class BlockLowering:
         return [widened[value] for value in values]
 
     def _value(self, op: Operation) -> SSAValue:
-        operands, conditions = (
-            [self.values[operand] for operand in self._operands(op)],
-            self.conditions.get(op),
-        )
+        operands = [self.values[operand] for operand in self._operands(op)]
         if isinstance(op, sched.LoadOp):
-            return self._load(op, conditions)
+            return self._load(op, self.undecided(op.conditions.data))
         if isinstance(op, arith.ConstantOp):
             return self.emit.add(op.clone())
         if isinstance(op, loop.IndexOp):
             value = self.scope.expr(op.value.data)
             return self.emit.add(loop.IndexOp(value, loop.dtype_of(op.result), self._lanes(value)))
         if isinstance(op, loop.HoldsOp):
-            if conditions is None:
+            if (conditions := self.undecided(op.conditions.data)) is None:
                 return self.emit.constant(False, DType.bool)
             return self.emit.add(loop.HoldsOp(conditions, self._lanes(*conditions)))
         if isinstance(op, loop.CastOp):
@@ -113,7 +107,7 @@ class BlockLowering:
         if isinstance(op, loop.LetOp):
             self.emit.varying.update([op.variable.data] * (loop.lanes_of(value) > 1))
             self.scope.add(loop.LetOp(op.variable.data, value), op)
-        elif (conditions := self.conditions[op]) is not None:
+        elif (conditions := self.undecided(op.conditions.data)) is not None:
             if loop.lanes_of(value) > 1 or self.emit.varies(*conditions):
                 value, conditions = self.emit.widen(value, self.scope.lanes), (*self.scope.mask, *conditions)
             self.scope.add(loop.CheckOp(value, conditions, op.error.data, op.message.data), op)

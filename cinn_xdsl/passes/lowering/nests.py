@@ -10,6 +10,7 @@ from xdsl.ir import Operation
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.loop import LANE
@@ -18,8 +19,6 @@ from cinn_xdsl.passes.lowering.buffers import Buffers
 from cinn_xdsl.passes.lowering.pieces import pieces
 from cinn_xdsl.passes.lowering.scope import Scope
 from cinn_xdsl.passes.lowering.transposes import lower_transposition
-
-_CACHE_LINE_BYTES = 64
 
 
 def lower_statements(ops: Iterable[Operation], buffers: Buffers, scope: Scope) -> None:
@@ -96,9 +95,9 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
 def _lower_touch(op: sched.TouchOp, buffers: Buffers, scope: Scope) -> None:
     """One prefetch for each cache line that the lanes cover."""
     offset, memory = buffers.offset(op, op.buffer, scope), buffers.memory[op.buffer]
-    stride = (
-        abs((offset.stride(LANE) or Expr.of(_CACHE_LINE_BYTES)).const or 0)
-        * loop.buffer_of(op.buffer).dtype.bytes
+    stride = offset.stride(LANE)
+    step = (
+        CACHE_LINE_BYTES if stride is None else abs(stride.const or 0) * loop.buffer_of(op.buffer).dtype.bytes
     )
-    for lane in range(0, scope.lanes, max(_CACHE_LINE_BYTES // stride, 1)) if stride else [0]:
+    for lane in range(0, scope.lanes, max(CACHE_LINE_BYTES // step, 1)) if step else [0]:
         scope.add(loop.PrefetchOp(memory.buffer, offset.substitute({LANE: lane})), op)

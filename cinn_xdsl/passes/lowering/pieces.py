@@ -13,7 +13,7 @@ from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.passes.lowering.scope import Scope
 
-# Each piece is a copy of the body. Past this many ops in all, conditions stay as masks.
+# Each piece is a copy of the body. Past this many ops in all, or twice a long body, conditions stay as masks.
 _MAX_COPIED_OPS = 1200
 
 
@@ -29,7 +29,7 @@ def pieces(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
     # Most of a long concat drops out of each piece, so its copies are small.
     selects = sum(isinstance(op, loop_dialect.HoldsOp) for op in tests)
     size = len(ops) // selects if selects * 8 > len(ops) else len(ops)
-    if (len(cuts) + 1) * size * scope.copies > _MAX_COPIED_OPS:
+    if (len(cuts) + 1) * size * scope.copies > max(_MAX_COPIED_OPS, 2 * len(ops)):
         cuts = []
     points = sorted(dict.fromkeys([*tails, *cuts]), key=estimate)
     starts = [ZERO]

@@ -127,12 +127,20 @@ class StatementBuilder:
                 )
             return self._apply(op.FUNCTION, op.operand_dtype, *operands)
         # A concat has no piece at all only at an index that its guard rules out.
-        result = operands[-1] if operands else self._add(scalars.constant(0, dtype))
-        for choice, operand in reversed(list(zip(instance.choices, operands))):
-            result = self._apply(
-                "where", dtype, self._add(loop.HoldsOp(self._index(choice))), operand, result
-            )
-        return result
+        pieces = operands[-len(instance.choices) - 1 :] or [self._add(scalars.constant(0, dtype))]
+        return self._choose(instance.choices, pieces, dtype)
+
+    def _choose(
+        self, choices: Sequence[Sequence[Expr]], pieces: Sequence[SSAValue], dtype: DType
+    ) -> SSAValue:
+        """The first piece whose choice holds, by bisection: if one holds, so do the later ones."""
+        if (half := len(pieces) // 2) == 0:
+            return pieces[0]
+        early = self._choose(choices[: half - 1], pieces[:half], dtype)
+        late = self._choose(choices[half:], pieces[half:], dtype)
+        return self._apply(
+            "where", dtype, self._add(loop.HoldsOp(self._index(choices[half - 1]))), early, late
+        )
 
     def _check(self, valid: SSAValue, instance: Instance, error: str, message: str) -> None:
         self._add(loop.CheckOp(valid, self._index(instance.guard), error, message))

@@ -32,19 +32,11 @@ class Costs:
 
     def stride(self, access: sched.AccessOp, loop: sched.ForOp) -> int | None:
         """In elements. `None` if it is not the same at each step."""
-        offset, block = loops.offset_of(access), access.parent_op()
-        assert isinstance(block, sched.BlockOp)
-        if offset.symbols & loops.gathered_symbols(block) and _gathers_along(block, access, loop):
+        stride = loops.offset_of(access).stride(loop.var)
+        if stride is None or (loops.gathers(access) and _gathers_along(access, loop)):
             return None
-        stride = offset.stride(loop.var)
         # A symbolic stride is never known to be small.
-        return (
-            None
-            if stride is None
-            else stride.const
-            if stride.const is not None
-            else max(self.size(stride), 1024)
-        )
+        return max(self.size(stride), 1024) if stride.const is None else stride.const
 
     def native_lanes(self, op: Operation) -> int:
         """How many of the widest values in `op` fill one vector register."""
@@ -89,9 +81,10 @@ def _widest(op: Operation) -> int:
     return max((dtype.accumulator.bytes for dtype in dtypes), default=4)
 
 
-def _gathers_along(block: sched.BlockOp, access: sched.AccessOp, loop: sched.ForOp) -> bool:
+def _gathers_along(access: sched.AccessOp, loop: sched.ForOp) -> bool:
     """Whether a loaded index of `access` may change from one iteration of `loop` to the next."""
-    varying: set[object] = {loop.var}
+    block, varying = access.parent_op(), set[object]([loop.var])
+    assert isinstance(block, sched.BlockOp)
     for op in loops.children(block):
         local = isinstance(op, sched.LoadOp) and loops.lives_within(op.buffer, loop)
         if local or varying & {*op.operands, *loops.symbols_of([op])}:

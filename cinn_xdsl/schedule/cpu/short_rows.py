@@ -19,27 +19,22 @@ _MAX_ROW = 128
 
 def row_of(access: sched.AccessOp, across: sched.ForOp, costs: Costs) -> sched.ForOp | None:
     """The short loop, innermost but for `across`, along which an argument's access is contiguous."""
-    block, nest = access.parent_op(), [loop for loop in loops.loops_around(access) if loop is not across]
-    assert isinstance(block, sched.BlockOp)
-    if not nest or access.buffers[0] not in loops.kernel_of(access).args:
+    nest = [loop for loop in loops.loops_around(access) if loop is not across]
+    if not nest or access.buffers[0] not in loops.kernel_of(access).args or loops.gathers(access):
         return None
     row = nest[-1]
     most = loops.assumptions(row).upper(row.extent)
-    plain = not isinstance(access, sched.LoadOp) or not access.conditions.data
-    if (
-        most is None
-        or most > _MAX_ROW
-        or not plain
-        or loops.symbols_of([access]) & loops.gathered_symbols(block)
-    ):
+    if most is None or most > _MAX_ROW or (isinstance(access, sched.LoadOp) and access.conditions.data):
         return None
     strided = (costs.stride(access, across) or 0) > 1 and across.var not in row.extent.symbols
     return row if strided and costs.stride(access, row) == 1 else None
 
 
-def transposition_cost(access: sched.AccessOp, row: sched.ForOp, across: sched.ForOp, costs: Costs) -> float:
+def transposition_cost(
+    access: sched.AccessOp, row: sched.ForOp, across: sched.ForOp, lanes: int, costs: Costs
+) -> float:
     """In instructions, for each vector."""
-    lanes, length = min(costs.native_lanes(across), MAX_TRANSPOSED_LANES), costs.trips(row)
+    length = costs.trips(row)
     if _is_interleaved(access, row, across, costs):
         return 2.0 * length
     whole, rest = divmod(length, lanes)

@@ -2,54 +2,109 @@
 
 from __future__ import annotations
 
+from xdsl.ir import SSAValue
+
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr, total
+from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs, instructions
 from cinn_xdsl.schedule.script import Schedule
 
 # A stream must fill whole cache lines, or the processor writes them out in pieces.
-_MIN_STREAMED_ROW_BYTES = 256
+_MIN_STREAMED_RUN_BYTES = 256
+# Loads of one input that are within about this many elements share a prefetch.
+_SAME_STREAM = 64
 
 
 def stream_large_outputs(schedule: Schedule, costs: Costs) -> None:
-    kernel = schedule.kernel
-    moved = total(loop_dialect.buffer_of(argument).bytes for argument in kernel.args)
-    if costs.size(moved) < costs.target.streaming_bytes:
+    kernel, large = schedule.kernel, costs.target.streaming_bytes
+    if not _may_reach(large, kernel, *kernel.args):
         return
     for block in loops.blocks_in(kernel):
-        write, nest = block.write, loops.loops_around(block)
-        if isinstance(write, sched.StoreOp) and write.buffer in kernel.outputs and nest:
-            buffer = loop_dialect.buffer_of(write.buffer)
-            long_rows = costs.trips(nest[-1]) * buffer.dtype.bytes >= _MIN_STREAMED_ROW_BYTES
-            if (
-                long_rows
-                and costs.stride(write, nest[-1]) == 1
-                and costs.size(buffer.bytes) * 8 >= costs.target.streaming_bytes
-            ):
+        write = block.write
+        if isinstance(write, sched.StoreOp) and write.buffer in kernel.outputs:
+            run = _run_length(write, costs) * loop_dialect.buffer_of(write.buffer).dtype.bytes
+            if run >= _MIN_STREAMED_RUN_BYTES and _may_reach(large // 8, kernel, write.buffer):
                 schedule.stream_store(block)
 
 
+def _may_reach(size: int, kernel: sched.KernelOp, *buffers: SSAValue) -> bool:
+    most = loops.assumptions(kernel).upper(total(loop_dialect.buffer_of(buffer).bytes for buffer in buffers))
+    return most is None or most >= size
+
+
+def _run_length(write: sched.StoreOp, costs: Costs) -> int:
+    """How many consecutive elements it stores. Short rows count together only if they fill whole lines."""
+    run, size = 1, loop_dialect.buffer_of(write.buffer).dtype.bytes
+    for loop in reversed(loops.loops_around(write)):
+        if costs.stride(write, loop) != run or (run > 1 and run * size % CACHE_LINE_BYTES):
+            break
+        run *= costs.trips(loop)
+    return run
+
+
 def prefetch_inputs(schedule: Schedule, costs: Costs) -> None:
+    """The hardware's prefetcher stops at each page, and idles while a row is passed over again."""
+    wanted: dict[tuple[sched.ForOp, int, tuple[Expr, ...]], None] = {}
+    for loop in loops.loops_in(schedule.kernel):
+        for load in _streamed_loads(loop, costs):
+            place, index = _in_next_row(load, loop, costs) or (loop, _further_on(load, loop, costs))
+            wanted[place, schedule.kernel.inputs.index(load.buffer), index] = None
+    for place, number, index in wanted:
+        schedule.prefetch(place, number, index)
+
+
+def _streamed_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
+    """The loads of an innermost loop that walk through a large input, one for each stream."""
+    if loop.kind != "serial" or loops.inner_loops(loop):
+        return []
+    kernel, streams = loops.kernel_of(loop), dict[tuple[SSAValue, Expr], sched.LoadOp]()
+    for block in loops.blocks_in(loop):
+        for load in block.loads():
+            large = load.buffer in kernel.inputs and _is_large(load.buffer, kernel, costs)
+            if large and not loops.gathers(load) and costs.stride(load, loop) == 1:
+                offset = loops.offset_of(load)
+                shift = dict(offset.terms).get((), 0)
+                streams[load.buffer, offset - shift + round(shift / _SAME_STREAM) * _SAME_STREAM] = load
+    return list(streams.values())
+
+
+def _is_large(buffer: SSAValue, kernel: sched.KernelOp, costs: Costs) -> bool:
+    """A symbolic vector beside a matrix is not: it is read again for each row, and so stays in the cache."""
+    type = loop_dialect.buffer_of(buffer)
+    if type.bytes.const is None:
+        return type.rank == max(loop_dialect.buffer_of(argument).rank for argument in kernel.inputs)
+    return type.bytes.const > costs.target.far_cache_bytes
+
+
+def _in_next_row(
+    load: sched.LoadOp, loop: sched.ForOp, costs: Costs
+) -> tuple[sched.ForOp, tuple[Expr, ...]] | None:
     """Where a row is passed over several times, ask for the next one in the pass that computes the most."""
-    kernel = schedule.kernel
-    for rows in loops.loops_in(kernel):
-        passes = [loop for loop in costs.heavy(rows) if not loops.inner_loops(loop)]
-        if len(passes) < 2 or len({loop.extent for loop in passes}) > 1:
-            continue
-        busiest = max(passes[1:], key=instructions)
-        wanted: dict[tuple[int, tuple[Expr, ...]], None] = {}
-        for loop in passes:
-            for load in loops.accesses_in(loop):
-                buffer = loop_dialect.buffer_of(load.buffers[0])
-                streamed = costs.stride(load, loop) == 1 and costs.stride(load, rows) not in (0, None)
-                if (
-                    load.buffers[0] in kernel.inputs
-                    and streamed
-                    and costs.size(buffer.bytes) > costs.target.far_cache_bytes
-                ):
-                    ahead = {loop.var: Expr.of(busiest.var), rows.var: Expr.of(rows.var) + 1}
-                    index = tuple(position.substitute(ahead) for position in load.index.data)
-                    wanted[kernel.inputs.index(load.buffers[0]), index] = None
-        for number, index in wanted:
-            schedule.prefetch(busiest, number, index)
+    rows = loop.parent_op()
+    if not isinstance(rows, sched.ForOp) or costs.stride(load, rows) in (0, None):
+        return None
+    passes = [inner for inner in costs.heavy(rows) if not loops.inner_loops(inner)]
+    if len(passes) < 2 or loop not in passes or len({inner.extent for inner in passes}) > 1:
+        return None
+    busiest = max(passes[1:], key=instructions)
+    ahead = {loop.var: Expr.of(busiest.var), rows.var: Expr.of(rows.var) + _rows_ahead(load, loop, costs)}
+    return busiest, tuple(position.substitute(ahead) for position in load.index.data)
+
+
+def _further_on(load: sched.LoadOp, loop: sched.ForOp, costs: Costs) -> tuple[Expr, ...]:
+    """Along the row if the walk goes on that way, and else in a later row."""
+    rows, index = loop.parent_op(), load.index.data
+    distance = costs.target.prefetch_bytes // loop_dialect.buffer_of(load.buffer).dtype.bytes
+    if isinstance(rows, sched.ForOp) and costs.trips(loop) < 4 * distance:
+        stride = costs.stride(load, rows)
+        if stride and abs(stride) > costs.trips(loop) * 9 // 8:
+            ahead = {rows.var: Expr.of(rows.var) + _rows_ahead(load, loop, costs)}
+            return tuple(position.substitute(ahead) for position in index)
+    return (*index[:-1], index[-1] + distance)
+
+
+def _rows_ahead(load: sched.LoadOp, loop: sched.ForOp, costs: Costs) -> int:
+    row_bytes = costs.trips(loop) * loop_dialect.buffer_of(load.buffer).dtype.bytes
+    return max(costs.target.prefetch_bytes // row_bytes, 1)

@@ -32,9 +32,7 @@ def _strided_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
         load
         for block in loops.blocks_in(loop)
         for load in block.loads()
-        if load.buffer in inputs
-        and abs(costs.stride(load, loop) or 0) > 1
-        and not loops.symbols_of([load]) & loops.gathered_symbols(block)
+        if load.buffer in inputs and abs(costs.stride(load, loop) or 0) > 1 and not loops.gathers(load)
     ]
 
 

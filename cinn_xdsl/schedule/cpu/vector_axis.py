@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -23,7 +24,7 @@ from cinn_xdsl.schedule.script import Schedule
 
 # In instructions: each halving of the lanes of an accumulator, which waits for the one before, and one
 # vector of a transposed tile.
-_FOLD_COST = 6
+_FOLD_COST = 3
 _TRANSPOSE_COST = 5
 # Restructuring a nest must gain more than the estimates can be wrong by.
 _MARGIN = 1.15
@@ -110,12 +111,13 @@ def _cost_as_vector(loop: sched.ForOp, costs: Costs) -> float:
     lanes = _lanes_across(loop, costs)
     rows = rows_per_vector(parent, costs) if isinstance(parent := loop.parent_op(), sched.ForOp) else 1
     vectors, cost = math.ceil(rows * costs.trips(loop) / lanes) / rows, 0.0
+    each = _access_costs(loop, lanes, costs)
     for block in loops.blocks_in(loop):
         trips = math.prod(costs.trips(inner) for inner in loops.loops_around(block, loop))
-        accesses = sum(_access_cost(access, loop, lanes, costs) for access in loops.accesses_in(block))
+        accesses = sum(each[access] for access in loops.accesses_in(block))
         cost += vectors * trips * (instructions(block) + accesses)
         if loop in (reducing := loops.reduce_loops(block)):
-            fold = _FOLD_COST * math.log2(lanes) * len(block.write.buffers)
+            fold = _FOLD_COST * math.log2(lanes) * min(len(block.write.buffers), 2)
             cost += trips * fold / math.prod(map(costs.trips, reducing[: reducing.index(loop)]))
     return cost + vectors
 
@@ -132,14 +134,19 @@ def _row_within(access: sched.AccessOp, loop: sched.ForOp, costs: Costs) -> sche
     return row if row is not None and loop.is_ancestor(row) else None
 
 
-def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, costs: Costs) -> float:
-    """The instructions that a vector access takes beyond the one of a contiguous access."""
+def _access_costs(loop: sched.ForOp, lanes: int, costs: Costs) -> dict[sched.AccessOp, float]:
+    """The instructions that each vector access takes beyond the one of a contiguous access."""
+    accesses = loops.accesses_in(loop)
+    uses = Counter(access.buffers[0] for access in accesses)
+    return {access: _access_cost(access, loop, lanes, uses[access.buffers[0]], costs) for access in accesses}
+
+
+def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, sharers: int, costs: Costs) -> float:
     stride = 1 if loops.lives_within(access.buffers[0], loop) else costs.stride(access, loop)
     if stride in (0, 1):
         return 0
     if row := _row_within(access, loop, costs):
-        readers = sum(other.buffers[0] is access.buffers[0] for other in loops.accesses_in(loop))
-        cost = transposition_cost(access, row, loop, costs) / readers
+        cost = transposition_cost(access, row, loop, lanes, costs) / sharers
     elif stride is None or not isinstance(access, sched.LoadOp):
         return 2 * lanes
     else:
@@ -194,5 +201,4 @@ def _reuse(access: sched.AccessOp, within: sched.ForOp | None, costs: Costs) -> 
 
 def _packs_all(loop: sched.ForOp, costs: Costs) -> bool:
     """Whether the strided accesses are so few that several vectors at once are cheap."""
-    lanes = costs.native_lanes(loop)
-    return all(_access_cost(access, loop, lanes, costs) < 1 for access in loops.accesses_in(loop))
+    return all(cost < 1 for cost in _access_costs(loop, costs.native_lanes(loop), costs).values())

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from functools import cache, partial
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import sched
@@ -41,15 +43,13 @@ def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
 def bound_additions(schedule: Schedule, costs: Costs) -> None:
     """Cascade each sum of floats whose accumulator would take too many additions."""
     depth = dict.fromkeys(loops.blocks_in(schedule.kernel), 0)
-    pending = list(depth)
+    pending, accumulators = list(depth), cache(partial(_accumulators, costs=costs))
     while pending:
         block = pending.pop(0)
-        if (
-            depth[block] < _MAX_CASCADES
-            and _rounds(block)
-            and not _folds_chunks(block)
-            and _cascade(schedule, block, costs)
-        ):
+        if depth[block] == _MAX_CASCADES or not _rounds(block) or _folds_chunks(block):
+            continue
+        if _cascade(schedule, block, accumulators, costs):
+            accumulators.cache_clear()
             folds = [fold for fold in loops.blocks_in(schedule.kernel) if fold not in depth]
             depth.update(dict.fromkeys(folds, depth[block] + 1))
             pending += folds
@@ -88,15 +88,20 @@ def _has_fixed_count(block: sched.BlockOp) -> bool:
     return not any(inner.extent.symbols & {loop.var for loop in nest} for inner in nest)
 
 
-def _cascade(schedule: Schedule, block: sched.BlockOp, costs: Costs) -> bool:
+def _accumulators(loop: sched.ForOp, costs: Costs) -> int:
+    """How many a sum over `loop` will have, once it is vectorized."""
+    if loops.inner_loops(loop):
+        return rows_per_vector(loop, costs)
+    return lanes_for(loop, costs) if pays_to_vectorize(loop, costs) else 1
+
+
+def _cascade(
+    schedule: Schedule, block: sched.BlockOp, accumulators: Callable[[sched.ForOp], int], costs: Costs
+) -> bool:
     write, reducing, additions = block.write, loops.reduce_loops(block), 1
     assert isinstance(write, sched.ReduceOp)
     for loop in reversed(reducing):
-        if loops.inner_loops(loop):
-            lanes = rows_per_vector(loop, costs)
-        else:
-            lanes = lanes_for(loop, costs) if pays_to_vectorize(loop, costs) else 1
-        allowed = costs.target.max_additions
+        lanes, allowed = accumulators(loop), costs.target.max_additions
         if write.takes_samples:
             row = math.prod(
                 costs.trips(inner) for inner in loops.loops_around(block, loop) if inner not in reducing

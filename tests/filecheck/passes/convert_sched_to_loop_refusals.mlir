@@ -49,3 +49,29 @@ sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
   sched.for i < n vector 8 {}
 }
+
+// -----
+
+// CHECK: error: cannot run loop `c` in parallel: tasks share %t, and its initial value would still matter
+sched.kernel @k(%x: !loop.buffer<f32[4]>) -> () {
+  %t = sched.alloc init f32[5.0] : !loop.buffer<f32[4]>
+  sched.for c < 4 parallel {
+    sched.block sum {
+      %v = sched.load %x[c] : f32
+      sched.reduce add %v into %t[c]
+    }
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `c` in parallel: tasks share %t, and its initial value would still matter
+sched.kernel @k(%x: !loop.buffer<f32[4]>) -> () {
+  %t = sched.alloc init f32[0.0] : !loop.buffer<f32[4]>
+  sched.for c < 2 parallel {
+    sched.block sum {
+      %v = sched.load %x[c] : f32
+      sched.reduce add %v into %t[c]
+    }
+  }
+}

@@ -300,6 +300,43 @@ sched.script @cache_read {
 
 // -----
 
+// A second load of the same elements shares the copy, and a load of others gets its own.
+// CHECK-LABEL: sched.kernel @shared_cache(
+// CHECK-NEXT:  %[[CACHE:.*]] = sched.alloc : !loop.buffer<f32[8]>
+// CHECK:       sched.block first {
+// CHECK-NEXT:    sched.load %[[CACHE]][i]
+// CHECK:       %[[OTHER:.*]] = sched.alloc : !loop.buffer<f32[8]>
+// CHECK:       sched.block second {
+// CHECK-NEXT:    sched.load %[[CACHE]][j]
+// CHECK-NEXT:    sched.load %[[OTHER]][j]
+sched.kernel @shared_cache(%x: !loop.buffer<f32[8]>) -> (%y: !loop.buffer<f32[8]>, %z: !loop.buffer<f32[8]>) {
+  sched.for i < 8 {
+    sched.block first {
+      %v = sched.load %x[i] : f32
+      sched.store %v, %y[i]
+    }
+  }
+  sched.for j < 8 {
+    sched.block second {
+      %a = sched.load %x[j] : f32
+      %b = sched.load %x[7 - j] : f32
+      %c = arith.addf %a, %b : f32
+      sched.store %c, %z[j]
+    }
+  }
+}
+sched.script @shared_cache {
+  %i = sched.get_loop i
+  %j = sched.get_loop j
+  %first = sched.get_block first
+  %second = sched.get_block second
+  %0 = sched.cache_read %first load 0 layout [%i]
+  %1 = sched.cache_read %second load 1 layout [%j]
+  %2 = sched.cache_read %second load 0 layout [%j]
+}
+
+// -----
+
 // The block stores to a temporary, which is copied out after the loops of the layout.
 // CHECK-LABEL: sched.kernel @cache_write(
 // CHECK-NEXT:  sched.for i < 4 {

@@ -290,7 +290,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot cache load 1 of block `copy`: it has 1 loads, and that is not one of an input
+// CHECK: error: cannot cache load 1 of block `copy`: it has no such load of an input
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
   sched.for i < n {
     sched.block copy {
@@ -365,6 +365,17 @@ sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
 sched.script @k {
   %i = sched.get_loop i
   sched.prefetch %i input 0 [j]
+}
+
+// -----
+
+// CHECK: error: cannot prefetch [zz] in loop `i`: zz is not defined there
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n {}
+}
+sched.script @k {
+  %i = sched.get_loop i
+  sched.prefetch %i input 0 [zz]
 }
 
 // -----

@@ -187,6 +187,46 @@ builtin.module attributes {cinn.target = {vector_bytes = 32}} {
     }
   }
 
+  // SR with short rows: each lane is a row, so a tile of them is transposed on the way in.
+  // CHECK-LABEL: sched.script @short_rows {
+  // CHECK:       sched.sink
+  // CHECK:       sched.cache_read %sum load 0 layout [%r, %{{\w+}}]
+  // CHECK:       sched.unroll
+  // CHECK-NOT:   sched.rfactor
+  sched.kernel @short_rows(%x: !loop.buffer<f32[4096, 7]>) -> (%y: !loop.buffer<f32[4096]>) {
+    sched.for i < 4096 {
+      %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+      sched.for r < 7 {
+        sched.block sum {
+          %v = sched.load %x[i, r] : f32
+          sched.reduce max %v into %s[]
+        }
+      }
+      sched.block result {
+        %w = sched.load %s[] : f32
+        sched.store %w, %y[i]
+      }
+    }
+  }
+
+  // Short rows that nothing reduces along share a vector. The input is large, so it is prefetched.
+  // CHECK-LABEL: sched.script @pixels {
+  // CHECK:       sched.prefetch %j input 0 [i, j + {{[0-9]+}}]
+  // CHECK:       %[[GROUP:\w+]] = sched.fuse %{{\w+}}, %j
+  // CHECK:       sched.vectorize %[[GROUP]] lanes
+  sched.kernel @pixels(%x: !loop.buffer<f32[400000, 3]>, %k: !loop.buffer<f32[3]>) -> (%y: !loop.buffer<f32[400000, 3]>) {
+    sched.for i < 400000 {
+      sched.for j < 3 {
+        sched.block scale {
+          %v = sched.load %x[i, j] : f32
+          %w = sched.load %k[j] : f32
+          %p = arith.mulf %v, %w : f32
+          sched.store %p, %y[i, j]
+        }
+      }
+    }
+  }
+
   // A kernel that has a script keeps it, and one that has marks gets none.
   // CHECK-LABEL: sched.kernel @scripted(
   // CHECK:       sched.script @scripted {

@@ -1,0 +1,80 @@
+"""Rows shorter than a few vectors, which are transposed in registers or grouped several to a vector."""
+
+import numpy as np
+import pytest
+from execution.compare import (
+    assert_close,
+    assert_identical,
+    compile_for,
+    eager,
+    in_float64,
+    normal,
+    small_integers,
+)
+from execution.guard_pages import check as check_against_guard_pages
+
+import cinn_xdsl as cinn
+
+
+def along_rows(x):
+    return x - x.max(axis=1, keepdims=True), x.sum(axis=1), x.argmin(axis=1)
+
+
+def down_columns(x):
+    return x.sum(axis=0), x.max(axis=0), x.argmax(axis=0)
+
+
+def scaled_columns(x):
+    return x * x[0] + x[:, :1]
+
+
+def to_planes(x):
+    return x.T + x.T
+
+
+def from_planes(x):
+    return x.reshape(x.shape[::-1]).T * 2
+
+
+def some_columns(x):
+    return x[:, 1:].min(axis=1), np.repeat(x[:, ::-1], 2, axis=1)
+
+
+KERNELS = [along_rows, down_columns, scaled_columns, to_planes, from_planes, some_columns]
+
+
+@pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.__name__)
+@pytest.mark.parametrize(
+    ("machine", "dtype", "shape"),
+    [
+        ("host", np.float32, (20011, 3)),
+        ("host", np.float32, (517, 10)),
+        ("host", np.float64, (333, 21)),
+        ("host", np.uint8, (1001, 5)),
+        ("cramped", np.int32, (1001, 7)),
+        ("avx2", np.float32, (1001, 13)),
+        ("sse", np.int16, (1001, 4)),
+    ],
+)
+def test_short_rows_match_numpy(kernel, machine, dtype, shape):
+    x = small_integers(shape, dtype)
+    program = compile_for(machine, kernel, x)
+    assert_identical(program(x), eager(kernel, x))
+    check_against_guard_pages(kernel, program, shape, dtype)
+
+
+@pytest.mark.parametrize("kernel", [along_rows, down_columns, scaled_columns])
+@pytest.mark.parametrize("width", [3, 10])
+def test_the_last_tile_may_have_any_number_of_rows(kernel, width):
+    program = cinn.jit(kernel).compile(cinn.Spec(("n", width), np.float32))
+    for height in [*range(1, 35), 9999]:
+        x = small_integers((height, width), seed=height)
+        assert_identical(program(x), eager(kernel, x), f"for {height} rows")
+
+
+def test_grouped_rows_keep_sums_and_variances_accurate():
+    def moments(x):
+        return x.mean(axis=0), x.var(axis=0)
+
+    x = normal(1_000_003, 3) + np.float32(100)
+    assert_close(cinn.jit(moments)(x), in_float64(moments, x), ulps=64)
