@@ -279,7 +279,7 @@ def check(seed, thorough=False):
     graph, names = Graph(seed), {"np": np}
     exec(graph.source, names)
     function, arrays = cinn.jit(names["graph"]), [value.array for value in graph.inputs]
-    module = function.trace(*arrays)
+    module, symbols = function.trace(*arrays), {}
     if seed % 4 == 3:
         symbols = {n: f"n{n}" for n in graph.inputs[0].array.shape if n != 1 and graph.random.random() < 0.7}
         try:
@@ -292,7 +292,12 @@ def check(seed, thorough=False):
     if seed % 3:
         set_target(module, replace(Target.host(), **CRAMPED))
     program = cinn.compile(module)
-    results = program(*arrays)
+    try:
+        results = program(*arrays)
+    except cinn.CinnError as error:
+        # A symbolic extent that turns out to be 1 does not stretch.
+        assert any(symbol in str(error) for symbol in symbols.values()) and "broadcast" in str(error)
+        return
     for value, found in zip(graph.outputs, results if isinstance(results, tuple) else [results], strict=True):
         message = (
             f"{value.name} of seed {seed}, on {[(a.shape, a.dtype.name) for a in arrays]}:\n{graph.source}"

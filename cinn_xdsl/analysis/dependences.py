@@ -62,11 +62,11 @@ def _is_digit(loop: sched.ForOp, access: sched.AccessOp) -> bool:
     varying = {inner.var for inner in nest}
     if loop not in strides or len(strides) < len(nest) or loops.gathers(access):
         return False
-    reach = ZERO
+    lower_digits = ZERO
     for inner in sorted(nest, key=lambda inner: estimate(strides[inner])):
-        if strides[inner].symbols & varying or not ranges.holds(strides[inner] - reach - 1):
+        if strides[inner].symbols & varying or not ranges.holds(strides[inner] - lower_digits - 1):
             return False
-        reach += strides[inner] * (loops.most_iterations(inner) - 1)
+        lower_digits += strides[inner] * inner.var
     return True
 
 

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr, flatten
+from cinn_xdsl.base.expr import Expr, flatten, maximum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.locations import place_of
@@ -108,7 +108,7 @@ def most_iterations(loop: sched.ForOp) -> Expr:
     if not outer:
         return loop.extent
     ranges, first = ranges_at(loop), loop.extent.substitute(dict.fromkeys(outer, 0))
-    constant = ranges.upper(loop.extent)
+    constant = ranges.upper(maximum(loop.extent, 0))
     if constant is not None and not (first.const is not None and first.const < constant):
         return Expr.of(constant)
     if all(ranges.never_rises(loop.extent, name) for name in outer):

@@ -7,6 +7,7 @@ roots, as far back as other groups' roots. So an op that is no root is recompute
 from __future__ import annotations
 
 import heapq
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -32,6 +33,14 @@ class Group:
     @cached_property
     def plan(self) -> Plan:
         return Plan(self.members, self.outputs)
+
+
+def _cost(groups: Iterable[Group]) -> float:
+    """Infinite if one of them cannot be a kernel."""
+    try:
+        return sum(group.plan.cost for group in groups)
+    except Unfusable:
+        return math.inf
 
 
 class Partition:
@@ -88,8 +97,13 @@ class Partition:
         second = [root for root in group.roots if root not in needed]
         if not first or not second or any(self.owner.get(value, group) is not group for value in first):
             return None
-        self._roots.update(first)
+        added = set(first) - self._roots
+        self._roots |= added
         pieces = self._draft([first, second], [group])
+        if _cost(pieces) == math.inf:
+            # A piece factorises its loops anew, and may find no way to read a reduction in order.
+            self._roots -= added
+            return None
         self.replace([group], pieces)
         return pieces
 
@@ -103,11 +117,7 @@ class Partition:
             old = [self.owner[root], *readers]
             self._roots.remove(root)
             new = self._draft([[value for value in group.roots if value is not root] for group in old], old)
-            try:
-                cheaper = sum(group.plan.cost for group in new) < sum(group.plan.cost for group in old)
-            except Unfusable:
-                cheaper = False
-            if cheaper:
+            if _cost(new) < _cost(old):
                 self.replace(old, new)
             else:
                 self._roots.add(root)

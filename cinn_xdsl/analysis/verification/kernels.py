@@ -39,6 +39,9 @@ def check_kernel(kernel: NamedKernel, symbols: Collection[str] | None) -> None:
     if symbols is None:
         symbols = {symbol for extent in _extents(kernel) for symbol in extent.symbols}
     check_expressions(kernel, symbols)
+    _check_symbols(
+        kernel, (value for cost in kernel.attributes.values() for value in exprs_of(cost)), symbols
+    )
     if isinstance(kernel, sched.KernelOp):
         _SchedKernel(symbols).check(kernel, ())
     elif isinstance(kernel, loop.KernelOp):
@@ -119,6 +122,8 @@ class _SchedKernel:
             check_expressions(op, self.symbols if isinstance(op, sched.AllocOp) else {*self.symbols, *around})
             if isinstance(op, sched.ForOp):
                 _check_new_name(op, op.var, {*self.symbols, *self.loops, *self.gathered})
+                if (op.extent.const or 0) < 0:
+                    raise error(op, f"the extent {op.extent} of loop `{op.var}` is negative")
                 self.loops.add(op.var)
                 self.check(op, (*around, op.var))
             elif isinstance(op, sched.BlockOp):
@@ -136,6 +141,8 @@ class _SchedKernel:
             if lanes_of_op(op) > 1:
                 raise error(op, f"{op.name} makes a vector in a block", "vectorize a loop around it instead")
             check_expressions(op, defined)
+            if isinstance(op, sched.ReduceOp) and len({buffer.owner.parent for buffer in op.buffers}) > 1:
+                raise error(op, "the accumulators of one reduction must be allocated in the same body")
             if isinstance(op, loop.LetOp):
                 _check_new_name(op, op.variable.data, defined | self.loops)
                 defined.add(op.variable.data)

@@ -84,6 +84,8 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
             f"or does not fit {op.lanes} lanes",
             place=place_of(op),
         )
+    if scope.ranges.holds(-extent):
+        return
     if not loops.ranges_at(op).holds(op.extent - 1) and not scope.ranges.holds(extent - 1):
         scope = scope.inside(scope.add(loop.IfOp(conditions=[extent - 1]), op))
     limits = call.args if (call := extent.call) and call.kind == "min" else (extent,)

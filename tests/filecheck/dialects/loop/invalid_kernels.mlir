@@ -94,3 +94,8 @@ builtin.module attributes {cinn.stage = "loop"} {
 // CHECK: error: this sched.kernel is at the sched stage, in a module with ops of loop
 loop.kernel @k(%x: !loop.buffer<f32[4]>) blocks [] {}
 sched.kernel @other() -> () {}
+
+// -----
+
+// CHECK: error: the symbol io is not defined here
+loop.kernel @k(%x: !loop.buffer<f32[n]>) blocks [io < n] attributes {bytes = #hlir<expr (io * 4)>} {}

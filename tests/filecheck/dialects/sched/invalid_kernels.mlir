@@ -187,3 +187,25 @@ sched.kernel @k(%x: !loop.buffer<f32[4]>) -> (%y: !loop.buffer<f32[4]>) {
 sched.script @k {
   %one = arith.constant 1 : i64
 }
+
+// -----
+
+// CHECK: error: the extent -1 of loop `i` is negative
+sched.kernel @k() -> () {
+  sched.for i < -1 {}
+}
+
+// -----
+
+// CHECK: error: the accumulators of one reduction must be allocated in the same body
+sched.kernel @k(%x: !loop.buffer<f32[4]>) -> () {
+  %best = sched.alloc init f32[inf] : !loop.buffer<f32[]>
+  sched.for i < 4 {
+    %at = sched.alloc init i32[0] : !loop.buffer<i32[]>
+    sched.block argmin {
+      %v = sched.load %x[i] : f32
+      %p = loop.index (i) : i32
+      sched.reduce argmin %v, %p into %best, %at[]
+    }
+  }
+}
