@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from cinn_xdsl.base.errors import CinnTypeError
@@ -14,24 +14,31 @@ from cinn_xdsl.base.errors import CinnTypeError
 class DType(Enum):
     """An element type. `kind` is NumPy's letter for it: b, i, u or f."""
 
-    bool = "b", np.bool_
-    i8 = "i", np.int8
-    i16 = "i", np.int16
-    i32 = "i", np.int32
-    i64 = "i", np.int64
-    u8 = "u", np.uint8
-    u16 = "u", np.uint16
-    u32 = "u", np.uint32
-    u64 = "u", np.uint64
-    f16 = "f", np.float16
-    bf16 = "f", ml_dtypes.bfloat16
-    f32 = "f", np.float32
-    f64 = "f", np.float64
+    bool = "b", 1, "bool"
+    i8 = "i", 1, "int8"
+    i16 = "i", 2, "int16"
+    i32 = "i", 4, "int32"
+    i64 = "i", 8, "int64"
+    u8 = "u", 1, "uint8"
+    u16 = "u", 2, "uint16"
+    u32 = "u", 4, "uint32"
+    u64 = "u", 8, "uint64"
+    f16 = "f", 2, "float16"
+    bf16 = "f", 2, "bfloat16"
+    f32 = "f", 4, "float32"
+    f64 = "f", 8, "float64"
 
-    def __init__(self, kind: str, scalar_type: type) -> None:
-        self.kind = kind
-        self.numpy: np.dtype[Any] = np.dtype(scalar_type)
-        self.bytes = self.numpy.itemsize
+    def __init__(self, kind: str, size: int, numpy_name: str) -> None:
+        self.kind, self.bytes, self.numpy_name = kind, size, numpy_name
+
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        if self is DType.bf16:
+            # It can take a second to import, and few programs need it.
+            import ml_dtypes
+
+            return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(self.numpy_name)
 
     def __str__(self) -> str:
         return self.name
@@ -42,9 +49,10 @@ class DType(Enum):
         if isinstance(dtype, DType):
             return dtype
         try:
-            return _BY_NUMPY[np.dtype(dtype).newbyteorder("=")]
+            found = DType.bf16.numpy if isinstance(dtype, str) and dtype == "bfloat16" else np.dtype(dtype)
+            return _BY_NUMPY.get(found) or _BY_NAME[found.name]
         except (KeyError, TypeError):
-            supported = ", ".join(known.numpy.name for known in DType)
+            supported = ", ".join(_BY_NAME)
             raise CinnTypeError(f"dtype {dtype} is not supported", hint=f"use one of {supported}") from None
 
     @property
@@ -53,4 +61,5 @@ class DType(Enum):
         return DType.f32 if self in (DType.f16, DType.bf16) else self
 
 
-_BY_NUMPY = {dtype.numpy: dtype for dtype in DType}
+_BY_NUMPY = {dtype.numpy: dtype for dtype in DType if dtype is not DType.bf16}
+_BY_NAME = {dtype.numpy_name: dtype for dtype in DType}

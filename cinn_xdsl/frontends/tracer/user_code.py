@@ -6,20 +6,19 @@ import os
 import sys
 import sysconfig
 from functools import cache
-from pathlib import Path
+from importlib.util import find_spec
 from traceback import walk_tb
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
 
-import ml_dtypes
 import numpy as np
-import xdsl
 
 from cinn_xdsl.base.errors import CinnError, CinnIndexError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.frontends.builder.axes import CinnAxisError
 
-_PACKAGES = (
-    *(os.path.dirname(package.__file__ or "") + os.sep for package in (np, ml_dtypes, xdsl)),
-    str(Path(__file__).parents[2]) + os.sep,
+_PACKAGES = tuple(
+    os.path.dirname(spec.origin) + os.sep
+    for spec in map(find_spec, ("numpy", "ml_dtypes", "xdsl", "cinn_xdsl"))
+    if spec and spec.origin
 )
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 
