@@ -37,7 +37,8 @@ class DType(Enum):
             # It can take a second to import, and few programs need it.
             import ml_dtypes
 
-            return np.dtype(ml_dtypes.bfloat16)
+            bfloat16: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+            return bfloat16
         return np.dtype(self.numpy_name)
 
     def __str__(self) -> str:
