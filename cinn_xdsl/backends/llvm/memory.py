@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -117,13 +117,20 @@ class Memory:
         if access.lanes == 1:
             builder.store(value, self.address(access, access.offset), align=access.bytes)
         elif active is not None and len(active) > 1 and self._is_contiguous(access):
-            start = self.address(access, access.offset.substitute({LANE: active.start}))
-            if len(active) < access.lanes:
-                value = builder.shuffle_vector(value, value, integers(active))
+            stores = [
+                (
+                    value
+                    if len(run) == access.lanes
+                    else builder.shuffle_vector(value, value, integers(run)),
+                    self.address(access, access.offset.substitute({LANE: run.start})),
+                )
+                for run in _in_powers_of_two(active)
+            ]
             if streaming and len(active) * access.bytes % _MIN_STREAMED_BYTES == 0:
-                self._stream(access, value, start)
+                self._stream(access, stores)
             else:
-                builder.store(value, start, align=access.bytes)
+                for piece, address in stores:
+                    builder.store(piece, address, align=access.bytes)
         elif active is not None:
             for lane, address in zip(active, self._lane_addresses(access, active)):
                 builder.store(builder.extract_element(value, I32(lane)), address, align=access.bytes)
@@ -152,18 +159,20 @@ class Memory:
         picked = (self.builder.extract_element(offsets, I32(lane)) for lane in lanes)
         return [self.builder.gep(access.base, [offset], source_etype=access.element) for offset in picked]
 
-    def _stream(self, access: Access, value: Any, start: Any) -> None:
+    def _stream(self, access: Access, stores: Sequence[tuple[Any, Any]]) -> None:
         """Stores as usual if the row is not aligned, or if symbolic sizes turn out to fit the cache."""
-        builder, size = self.builder, lane_count(value) * access.bytes
-        alignment = min(size & -size, self.target.vector_bytes)
+        builder, start = self.builder, stores[0][1]
+        alignment = min(lane_count(stores[-1][0]) * access.bytes, self.target.vector_bytes)
         misalignment = builder.and_(builder.ptrtoint(start, I64), I64(alignment - 1))
         aligned = builder.icmp_unsigned("==", misalignment, I64(0))
         with builder.if_else(builder.and_(aligned, self.indices.holds(self._is_large))) as (streamed, other):
             with streamed:
-                store = builder.store(value, start, align=alignment)
-                store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
+                for value, address in stores:
+                    store = builder.store(value, address, align=alignment)
+                    store.set_metadata("nontemporal", builder.module.add_metadata([I32(1)]))
             with other:
-                builder.store(value, start, align=access.bytes)
+                for value, address in stores:
+                    builder.store(value, address, align=access.bytes)
 
     def _span_to_copy(self, access: Access) -> tuple[Expr, Expr] | None:
         """The start and stop of the active lanes, where the target has no masked access of this width."""
@@ -206,6 +215,14 @@ class Memory:
             self.builder.module, name, access.type if reads else ir.VoidType(), [o.type for o in operands]
         )
         return self.builder.call(function, operands)
+
+
+def _in_powers_of_two(lanes: range) -> Iterator[range]:
+    """Longest first. LLVM may build a vector of any other length lane by lane."""
+    while lanes:
+        length = 1 << len(lanes).bit_length() - 1
+        yield lanes[:length]
+        lanes = lanes[length:]
 
 
 def _constant_lanes(access: Access) -> range | None:

@@ -8,6 +8,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop as loop_dialect, sched
+from cinn_xdsl.schedule.cpu.short_rows import MAX_TRANSPOSED_LANES
 
 
 @dataclass(frozen=True)
@@ -18,7 +19,7 @@ class Bucket:
 
 
 def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
-    """Rows of a symbolic length may be shorter than a vector, fit in the cache, or each be many tasks."""
+    """Rows of a symbolic length may be short enough to transpose, fit in the cache, or each be many tasks."""
     for access in loops.accesses_in(kernel):
         shape, nest = loop_dialect.buffer_of(access.buffers[0]).shape, loops.loops_around(access)
         if (
@@ -29,9 +30,9 @@ def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
         ):
             (length,) = shape[-1].symbols
             others = {symbol for loop in loops.loops_in(kernel) for symbol in loop.extent.symbols}
-            short, cached = target.vector_bytes // 8, target.near_cache_bytes // 4
+            short, cached = MAX_TRANSPOSED_LANES, target.near_cache_bytes // 4
             return [
-                Bucket((short - Expr.of(length),), {length: short - 1}),
+                Bucket((short - Expr.of(length),), {length: short // 2 - 1}),
                 Bucket((cached - Expr.of(length),)),
                 Bucket((), {**dict.fromkeys(sorted(others), 4), length: cached * 128}),
             ]
