@@ -12,6 +12,8 @@ from frontends.differential import (
     values,
 )
 
+import cinn_xdsl as cinn
+
 # x is f32[2, 3, 4], v is f32[4], and i is i64[2, 3] with values from -2 to 1.
 ARGUMENTS = values(2, 3, 4), values(4), np.array([[0, -1, 1], [1, -2, 0]])
 
@@ -34,6 +36,22 @@ GROUPS = {
         x.any(), np.all(x, 1), (x > 3).any((0, 1), keepdims=True), np.count_nonzero(i, 1)
         x.argmax(), x.argmin(1), np.argmax(x, -1, keepdims=True), x.argmin(keepdims=True)
         v[0].sum(), v[0].max(0), v[0].argmax(), v[0].mean(), v[0].var(), x[:, :0].sum(1), x[:0].max(1)
+    """,
+    "where and initial": """
+        x.sum(1, initial=2), v.prod(initial=v[0]), x.max(1, initial=0), np.min(i, initial=-7.5)
+        x[:0].max(initial=-np.inf), x[:, :0].min((0, 1), keepdims=True, initial=3), v[0].max(initial=9)
+        x.sum(where=x > 0), x.prod(0, where=v > 0), x.max(2, where=x < 0, initial=-9)
+        np.all(x > 0, 1, where=x > -1), (x < 0).any(where=False), (x > 9).sum(0, bool, initial=True)
+        v.sum(where=[1, 0, 0, 1]), v.sum(where=v[0] > 0)
+        x.mean(0, where=x > 0), i.mean(where=i != 0), x.var(2, where=x > 0), x.std(1, ddof=1, where=x > 0)
+        np.log(x).mean(where=x > 0), np.log(x).var((0, 2), keepdims=True, where=x > 0)
+        np.divide(1, x, out=np.zeros_like(x), where=x != 0), np.add(v, 1, out=x * 2, where=v > 0)
+        np.power(i, i, out=np.full_like(i, 7), where=i >= 0), np.sqrt(x, out=-x.astype(float), where=x > 0)
+    """,
+    "methods of ufuncs": """
+        np.add.reduce(x), np.multiply.reduce(i, 1), np.maximum.reduce(x, None), np.minimum.reduce(x, (0, 2))
+        np.logical_and.reduce(x, -1, keepdims=True), np.logical_or.reduce(i), np.add.reduce(i > 0, initial=2)
+        np.subtract.outer(v, v), np.multiply.outer(i, v), np.less.outer(v, [0, 1]), np.add.outer(v, 2.5)
     """,
     "views": """
         x.reshape(6, 4), x.reshape((4, -1)), np.reshape(x, -1), x.reshape(4, 6, order="F")
@@ -95,6 +113,14 @@ MISTAKES = """
     x.sum((0, 0))
     x.sum(1.0)
     x.argmax((0, 1))
+    x.sum(axes=1)
+    np.roll(x, 1, dim=0)
+    x.sum(where=x)
+    v.sum(where=x > 0)
+    x.sum(initial=v)
+    x.max(where=x > 0)
+    i.max(initial=-np.inf)
+    np.add(v, 1, out=v * 2, where=x > 0)
     x[:0].max()
     x[:, :0].argmin(1)
     x.reshape(5, -1)
@@ -166,6 +192,14 @@ def test_errors_have_numpys_class(mistake):
 def test_every_dtype(dtype, target):
     expressions = """
         x.sum(0), x.prod(0), x.mean(1), x.var(0), x.std(0), x.min(), x.max(0), x.any(0), x.all(), x.argmax(1)
+        x.sum(0, initial=1, where=x > 0), x.max(1, initial=1, where=x > 0), x.mean(where=x > 0)
         x.round(), np.pad(x, 1), np.concatenate([x, x.T[:2, :1].repeat(3, 1)]), np.full_like(x, 1)
     """
     check(together(from_source("x", lines(expressions))), values(2, 3, dtype=dtype), target=target)
+
+
+@pytest.mark.parametrize("decimals", [22, 23, 25, 105, -25, -200])
+def test_round_scales_by_numpys_power_of_ten(decimals, target):
+    x = np.linspace(1, 1000, 50) * 10.0**-decimals
+    found = cinn.jit(lambda x: np.round(x, decimals), target=target)(x)
+    np.testing.assert_array_equal(found, np.round(x, decimals))

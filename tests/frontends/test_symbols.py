@@ -19,6 +19,7 @@ ANY_SIZE = """
     np.roll(x, 2, 0), np.roll(x, -1), np.tile(x, (2, 1)), x.repeat(2, 1), np.pad(x, 1), np.stack([x, x], 1)
     x.sum(0), x.mean(1), x.var(0), x * x.shape[0], x * math.sqrt(x.size), x * (len(x) / 2), x + (len(x) > 1)
     np.arange(len(x))[:, None] * x, np.zeros(x.shape), np.ones_like(x), np.arange(1, x.size, 2)
+    x.max(1, initial=0), x.min(initial=1, where=x > 0), x.mean(0, where=x > 0), x.var(1, where=x > 0)
     x.shape, x.size - 1, x.shape == x.T.T.shape, x if len(x) >= 0 else None
 """
 

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from cinn_xdsl.base.errors import CinnTypeError
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -43,6 +44,8 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         return _adopted(function(*args, **kwargs))
     kwargs = {name: value for name, value in kwargs.items() if value is not _NOT_GIVEN}
     if kwargs and (unknown := kwargs.keys() - _parameters(ours)):
+        if misspelt := _not_taken(function, unknown):
+            raise CinnTypeError(f"{name_of(function)} has no argument `{min(misspelt)}`")
         message = f"the argument `{min(unknown)}` of {name_of(function)} is not supported"
         return _fold(function, args, kwargs, message)
     return ours(*args, **kwargs)
@@ -77,6 +80,18 @@ def stand_ins(value: Any) -> Iterator[StandIn]:
 @cache
 def _parameters(function: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)
+
+
+def _not_taken(function: Callable[..., Any], keywords: set[str]) -> set[str]:
+    """Those that NumPy is sure to reject too. A method's signature hides some that its function lists."""
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        function = getattr(np, function.__name__, function)
+    try:
+        parameters = inspect.signature(function).parameters
+    except ValueError:
+        return set()
+    is_open = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+    return set() if is_open else keywords - parameters.keys()
 
 
 def _fold(function: Callable[..., Any], args: Any, kwargs: Any, message: str) -> Any:

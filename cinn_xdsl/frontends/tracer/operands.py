@@ -90,6 +90,16 @@ def as_value(operand: Operand, dtype: DType) -> SSAValue:
         return builder().constant(np.array(operand, dtype.numpy), dtype)
 
 
+def as_mask(where: Any) -> SSAValue | None:
+    """A `where` argument, unless it is the default. NumPy converts anything to bools but an array."""
+    if where is True:
+        return None
+    mask = as_array(where)
+    if isinstance(where, np.ndarray) and mask.type.dtype is not DType.bool:
+        raise CinnTypeError(f"`where` must be an array of bools, not of {mask.dtype}")
+    return as_value(mask, DType.bool)
+
+
 def is_sequence(value: Any) -> bool:
     """Whether an argument that takes one integer or several has several."""
     return bool(value.ndim) if isinstance(value, np.ndarray | Array) else isinstance(value, Iterable)

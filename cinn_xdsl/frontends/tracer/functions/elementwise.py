@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
@@ -83,13 +84,18 @@ def round_(a: Any, decimals: Any = 0, out: None = None) -> Array:
     if a.type.dtype.kind in "iu" and decimals >= 0:
         return Array(a.value, scalar=True)
     dtype = element_type(np.multiply(probe(a), 1.0).dtype) if decimals else result
-    value, scale = as_value(a, dtype), np.float64(10) ** abs(decimals)
+    value, scale = as_value(a, dtype), _power_of_ten(abs(decimals))
     if decimals:
         there, back = (hlir.MulOp, hlir.DivOp) if decimals > 0 else (hlir.DivOp, hlir.MulOp)
         value = b.apply(back, b.apply(hlir.RintOp, b.apply(there, value, scale)), scale)
     else:
         value = b.apply(hlir.RintOp, value)
     return Array(b.cast(value, result), scalar=True)
+
+
+def _power_of_ten(exponent: int) -> np.float64:
+    """As NumPy makes it, with a rounding at each step. It is infinite from 309 on."""
+    return np.float64(math.prod([10.0] * min(exponent, 309)))
 
 
 @implements(np.real, np.ndarray.conj, np.ndarray.conjugate)

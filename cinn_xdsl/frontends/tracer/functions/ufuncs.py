@@ -16,11 +16,12 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of, splat_of
 from cinn_xdsl.frontends.tracer.array import NO_WRITES, Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
-from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, expect_default, implements
+from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, implements
 from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.operands import (
     Operand,
     as_array,
+    as_mask,
     as_operand,
     as_value,
     element_type,
@@ -148,8 +149,7 @@ def apply_ufunc(
     order: str = "K",
     subok: bool = True,
 ) -> Any:
-    expect_default("where", where, True)
-    b, operands = builder(), [as_operand(value) for value in inputs]
+    b, operands, mask = builder(), [as_operand(value) for value in inputs], as_mask(where)
     outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
     if not all(target is None or (isinstance(target, Array) and not target.is_scalar) for target in outs):
         raise refusal("cannot write to an array that was made outside the traced code", NO_WRITES)
@@ -163,24 +163,40 @@ def apply_ufunc(
     )
     loop = list(map(element_type, ufunc.resolve_dtypes(given, casting=casting, **chosen)))
     values = [as_value(operand, element) for operand, element in zip(operands, loop)]
+    if mask is not None and ufunc is np.power and loop[1].kind == "i":
+        # A negative exponent that is masked is no error.
+        values[1] = b.select(mask, values[1], 0)
 
     if ufunc in _COMPARISONS and loop[0] is not loop[1]:
         results: Any = _compare_signed_with_unsigned(b, _PRIMITIVES[ufunc], *values)
     else:
         formula = _INTEGER_FORMULAS.get(ufunc) if loop[0].kind != "f" else None
         results = (formula or _FORMULAS[ufunc])(b, *values)
-    arrays = list(map(deliver, results if ufunc.nout > 1 else [results], outs))
+    arrays = [deliver(value, out, mask) for value, out in zip(results if ufunc.nout > 1 else [results], outs)]
     return tuple(arrays) if ufunc.nout > 1 else arrays[0]
 
 
-IMPLEMENTATIONS.update({ufunc: partial(apply_ufunc, ufunc) for ufunc in _FORMULAS})
+def _define_outer(ufunc: np.ufunc) -> None:
+    @implements(ufunc.outer)
+    def outer(a: Any, b: Any, /, *, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
+        a, b = as_array(a), as_array(b)
+        column = builder().expand_dims(a.value, range(a.ndim, a.ndim + b.ndim))
+        return apply_ufunc(ufunc, Array(column), b, out=out, where=where, dtype=dtype)
 
 
-def deliver(value: SSAValue, out: Array | None) -> Array:
-    """A ufunc's result, as a new array or in `out`."""
+for _ufunc in _FORMULAS:
+    IMPLEMENTATIONS[_ufunc] = partial(apply_ufunc, _ufunc)
+    if _ufunc.nin == 2:
+        _define_outer(_ufunc)
+
+
+def deliver(value: SSAValue, out: Array | None, mask: SSAValue | None) -> Array:
+    """A ufunc's result, as a new array or in `out`, which keeps its elements where `mask` is false."""
+    b = builder()
     if out is None:
-        return Array(value, scalar=True)
-    out.write(builder().broadcast(builder().cast(value, out.type.dtype), shape_of(out.value)))
+        return Array(value if mask is None else b.select(mask, value, 0), scalar=True)
+    value = b.cast(value, out.type.dtype)
+    out.write(b.broadcast(value if mask is None else b.select(mask, value, out.value), out.type.shape))
     return out
 
 
