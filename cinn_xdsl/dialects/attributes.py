@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from xdsl.ir import Data, Operation, SpacedOpaqueSyntaxAttribute, TypeAttribute
+from xdsl.ir import Attribute, Data, Operation, SpacedOpaqueSyntaxAttribute, TypeAttribute
 from xdsl.irdl import irdl_attr_definition
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
@@ -237,6 +237,11 @@ class ArrayType(Data[ArrayLayout], TypeAttribute):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.brief}>")
+
+
+def brief(type: Attribute) -> str:
+    """A type as errors give it."""
+    return type.brief if isinstance(type, ArrayType) else str(type)
 
 
 SHARED_ATTRIBUTES = (

@@ -13,6 +13,7 @@ from xdsl.ir import Attribute, Operation
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.wording import counted
 
 STAGES = ("hlir", "fused", "sched", "loop")
 
@@ -60,6 +61,19 @@ def set_options(module: ModuleOp, options: Options) -> None:
     _write(module, _OPTIONS, options)
 
 
+def check_attribute_names(module: ModuleOp) -> None:
+    """A misspelt `cinn.options` would otherwise be ignored."""
+    functions = ((op, (_INPUTS, _OUTPUTS)) for op in module.ops if isinstance(op, FuncOp))
+    for op, known in ((module, (_STAGE, _TARGET, _OPTIONS)), *functions):
+        for name in op.attributes:
+            if name.startswith("cinn.") and name not in known:
+                raise CinnValueError(
+                    f"{op.name} has no attribute {name}",
+                    place=place_of(op),
+                    hint=f"it has {', '.join(known)}",
+                )
+
+
 def entry_function(module: ModuleOp) -> FuncOp:
     """The function to compile: `@main`, or the only one. It is a `func.func` at every stage."""
     functions = [op for op in module.ops if isinstance(op, FuncOp) and op.body.blocks]
@@ -92,7 +106,7 @@ def _names(function: Operation, key: str, default: list[str]) -> list[str]:
     names = [item.data for item in items if isinstance(item, StringAttr)]
     if len(set(names)) != len(default) or len(items) != len(default):
         raise CinnValueError(
-            f"{key} must be {len(default)} distinct strings, not {given}", place=place_of(function)
+            f"{key} must be {counted(len(default), 'distinct string')}, not {given}", place=place_of(function)
         )
     return names
 

@@ -5,15 +5,23 @@ from __future__ import annotations
 from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import IsolatedFromAbove, NoTerminator
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.attributes import ArrayType
+from cinn_xdsl.dialects.attributes import brief
 from cinn_xdsl.dialects.contents import defined_values, exprs_of, symbols_of
 from cinn_xdsl.dialects.locations import place_of
-from cinn_xdsl.dialects.module import entry_function, names_of, options_of, stage_of, target_of
+from cinn_xdsl.dialects.module import (
+    check_attribute_names,
+    entry_function,
+    names_of,
+    options_of,
+    stage_of,
+    target_of,
+)
+from cinn_xdsl.dialects.wording import reworded
 
 _HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.RequireOp, ReturnOp
 _TENSOR_TYPES = hlir.TensorType, builtin.TensorType
@@ -27,6 +35,7 @@ def verify_module(module: builtin.ModuleOp) -> None:
             _check_hlir_function(function)
     for op in module.walk(region_first=True):
         _check_op(op)
+    check_attribute_names(module)
     for read_attribute in (stage_of, target_of, options_of):
         read_attribute(module)
 
@@ -68,6 +77,9 @@ def _check_op(op: Operation) -> None:
     blocks = (block for region in op.regions for block in region.blocks)
     if any(block.is_empty for block in blocks) and not op.has_trait(NoTerminator):
         raise _error(op, f"the body of {op.name} is empty, but needs a terminator")
+    if (owner := op.parent_op()) and op.next_op is None and _lacks_terminator(owner, op):
+        end = {FuncOp: "func.return", hlir.FusionOp: "hlir.yield"}.get(type(owner), "a terminator")
+        raise _error(op, f"the body of {owner.name} must end with {end}, but ends with {op.name}")
     if isinstance(op, ReturnOp) and isinstance(function := op.parent_op(), FuncOp):
         _check_results(op, function)
     try:
@@ -77,7 +89,11 @@ def _check_op(op: Operation) -> None:
         cause: BaseException = error
         while not isinstance(cause, VerifyException) and cause.__context__ is not None:
             cause = cause.__context__
-        raise _error(op, " ".join(str(cause).split()) or f"{op.name} is malformed") from None
+        raise _error(op, reworded(str(cause)) or f"{op.name} is malformed") from None
+
+
+def _lacks_terminator(owner: Operation, last: Operation) -> bool:
+    return not owner.has_trait(NoTerminator) and not last.has_trait(IsTerminator)
 
 
 def _check_results(op: ReturnOp, function: FuncOp) -> None:
@@ -85,8 +101,7 @@ def _check_results(op: ReturnOp, function: FuncOp) -> None:
     declared = function.properties.get("function_type")
     if isinstance(declared, builtin.FunctionType) and declared.outputs.data != op.operand_types:
         found, expected = (
-            ", ".join(type.brief if isinstance(type, ArrayType) else str(type) for type in types)
-            for types in (op.operand_types, declared.outputs.data)
+            ", ".join(map(brief, types)) for types in (op.operand_types, declared.outputs.data)
         )
         raise _error(op, f"func.return gives ({found}), but its function is declared to give ({expected})")
 

@@ -9,6 +9,8 @@ from modules import ROOT, SOFTMAX, parse
 from xdsl.printer import Printer
 
 from cinn_xdsl import CinnError
+from cinn_xdsl.dialects import hlir, loop, sched
+from cinn_xdsl.dialects.forms import form_of
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of
 from cinn_xdsl.dialects.reading import parse_module, read_module
@@ -81,6 +83,61 @@ def test_files_that_are_not_ir(data, message, tmp_path):
     (path := tmp_path / "bad.mlir").write_bytes(data)
     with pytest.raises(CinnError, match=message):
         read_module(path)
+
+
+NORM = """!m = !hlir.tensor<f32[n, 8]>
+!row = !hlir.tensor<f32[8]>
+func.func @main(%x: !m, %w: !row) -> !m {
+  %y = hlir.mul %x, %x : !m // squares
+  %z = hlir.rms_norm %y, %w over [1] epsilon 1.0e-05 : !m, !row
+  func.return %z : !m
+}
+"""
+MUL = "its form is hlir.mul %lhs, %rhs : type(result)"
+DIVIDES = "an index expression divides with floordiv and mod"
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "where", "message", "hint"),
+    [
+        ("%x, %x : !m", "%x, %x", "4:23", "expected `:`", MUL),
+        ("%x, %x", "%x, 2.0", "4:21", "expected an operand", MUL),
+        ("%x, %x", "%x, %w", "4:21", "%w is f32[8], but is used as f32[n, 8]", None),
+        ("%x : !m", "%x : !mm", "4:26", "!mm is not defined", None),
+        ("%x : !m", "%x : !m -> !m", "4:29", "expected an operation or `}`", None),
+        ("%y =", "y =", "4:3", "there is no op y", "the name of a value starts with %, as in %y"),
+        ("%y =", "%y, %t =", "4:3", "this op has 1 result, but 2 names", None),
+        ("hlir.mul", "hlir.multiply", "4:8", "there is no op hlir.multiply", "did you mean hlir.mul?"),
+        ("hlir.mul", "hlir.sum", "4:8", "there is no op hlir.sum", "did you mean hlir.reduce_sum?"),
+        ("hlir.mul", "arith.mulf", "4:3", "this op cannot take !hlir.tensor<f32[n, 8]>", None),
+        ("1.0e-05", "1e-05", "5:46", "expected a float literal", "a float needs a point, as in 1.0e-5"),
+        ("%z : !m", "%z : !m, !m", "6:26", "this op has 1 operand, but 2 types", None),
+        ("  func.return %z : !m\n", "", "5:3", "the body of func.func must end with func.return", None),
+        ("}\n", "", "3:1", "the body of func.func has no closing `}`", None),
+        ("f32[8]", "f32[n / 2]", "2:27", "expected `]`", DIVIDES),
+        ("f32[8]", "f32[n // 2]", "2:26", "expected `]`", DIVIDES),
+        ("f32[8]", "f32[-1]", "2:28", "the extent -1 of f32[-1] is negative", None),
+        (
+            "!row = !hlir.tensor",
+            "!row = !hlir.tensr",
+            "2:9",
+            "there is no type or attribute hlir.tensr",
+            None,
+        ),
+        ("-> !m {", '-> !m attributes {cinn.input = ["a"]} {', "3:1", "func.func has no attribute", "it has"),
+    ],
+)
+def test_a_slip_is_blamed_where_it_is(old, new, where, message, hint):
+    with pytest.raises(CinnError) as caught:
+        verify_module(parse_module(NORM.replace(old, new, 1), "f"))
+    assert str(caught.value).startswith(f"f:{where}: error: {message}")
+    assert caught.value.hint is None if hint is None else caught.value.hint.startswith(hint)
+
+
+@pytest.mark.parametrize("dialect", [hlir.Hlir, sched.Sched, loop.Loop], ids=lambda dialect: dialect.name)
+def test_forms_keep_nothing_of_the_format_language(dialect):
+    for form in filter(None, map(form_of, dialect.operations)):
+        assert not re.search(r"[$`^?]|custom|attr-dict|\[ ", form), form
 
 
 def mutated(text, generator):

@@ -17,15 +17,20 @@ from cinn_xdsl.dialects.kernels import NamedKernel
 _ANY_VALUE = Expr.of(-(2**31)), Expr.of(2**31)
 
 
-def check_accesses(kernel: NamedKernel, calls: Samples, filled: Collection[SSAValue]) -> None:
+def check_accesses(
+    kernel: NamedKernel, calls: Samples, filled: Collection[SSAValue], launch: loop.LaunchOp | None = None
+) -> None:
     """`filled` has the arguments that hold data when the kernel starts."""
     for name, extent in kernel.blocks.data if isinstance(kernel, loop.KernelOp) else ():
         calls = calls.ranging(name, ZERO, extent)
-    _Accesses(kernel, filled).check_body(kernel.body.block, calls)
+    _Accesses(kernel, filled, launch).check_body(kernel.body.block, calls)
 
 
 class _Accesses:
-    def __init__(self, kernel: NamedKernel, filled: Collection[SSAValue]) -> None:
+    def __init__(
+        self, kernel: NamedKernel, filled: Collection[SSAValue], launch: loop.LaunchOp | None
+    ) -> None:
+        self.given: dict[SSAValue, SSAValue] = dict(zip(kernel.args, launch.buffers if launch else ()))
         self.written_so_far, self.written_somewhere = set(filled), written_buffers(kernel)
         self.unclamped: set[str] = set()
 
@@ -76,7 +81,9 @@ class _Accesses:
             # A condition may leave a load to later iterations, and a masked store blends with what was there.
             may_precede = bool(conditions) or not isinstance(op, sched.LoadOp)
             if not (may_precede and buffer in self.written_somewhere):
-                raise error(op, f"{op.name} reads {name_of(buffer)} before anything writes it")
+                outer = self.given.get(buffer)
+                hint = None if outer is None else f"it is {name_of(outer)} of the host function"
+                raise error(op, f"{op.name} reads {name_of(buffer)} before anything writes it", hint)
 
     def _out_of_bounds(
         self, op: Operation, buffer: SSAValue, index: Sequence[Expr], point: dict[str, int]

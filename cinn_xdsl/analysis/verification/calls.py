@@ -64,9 +64,8 @@ def _follow_launches(
     for launch in launches:
         kernel, chosen = kernels[launch.callee], calls.hold(launch.conditions.data)
         given: dict[SSAValue, SSAValue] = dict(zip(kernel.args, launch.buffers))
-        check_accesses(
-            kernel, calls.pick(chosen), [inner for inner, outer in given.items() if outer in filled]
-        )
+        ready = [inner for inner, outer in given.items() if outer in filled]
+        check_accesses(kernel, calls.pick(chosen), ready, launch)
         written.update(given[buffer] for buffer in written_buffers(kernel) if buffer in kernel.args)
         calls = calls.pick(~chosen)
     return written
@@ -105,5 +104,6 @@ def _check_arena(ops: list[Operation], calls: Samples) -> None:
             faults.append((overlaps, f"this buffer overlaps {name_of(other.result)}, which is still needed"))
         for wrong, fault in faults:
             if (point := calls.witness(wrong)) is not None:
-                raise error(alloc, fault + describe(point))
+                # Sizes are worth naming only if the fault depends on them.
+                raise error(alloc, fault + ("" if wrong.all() else describe(point)))
         live.append(alloc)

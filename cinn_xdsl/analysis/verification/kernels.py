@@ -15,6 +15,7 @@ from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.contents import defined_values, exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
+from cinn_xdsl.dialects.wording import counted
 
 # Well within the stack of any thread that may run a kernel.
 _MAX_STACK_BYTES = 2 * 1024 * 1024
@@ -203,7 +204,9 @@ class _LoopKernel:
                 if lanes == 1 and (symbol == loop.LANE or lets.get(symbol, 1) > 1):
                     raise error(op, f"{symbol} differs from lane to lane, but {op.name} needs one value here")
                 if lets.get(symbol, 1) not in (1, lanes):
-                    raise error(op, f"{symbol} has {lets[symbol]} lanes, but this {op.name} has {lanes}")
+                    raise error(
+                        op, f"{symbol} has {counted(lets[symbol], 'lane')}, but this {op.name} has {lanes}"
+                    )
 
     def _check_alloc(self, alloc: loop.AllocOp, copies: int) -> None:
         if alloc.scope.data != "local" or alloc.offset is not None:

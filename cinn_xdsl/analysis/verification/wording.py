@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.dialects.attributes import ArrayType
+from cinn_xdsl.dialects.attributes import brief
 from cinn_xdsl.dialects.locations import place_of
 
 
@@ -24,4 +24,4 @@ def name_of(value: SSAValue) -> str:
 
 
 def type_name(value: SSAValue) -> str:
-    return value.type.brief if isinstance(value.type, ArrayType) else str(value.type)
+    return brief(value.type)

@@ -39,4 +39,7 @@ class TensorOp(IRDLOperation, ABC):
 
     def expect_axes(self, axes: Sequence[int], of: TensorType) -> None:
         if len(set(axes)) != len(axes) or not all(0 <= axis < of.rank for axis in axes):
-            raise VerifyException(f"{self.name} needs distinct axes of {of.brief}, but got {list(axes)}")
+            note = "; axes count from 0, and are never negative" if min(axes) < 0 else ""
+            raise VerifyException(
+                f"{self.name} needs distinct axes of {of.brief}, but got {list(axes)}{note}"
+            )

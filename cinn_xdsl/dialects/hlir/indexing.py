@@ -17,6 +17,7 @@ from cinn_xdsl.dialects.attributes import CountAttr, ExprsAttr, IntsAttr
 from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
 from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.wording import counted
 
 Index: TypeAlias = tuple[Expr, ...]
 
@@ -101,7 +102,7 @@ class ReshapeOp(ViewOp):
     def verify_(self) -> None:
         if (self.source.size - self.type.size).const not in (0, None):
             raise VerifyException(
-                f"cannot reshape {self.source.brief}, of {self.source.size} elements, "
+                f"cannot reshape {self.source.brief}, of {counted(self.source.size, 'element')}, "
                 f"to {self.type.brief}, of {self.type.size}"
             )
         self.expect_result(TensorType.of(self.source.dtype, self.type.shape))

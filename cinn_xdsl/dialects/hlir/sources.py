@@ -14,6 +14,7 @@ from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects.attributes import ElementsAttr, ExprAttr
 from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType
+from cinn_xdsl.dialects.wording import counted
 
 
 @irdl_op_definition
@@ -40,7 +41,7 @@ class ConstantOp(TensorOp):
     def verify_(self) -> None:
         dtype, count = self.elements.data.dtype, len(self.elements.array)
         if dtype != self.type.dtype or count not in (1, self.type.size):
-            raise VerifyException(f"{count} elements of {dtype} do not fill {self.type.brief}")
+            raise VerifyException(f"{counted(count, 'element')} of {dtype} cannot fill {self.type.brief}")
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
         shape = self.concrete_shape(symbols)

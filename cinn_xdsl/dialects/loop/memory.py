@@ -20,6 +20,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, ElementsAttr, ExprAttr, ExprsAttr, WordAttr
 from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.loop.types import BufferType, buffer_of, expect_type, lanes_of, value_type
+from cinn_xdsl.dialects.wording import counted
 
 SCOPES = ("local", "output", "scratch", "semaphore")
 
@@ -65,7 +66,7 @@ class ConstantOp(IRDLOperation):
     def verify_(self) -> None:
         dtype, count, type = self.elements.data.dtype, len(self.elements.array), buffer_of(self.result)
         if dtype != type.dtype or count != type.size:
-            raise VerifyException(f"{count} elements of {dtype} do not fill {type.brief}")
+            raise VerifyException(f"{counted(count, 'element')} of {dtype} cannot fill {type.brief}")
 
 
 class AccessOp(IRDLOperation):

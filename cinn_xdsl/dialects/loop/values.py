@@ -26,6 +26,7 @@ from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.loop.types import dtype_of, expect_type, lanes_of, named_dtype, value_type
 from cinn_xdsl.dialects.reducers import verify_state
 from cinn_xdsl.dialects.reporting import ReportingOp
+from cinn_xdsl.dialects.wording import counted
 
 FUNCTIONS = {
     op.FUNCTION: op
@@ -64,7 +65,9 @@ class ApplyOp(ValueOp):
             raise VerifyException(f"there is no function `{function}` of {dtype}")
         expected = FUNCTIONS[function].operand_dtypes(dtype)
         if len(self.arguments) != len(expected):
-            raise VerifyException(f"`{function}` takes {len(expected)} operands, not {len(self.arguments)}")
+            raise VerifyException(
+                f"`{function}` takes {counted(len(expected), 'operand')}, not {len(self.arguments)}"
+            )
         for position, (argument, argument_dtype) in enumerate(zip(self.arguments, expected)):
             expect_type(argument, argument_dtype, lanes, f"operand {position} of `{function}`")
         expect_type(self.result, FUNCTIONS[function].RESULT or dtype, lanes, f"the result of `{function}`")
@@ -231,7 +234,7 @@ class FoldOp(IRDLOperation):
         verify_state(self.reducer.data, self.dtypes if self.state else ())
         if len(self.inputs) != states * len(self.state):
             raise VerifyException(
-                f"{self.name} needs {states * len(self.state)} operands, not {len(self.inputs)}"
+                f"{self.name} needs {counted(states * len(self.state), 'operand')}, not {len(self.inputs)}"
             )
         for position, (value, dtype) in enumerate(zip(self.inputs, self.dtypes * states)):
             expect_type(value, dtype, lanes_in, f"operand {position}")

@@ -45,6 +45,7 @@ from cinn_xdsl.dialects.directives import Untyped, defined_value, untyped
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR
 from cinn_xdsl.dialects.loop.types import MAX_LANES, BufferType, buffer_of, expect_type, value_type
 from cinn_xdsl.dialects.reducers import REDUCERS, verify_state
+from cinn_xdsl.dialects.wording import counted
 
 LOOP_KINDS = ("serial", "parallel", "unrolled", "vector")
 
@@ -173,7 +174,9 @@ class ForOp(IRDLOperation):
         if self.kind not in LOOP_KINDS:
             raise VerifyException(f"a loop is {', '.join(LOOP_KINDS)}, not {self.kind}")
         if self.lanes not in (range(2, MAX_LANES + 1) if self.kind == "vector" else (1,)):
-            raise VerifyException(f"the {self.kind} loop {self.var} cannot have {self.lanes} lanes")
+            raise VerifyException(
+                f"the {self.kind} loop {self.var} cannot have {counted(self.lanes, 'lane')}"
+            )
         _verify_statements(self)
 
     def print(self, printer: Printer) -> None:
@@ -316,7 +319,7 @@ class ReduceOp(AccessOp):
             raise VerifyException("accumulators have one shape, and each is a sched.alloc with an init")
         if len(self.values) != len(self.buffers) and not self.takes_samples:
             raise VerifyException(
-                f"`{self.reducer.data}` takes {len(self.buffers)} values, not {len(self.values)}"
+                f"`{self.reducer.data}` takes {counted(len(self.buffers), 'value')}, not {len(self.values)}"
             )
         for position, (value, dtype) in enumerate(zip(self.values, self.dtypes)):
             expect_type(value, dtype, 1, f"value {position}")

@@ -42,7 +42,7 @@ func.func @f(%x: !hlir.tensor<f32[n * 2]>) {
 
 // -----
 
-// CHECK: error: Unexpected attribute !hlir.tensor<f32[4]>
+// CHECK: error: this op cannot take !hlir.tensor<f32[4]>
 // CHECK-NEXT: %a = arith.addf
 func.func @f(%x: !hlir.tensor<f32[4]>) {
   %a = arith.addf %x, %x : !hlir.tensor<f32[4]>
@@ -82,7 +82,7 @@ func.func @f(%x: !hlir.tensor<f32[4]>) -> !hlir.tensor<f32[5]> {
 
 // -----
 
-// CHECK: error: Operation hlir.neg terminates block in single-block region but is not a terminator
+// CHECK: error: the body of func.func must end with func.return, but ends with hlir.neg
 func.func @f(%x: !hlir.tensor<f32[4]>) {
   %y = hlir.neg %x : !hlir.tensor<f32[4]>
 }

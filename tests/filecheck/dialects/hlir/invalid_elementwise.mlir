@@ -34,7 +34,7 @@ func.func @f(%x: !hlir.tensor<f32[4]>) {
 
 // -----
 
-// CHECK: error: operand is used with type !hlir.tensor<f32[4]>, but {{.*}} !hlir.tensor<f32[5]>
+// CHECK: error: %z is f32[5], but is used as f32[4]
 func.func @f(%x: !hlir.tensor<f32[4]>, %z: !hlir.tensor<f32[5]>) {
   %y = hlir.add %x, %z : !hlir.tensor<f32[4]>
   func.return
@@ -50,7 +50,7 @@ func.func @f(%x: !hlir.tensor<f32[4]>, %z: !hlir.tensor<f32[5]>) {
 
 // -----
 
-// CHECK: error: 2 elements of f32 do not fill f32[3]
+// CHECK: error: 2 elements of f32 cannot fill f32[3]
 func.func @f() {
   %y = hlir.constant f32[1.0, 2.0] : !hlir.tensor<f32[3]>
   func.return
@@ -58,7 +58,7 @@ func.func @f() {
 
 // -----
 
-// CHECK: error: 1 elements of i32 do not fill f32[3]
+// CHECK: error: 1 element of i32 cannot fill f32[3]
 func.func @f() {
   %y = hlir.constant i32[1] : !hlir.tensor<f32[3]>
   func.return

@@ -122,7 +122,7 @@ func.func @main(%x: !loop.buffer<i64[4]>) {
 
 // -----
 
-// CHECK: error: the offset 2 is not aligned for f32
+// CHECK: error: the offset 2 is not aligned for f32{{$}}
 func.func @main(%x: !loop.buffer<f32[n]>) {
   %t = loop.alloc scratch at (2) : !loop.buffer<f32[n]>
   func.return

@@ -16,7 +16,7 @@ loop.kernel @k(%x: !loop.buffer<f32[n]>) blocks [] {
 
 // -----
 
-// CHECK: error: 2 elements of f32 do not fill f32[3]
+// CHECK: error: 2 elements of f32 cannot fill f32[3]
 func.func @main() {
   %c = loop.constant f32[1.0, 2.0] : !loop.buffer<f32[3]>
   func.return

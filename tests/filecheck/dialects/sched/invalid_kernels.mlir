@@ -28,7 +28,7 @@ sched.kernel @k(%x: !loop.buffer<f32[4]>) -> (%y: !loop.buffer<f32[4]>) {
 
 // -----
 
-// CHECK: error: the vector loop i cannot have 1 lanes
+// CHECK: error: the vector loop i cannot have 1 lane
 sched.kernel @k(%x: !loop.buffer<f32[4]>) -> (%y: !loop.buffer<f32[4]>) {
   sched.for i < 4 vector 1 {}
 }
@@ -101,7 +101,7 @@ sched.kernel @k(%x: !loop.buffer<f32[4]>) -> (%y: !loop.buffer<f32[4]>) {
 
 // -----
 
-// CHECK: error: `add` takes 1 values, not 2
+// CHECK: error: `add` takes 1 value, not 2
 sched.kernel @k(%x: !loop.buffer<f32[4]>) -> (%y: !loop.buffer<f32[4]>) {
   %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
   sched.block b {
