@@ -33,11 +33,13 @@ def compile(
     if isinstance(source, ModuleOp):
         module = source.clone()
         adopt_tensor_types(module)
+    elif isinstance(source, str) and "\n" in source:
+        raise CinnValueError("the source looks like text, but must be a path", hint="save it to a file first")
     elif isinstance(source, str | os.PathLike):
         module = read_module(source)
     else:
         raise CinnTypeError(
-            f"cannot compile a {type(source).__name__}: the source must be a path or an xDSL ModuleOp",
+            f"the source must be a path or an xDSL ModuleOp, not {type(source).__name__}",
             hint="for a Python function, use cinn.jit" if callable(source) else None,
         )
     verify_program(module)

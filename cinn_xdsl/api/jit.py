@@ -194,13 +194,14 @@ def jit(fn: Callable[..., Any] | None = None, *, static: Iterable[str] = (), **o
     A Python number is a run-time value, unless `static` names its parameter or a shape, an axis or a branch
     needs it. `options` are `target`, `opt_level` and `fast_math`.
     """
-    checked, names = CompileOptions.of(**options), (static,) if isinstance(static, str) else tuple(static)
+    checked = CompileOptions.of(**options)
+    names = tuple(static) if isinstance(static, Iterable) and not isinstance(static, str) else (static,)
     if not all(isinstance(name, str) for name in names):
         raise CinnTypeError(f"static must list the names of parameters, not {static!r}")
 
     def decorate(function: Callable[..., Any]) -> Jitted:
         if not callable(function):
-            raise CinnTypeError(f"cinn.jit takes a function, not a {type(function).__name__}")
+            raise CinnTypeError(f"cinn.jit takes a function, not {type(function).__name__}")
         return Jitted(function.__wrapped__ if isinstance(function, Jitted) else function, names, checked)
 
     return decorate if fn is None else decorate(fn)

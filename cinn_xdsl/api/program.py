@@ -80,7 +80,7 @@ class Program:
         """Run it by name. The outputs that `out` names are written to those arrays, and returned in them."""
         for what, given in (("feed", feed), ("out", {} if out is None else out)):
             if not isinstance(given, Mapping):
-                raise CinnTypeError(f"{what} must map names to arrays, but is a {type(given).__name__}")
+                raise CinnTypeError(f"{what} must map names to arrays, but has type {type(given).__name__}")
         hidden = [] if self._binding is None else self._binding.hidden()
         arrays = self._execute([*self._ordered((), feed), *hidden])
         results = {output.name: array for output, array in zip(self._signature.outputs, arrays)}
@@ -108,9 +108,9 @@ class Program:
         """The ops that were not compiled. There are none: a program is refused unless all of it compiles."""
         return []
 
-    def ir(self, stage: str = "hlir") -> str:
-        """The text of the module at `"hlir"`, `"fused"`, `"sched"` or `"loop"`."""
-        return f"{self._at_stage(stage)!s}\n"
+    def ir(self, stage: str | None = None) -> str:
+        """The text of the module at `"hlir"`, `"fused"`, `"sched"` or `"loop"`, or else as it was given."""
+        return f"{self._module if stage is None else self._at_stage(stage)!s}\n"
 
     def source(self) -> str:
         """The LLVM IR."""
@@ -191,7 +191,7 @@ def _check_destination(name: str, destination: object, results: Mapping[str, NDA
         raise CinnValueError(f"out names {name!r}, but the outputs are {', '.join(results)}")
     result = results[name]
     if not isinstance(destination, np.ndarray):
-        raise CinnTypeError(f"out[{name!r}] must be a NumPy array, not a {type(destination).__name__}")
+        raise CinnTypeError(f"out[{name!r}] must be a NumPy array, not {type(destination).__name__}")
     if destination.dtype.newbyteorder("=") != result.dtype:
         raise CinnTypeError(f"out[{name!r}] must have dtype {result.dtype}, not {destination.dtype}")
     if destination.shape != result.shape:

@@ -61,7 +61,10 @@ class Table:
 
 def explanation(launches: Sequence[Launch], fused: ModuleOp | None) -> Table:
     """A row for each launch. Without the fused stage, there is no telling where a kernel came from."""
-    rows = [(launch.name, _schedule(launch), str(launch.bytes_moved)) for launch in launches]
+    rows = [
+        (launch.name, _schedule(launch), str(launch.bytes_moved) if _is_measured(launch) else "-")
+        for launch in launches
+    ]
     columns = "kernel", "schedule", "bytes moved"
     fusions = [op for op in entry_function(fused).walk() if isinstance(op, hlir.FusionOp)] if fused else []
     if not fusions:
@@ -70,8 +73,17 @@ def explanation(launches: Sequence[Launch], fused: ModuleOp | None) -> Table:
     return Table((*columns, "ops", "source", "why not more"), tuple(a + b for a, b in zip(rows, origins)))
 
 
+def _is_measured(launch: Launch) -> bool:
+    """The pipeline notes a kernel's layout and work as it lowers it, so one written in `loop` has neither."""
+    return bool(launch.layout)
+
+
 def _schedule(launch: Launch) -> str:
-    lines = [f"layout {launch.layout}", f"blocks {' or '.join(map(str, dict.fromkeys(launch.blocks)))}"]
+    blocks = f"blocks {' or '.join(map(str, dict.fromkeys(launch.blocks)))}"
+    if len(blocks) > _COLUMN_WIDTH:
+        symbols = sorted({symbol for count in launch.blocks for symbol in count.symbols})
+        blocks = f"blocks depend on {', '.join(symbols)}"
+    lines = [f"layout {launch.layout}", blocks] if _is_measured(launch) else [blocks]
     return "\n".join([*lines, "cross-block reduction"] if launch.cross_block else lines)
 
 
@@ -110,5 +122,5 @@ def profile(launches: Sequence[Launch], run: Callable[[], list[float]], symbols:
 
 
 def _rates(name: str, seconds: float, moved: int, flops: int) -> tuple[str, ...]:
-    rates = (f"{amount / seconds / 1e9:.2f}" if seconds else "-" for amount in (moved, flops))
+    rates = (f"{amount / seconds / 1e9:.2f}" if seconds and moved else "-" for amount in (moved, flops))
     return name, f"{seconds * 1e6:.2f}", *rates

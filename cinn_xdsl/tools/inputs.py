@@ -49,7 +49,10 @@ def _load(file: str, parameter: Parameter) -> NDArray[Any]:
         raise CinnValueError(f"cannot read the file: {error.strerror or error}", place=Place(file)) from None
     except Exception as error:
         # A damaged header fails in Python's own tokenizer and parser, each with its own exceptions.
-        raise CinnValueError(f"this is not a .npy file of numbers: {error}", place=Place(file)) from None
+        hint = "each input is one array, as np.save writes it"
+        raise CinnValueError(
+            f"this is not a .npy file of numbers: {error}", place=Place(file), hint=hint
+        ) from None
     # The format has no name for bfloat16, which NumPy saves as raw pairs of bytes.
     return array.view(DType.bf16.numpy) if parameter.dtype is DType.bf16 and array.dtype == "V2" else array
 

@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 import dataclasses
 import difflib
+import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
 from io import BytesIO
-from typing import IO
+from typing import IO, Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
@@ -78,6 +79,15 @@ def _emit_assembly(module: ModuleOp, output: IO[str]) -> None:
     output.write(assembly(_llvm_ir(module), target_of(module), options_of(module).opt_level))
 
 
+class _Store(argparse.Action):
+    """argparse's usual action, except that pipelines add up."""
+
+    def __call__(self, parser: object, args: argparse.Namespace, value: Any, flag: str | None = None) -> None:
+        if self.dest == "passes" and args.passes:
+            value = f"{args.passes},{value}"
+        setattr(args, self.dest, value)
+
+
 class CinnOpt(xDSLOptMain):
     """xDSL's driver, with our reader and verifier, which report a line instead of a traceback."""
 
@@ -100,6 +110,8 @@ class CinnOpt(xDSLOptMain):
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         arg_parser.add_argument("--list-passes", action="store_true", help="describe each pass, and exit")
+        # With xDSL's own definition, a second -p silently replaces the first.
+        arg_parser.register("action", None, _Store)
         super().register_all_arguments(arg_parser)
         for action in arg_parser._actions:
             action.metavar, action.help = _HELP.get(action.dest, (action.metavar, action.help))
@@ -110,7 +122,7 @@ class CinnOpt(xDSLOptMain):
 
     def setup_pipeline(self) -> None:
         passes = []
-        for spec in parse_pipeline(self.args.passes):
+        for spec in parse_pipeline(re.sub(r",\s+", ",", self.args.passes.strip())):
             if spec.name not in self.available_passes:
                 close = difflib.get_close_matches(spec.name, pass_names(), n=1)
                 hint = f"did you mean {close[0]}?" if close else f"see {COMMAND} --list-passes"
@@ -164,8 +176,12 @@ class CinnOpt(xDSLOptMain):
             start = time.perf_counter()
             try:
                 each.apply(self.ctx, prog)
-            except DiagnosticException as error:
-                raise CinnValueError(f"the pass {each.name} failed: {error}") from None
+            except Exception as error:
+                # xDSL's passes refuse with any exception. In ours that is a bug, and keeps its traceback.
+                if each.name in UNIVERSE.all_passes and not isinstance(error, DiagnosticException):
+                    raise
+                reason = str(error) or type(error).__name__
+                raise CinnValueError(f"the pass {each.name} failed: {reason}") from None
             if self.args.time_passes:
                 print(f"Pass {each.name} took {time.perf_counter() - start} seconds")
             if not self.args.disable_verify:

@@ -81,6 +81,10 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
             words.remove(args.file)
     if args.file is None:
         parser.error("no FILE was given")
+    if args.output == "-":
+        parser.error("-o takes the name of a file, and cannot write to standard output")
+    if args.profile and args.target == "reference":
+        parser.error("the reference target compiles no kernels, so --profile needs --target cpu")
     if args.seed < 0:
         parser.error(f"--seed must not be negative, but is {args.seed}")
     args.input = _pairs(args.input, "--input", "NAME=x.npy")

@@ -206,3 +206,9 @@ def test_mistakes(mistake, error, message):
     with pytest.raises(error, match=message) as caught:
         mistake()
     assert isinstance(caught.value, cinn.CinnError)
+
+
+@pytest.mark.parametrize("static", [1, (1,), None])
+def test_static_must_be_names(static):
+    with pytest.raises(cinn.CinnError, match="static must list the names of parameters"):
+        cinn.jit(abs, static=static)

@@ -133,6 +133,7 @@ def test_every_stage_resumes_to_the_same_code(program, stage, tmp_path):
     (path := tmp_path / "stage.mlir").write_text(program.ir(stage))
     resumed = cinn.compile(path)
     assert resumed.source() == program.source()
+    assert resumed.ir() == resumed.ir(stage)
     assert (resumed.inputs, resumed.outputs) == (program.inputs, program.outputs)
     np.testing.assert_allclose(resumed(x=X), softmax(X), rtol=1e-5)
     assert program.kernels[0].name in str(resumed.explain())
@@ -171,6 +172,8 @@ def test_wrong_options(options, kind, message):
 def test_wrong_sources(program, tmp_path):
     with pytest.raises(cinn.CinnError, match=r"absent\.mlir: error: cannot read the file"):
         cinn.compile(tmp_path / "absent.mlir")
+    with pytest.raises(cinn.CinnError, match=r"^the source looks like text, but must be a path"):
+        cinn.compile(program.ir())
     with pytest.raises(TypeError, match=r"use cinn\.jit"):
         cinn.compile(softmax)
     with pytest.raises(cinn.CinnError, match="argument 0 is f32, but an hlir function takes only tensors"):
@@ -186,6 +189,26 @@ def test_explain_names_the_ops_and_their_lines(program):
     text = str(program.explain())
     for expected in (kernel.name, "layout SR", "reduce_max", "reduce_sum", "softmax.mlir:9-17"):
         assert expected in text
+
+
+def test_explain_sums_up_a_long_formula():
+    program = cinn.jit(lambda x: x.sum()).compile(cinn.Spec(("n", "m"), np.float32))
+    assert "blocks depend on m, n" in str(program.explain())
+
+
+def test_reports_make_up_no_figures_for_a_kernel_written_in_loop():
+    text = """loop.kernel @fill(%y: !loop.buffer<i64[4]>) blocks [i < 4] {
+      %v = loop.index (i) : i64
+      loop.store %v, %y[i]
+    }
+    func.func @main() -> !loop.buffer<i64[4]> {
+      %y = loop.alloc output : !loop.buffer<i64[4]>
+      loop.launch @fill(%y)
+      func.return %y : !loop.buffer<i64[4]>
+    }"""
+    program = cinn.compile(parse(text))
+    assert program.explain().rows == (("fill", "blocks 4", "-"),)
+    assert program.profile().rows[0][2:] == ("-", "-")
 
 
 def test_profile_has_a_row_for_each_kernel_and_a_total(program):

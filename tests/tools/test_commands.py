@@ -49,7 +49,9 @@ def files(tmp_path, monkeypatch):
         (opt, [FILE, "-t", "mlir{bold=true}"], "bad options for -t"),
         (opt, [FILE, "-o", "absent/out.mlir"], "absent/out.mlir: error: cannot write the file"),
         (opt, [FILE, "--frobnicate"], "unrecognized arguments: --frobnicate\nsee cinn-opt --help"),
+        (opt, [FILE, "-p", "mlir-opt{executable=absent}"], "the pass mlir-opt failed: absent is not"),
         (run, [], "no FILE was given"),
+        (run, [FILE, "-o", "-"], "cannot write to standard output"),
         (run, [FILE, "--target", "tpu"], "invalid choice: 'tpu'"),
         (run, [FILE, "--input", "x.npy"], "--input takes NAME=x.npy, not 'x.npy'"),
         (run, [FILE, "--input", "x=x.npy", "x=x.npy"], "--input gives `x` twice"),
@@ -97,6 +99,12 @@ def test_code_is_the_same_from_any_route(capsys):
     assert capsys.readouterr().out == cinn.compile(FILE).source()
     assert opt.main([FILE, "-t", "asm"]) == 0
     assert "cinn_host:" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("flags", [["-p", "hlir-fuse", "-p", "cse"], ["-p", "hlir-fuse, cse"]])
+def test_every_pass_that_is_named_runs(flags, capsys):
+    assert opt.main([FILE, "--time-passes", *flags]) == 0
+    assert [line.split()[1] for line in capsys.readouterr().out.splitlines()[:2]] == ["hlir-fuse", "cse"]
 
 
 def test_run_checks_times_and_profiles(capsys):
