@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Protocol
+from typing import Any, NoReturn, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -133,7 +132,17 @@ class Program:
     def clone(self) -> Program:
         """Another instance, which shares the code, the constants and the plan."""
         counters.count(plans_shared=1)
-        return copy.copy(self)
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    __copy__ = clone
+
+    def __deepcopy__(self, memo: object) -> Program:
+        return self.clone()
+
+    def __reduce__(self) -> NoReturn:
+        raise CinnTypeError("a Program cannot be pickled", hint="send its `ir()`, and compile that again")
 
     def __repr__(self) -> str:
         inputs, outputs = (

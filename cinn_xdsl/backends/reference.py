@@ -25,9 +25,9 @@ class Evaluator:
 
     def __init__(self, module: ModuleOp) -> None:
         self._function = entry_function(module)
-        if (stage := stage_of(module)) not in ("hlir", "fused") or not _holds_only_hlir(self._function):
+        if stage_of(module) not in ("hlir", "fused") or not _holds_only_hlir(self._function):
             raise CinnValueError(
-                f"the reference evaluator runs only hlir, but this module is lowered (stage {stage})",
+                "the reference evaluator runs only hlir, but this module is lowered",
                 place=place_of(self._function),
                 hint="give it the module at the hlir or fused stage",
             )

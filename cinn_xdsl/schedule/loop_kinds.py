@@ -8,6 +8,7 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import CountAttr, WordAttr
 from cinn_xdsl.dialects.loop.structure import MAX_UNROLL
 from cinn_xdsl.dialects.loop.types import MAX_LANES
+from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.schedule.editing import Editor, require_any_order, require_rectangular, require_serial
 
 
@@ -29,7 +30,7 @@ def unroll(editor: Editor, loop: sched.ForOp) -> None:
 
 def vectorize(editor: Editor, loop: sched.ForOp, lanes: int) -> None:
     """Run the iterations at once, one to a lane. Spare lanes are masked, and a reduction folds the lanes."""
-    action = f"vectorize loop `{loop.var}` with {lanes} lanes"
+    action = f"vectorize loop `{loop.var}` with {counted(lanes, 'lane')}"
     require_serial(action, loop)
     if not 2 <= lanes <= MAX_LANES or (loops.reductions_over(loop) and lanes & (lanes - 1)):
         raise ScheduleError(

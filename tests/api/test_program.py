@@ -1,5 +1,6 @@
 """`cinn.compile`, `Spec` and `Program`, on modules."""
 
+import copy
 import pickle
 import subprocess
 import sys
@@ -284,3 +285,12 @@ print(late, "rich" in sys.modules)
 def test_every_public_name_exists():
     assert all(getattr(cinn, name).__name__ == name for name in cinn.__all__)
     assert not hasattr(cinn, "absent")
+
+
+def test_a_program_copies_but_does_not_pickle():
+    x = np.arange(4, dtype=np.float32)
+    program = cinn.jit(lambda x: x + 1).compile(x)
+    for twin in (copy.copy(program), copy.deepcopy(program)):
+        np.testing.assert_array_equal(twin(x), x + 1)
+    with pytest.raises(cinn.CinnError, match="cannot be pickled"):
+        pickle.dumps(program)

@@ -14,6 +14,7 @@ from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.loop import LANE
+from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.passes.lowering.blocks import BlockLowering
 from cinn_xdsl.passes.lowering.buffers import Buffers
 from cinn_xdsl.passes.lowering.pieces import pieces
@@ -80,7 +81,7 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
     extent = scope.expr(op.extent)
     if scope.lanes > 1 or not loops.ranges_at(op).holds(op.lanes - op.extent):
         raise ScheduleError(
-            f"loop `{op.var}` of {op.extent} iterations is within another vector, "
+            f"loop `{op.var}` of {counted(op.extent, 'iteration')} is within another vector, "
             f"or does not fit {op.lanes} lanes",
             place=place_of(op),
         )
