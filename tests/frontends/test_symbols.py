@@ -20,6 +20,7 @@ ANY_SIZE = """
     x.sum(0), x.mean(1), x.var(0), x * x.shape[0], x * math.sqrt(x.size), x * (len(x) / 2), x + (len(x) > 1)
     np.arange(len(x))[:, None] * x, np.zeros(x.shape), np.ones_like(x), np.arange(1, x.size, 2)
     x.max(1, initial=0), x.min(initial=1, where=x > 0), x.mean(0, where=x > 0), x.var(1, where=x > 0)
+    np.tile(x[:, ::2], 2).sum(0), np.tile(x[:, 1:], 2).var(0), np.tile(x[1:], (2, 1)).mean(1)
     x.shape, x.size - 1, x.shape == x.T.T.shape, x if len(x) >= 0 else None
 """
 

@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from cinn_xdsl.analysis.fusion.instances import Instance, Instances, Unfusable
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 
 # From this many instructions on, a value is kept rather than computed again at each point it is broadcast to.
@@ -68,11 +69,9 @@ def find_stages(instances: Instances) -> list[Stage]:
         spatial = frozenset(variables.among(instance.index))
         movable = not instance.guard and not any(position.symbols & gathered for position in instance.index)
         if isinstance(instance.op, hlir.ReduceOp):
-            if (
-                reductions[instance.op] > 1
-                or not movable
-                or any(position.calls() for position in instance.index)
-            ):
+            # A call on extents alone, as in `max(0, m - 1) * i + j`, is only a stride.
+            calls = (Expr.of(call) for position in instance.index for call in position.calls())
+            if reductions[instance.op] > 1 or not movable or variables.among(calls):
                 raise Unfusable(f"{instance.op.name} would be computed again wherever its result is read")
             keep = True
         else:
