@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.base.expr import ZERO, Expr
+from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.dialects import sched
 
 
@@ -62,11 +61,14 @@ def _is_digit(loop: sched.ForOp, access: sched.AccessOp) -> bool:
     varying = {inner.var for inner in nest}
     if loop not in strides or len(strides) < len(nest) or loops.gathers(access):
         return False
-    lower_digits = ZERO
-    for inner in sorted(nest, key=lambda inner: estimate(strides[inner])):
-        if strides[inner].symbols & varying or not ranges.holds(strides[inner] - lower_digits - 1):
+    if any(stride.symbols & varying for stride in strides.values()):
+        return False
+    while loop in strides:
+        number = total(stride * inner.var for inner, stride in strides.items())
+        leading = (top for top, step in strides.items() if ranges.contains(number - step * top.var, step))
+        if (top := next(leading, None)) is None:
             return False
-        lower_digits += strides[inner] * inner.var
+        del strides[top]
     return True
 
 

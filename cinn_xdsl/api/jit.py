@@ -6,13 +6,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial, reduce, update_wrapper
+from functools import cache, partial, reduce, update_wrapper
 from typing import Any, cast, overload
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding
+from cinn_xdsl.api.layouts import memory_order, with_inputs_in
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program, miss
 from cinn_xdsl.api.spec import Spec
@@ -29,8 +30,10 @@ _SIMPLE = (np.ndarray, np.generic, int, float)
 class _Version:
     """The function compiled for one kind of call."""
 
-    def __init__(self, program: Program, binding: FunctionBinding, traced: Traced) -> None:
-        self.program, self._binding = program, binding
+    def __init__(self, options: CompileOptions, binding: FunctionBinding, traced: Traced) -> None:
+        self.program = program = Program(traced.module, options, binding)
+        self._binding = binding
+        self._for_orders = cache(lambda orders: Program(with_inputs_in(program._module, orders), options))
         recipe, sources = traced.recipe, [input.source for input in traced.inputs]
         self.find = recipe.finder(sources)
         """The inputs of a call, or why this version does not serve it."""
@@ -43,8 +46,12 @@ class _Version:
             self.fast = recipe.caller(sources, sources, self.fast, finish)
 
     def run(self, inputs: list[Any]) -> Any:
-        """The slow way, which copies the inputs that kernels cannot read as they are."""
-        return self._binding.results(self.program._execute(inputs))
+        """The slow way. Transposed inputs get a program of their own, and other awkward ones are copied."""
+        program, orders = self.program, tuple(map(memory_order, inputs))
+        if any(orders):
+            program = self._for_orders(orders)
+            inputs = [value.transpose(order) if order else value for value, order in zip(inputs, orders)]
+        return self._binding.results(program._execute(inputs))
 
 
 def _assembled(assemble: Callable[[Sequence[Any]], Any], outputs: Any) -> Any:
@@ -143,7 +150,7 @@ class Jitted(Inlined):
         with paused_collector():
             traced = self._function.trace(form, values)
         binding = FunctionBinding(self._function, form, examples, traced, leading)
-        version = _Version(Program(traced.module, self._options, binding), binding, traced)
+        version = _Version(self._options, binding, traced)
         if not leading and not form.keywords:
             version.program._fast = version.fast
         return version

@@ -62,7 +62,15 @@ def cascade(editor: Editor, loop: sched.ForOp) -> None:
 def _reductions(name: str, loop: sched.ForOp) -> list[sched.BlockOp]:
     if not (blocks := loops.reductions_over(loop)):
         raise ScheduleError(f"cannot {name} loop `{loop.var}`: no block reduces over it")
-    require_any_order(f"{name} loop `{loop.var}`", loop)
+    for block in blocks:
+        # Only the grouping of the reduction changes, so only what uses its accumulators can tell.
+        span = loops.reduce_loops(block)[0] if name == "rfactor" else loop
+        users = (use.operation for buffer in block.write.buffers for use in buffer.uses)
+        if any(user is not block.write and span.is_ancestor(user) for user in users):
+            raise ScheduleError(
+                f"cannot {name} loop `{loop.var}`: "
+                f"something else in loop `{span.var}` uses the accumulator of block `{block.label}`"
+            )
     return blocks
 
 

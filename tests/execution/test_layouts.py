@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -59,6 +60,24 @@ def test_layout(compiled, layout):
         assert_identical(results, eager(function, *arguments))
         assert all(result.flags.c_contiguous and result.flags.writeable for result in results)
     np.testing.assert_array_equal(x, before)
+
+
+@pytest.mark.parametrize("axes", [(2, 1, 0), (1, 2, 0), (0, 2, 1)])
+def test_a_transposed_array_is_read_in_place(axes):
+    captured, x = (small_integers((61, 61, 61), seed=seed).transpose(axes) for seed in range(2))
+
+    def mixed(x, scale):
+        return x, (x * captured * scale).sum(axis=0), x.argmax()
+
+    jitted, dense = cinn.jit(mixed), np.ascontiguousarray(x)
+    for argument in (x, dense, x, x.transpose(np.argsort(axes))):
+        assert_identical(jitted(argument, 2.0), eager(mixed, argument, 2.0))
+    tracemalloc.start()
+    try:
+        jitted(x, 3.0)
+        assert tracemalloc.get_traced_memory()[1] < x.nbytes // 4
+    finally:
+        tracemalloc.stop()
 
 
 def test_inputs_may_overlap(compiled):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from execution.compare import as_tuple, assert_close, assert_identical, in_float64, normal
+from execution.compare import as_tuple, assert_close, assert_identical, in_float64, normal, small_integers
 from workloads import softmax
 
 import cinn_xdsl as cinn
@@ -91,3 +91,17 @@ def test_a_slice_of_one_element_broadcasts(expression, target):
                 program(x)
         else:
             assert_identical(program(x), expected, f"for {shape}")
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (lambda x: (x.T.ravel() * 2, x.sum(axis=1)), [(0, 3), (3, 5), (7, 70001), (3001, 40)]),
+        (lambda x: (np.tile(x, 2), x.sum()), [(0,), (5,), (300_001,)]),
+    ],
+)
+def test_a_sum_beside_a_scattered_store(function, shapes):
+    program = cinn.jit(function).compile(cinn.Spec(("n", "m")[: len(shapes[0])], np.float32))
+    for shape in shapes:
+        x = small_integers(shape)
+        assert_identical(program(x), function(x))

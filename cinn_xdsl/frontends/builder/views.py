@@ -80,7 +80,7 @@ class ViewBuilder(CoreBuilder):
         rank = len(shape_of(value))
         moved, places = normal_axes(source, rank), normal_axes(destination, rank)
         if len(moved) != len(places):
-            raise CinnValueError(f"cannot move {len(moved)} axes to {len(places)} places")
+            raise CinnValueError(f"cannot move the axes {list(moved)} to the places {list(places)}")
         others = (axis for axis in range(rank) if axis not in moved)
         order = [moved[places.index(axis)] if axis in places else next(others) for axis in range(rank)]
         return self.transpose(value, order)

@@ -25,12 +25,11 @@ _TACTICS: tuple[_Tactic, ...] = (
     streams.stream_large_outputs,
     streams.prefetch_inputs,
     tasks.divide_into_tasks,
-    vectors.bound_additions,
     vectors.vectorize,
     vectors.unroll_short_loops,
 )
-# Memory use and accuracy depend on these. The others only change the speed.
-_REQUIRED = {temporaries.inline_large_temporaries, vectors.bound_additions, vectors.vectorize}
+# The other tactics only change the speed, but sums must be accurate with vectors or without.
+_INSTEAD: dict[_Tactic, list[_Tactic]] = {vectors.vectorize: [vectors.keep_scalar]}
 
 
 def write_scripts(kernel: sched.KernelOp, target: Target) -> list[sched.ScriptOp]:
@@ -44,17 +43,16 @@ def write_scripts(kernel: sched.KernelOp, target: Target) -> list[sched.ScriptOp
 
 def _write_steps(kernel: sched.KernelOp, costs: Costs) -> list[sched.StepOp]:
     """The primitives alone judge what is legal. If one cannot prove a step, its tactic is left out."""
-    tactics = list(_TACTICS)
-    while True:
-        schedule, tried = Schedule(kernel.clone()), list[_Tactic]()
+    tactics, done = list(_TACTICS), 0
+    schedule = Schedule(kernel.clone())
+    while done < len(tactics):
         try:
-            for tactic in tactics:
-                tried += [] if tactic in _REQUIRED else [tactic]
-                tactic(schedule, costs)
+            tactics[done](schedule, costs)
+            done += 1
         except ScheduleError as refusal:
-            if not tried:
+            if (tactic := tactics[done]) is vectors.keep_scalar:
                 raise
-            logging.getLogger(__name__).info("@%s omits %s: %s", kernel.label, tried[-1].__name__, refusal)
-            tactics.remove(tried[-1])
-        else:
-            return schedule.steps
+            logging.getLogger(__name__).info("@%s omits %s: %s", kernel.label, tactic.__name__, refusal)
+            tactics[done : done + 1] = _INSTEAD.get(tactic, [])
+            schedule, done = Schedule(kernel.clone()), 0
+    return schedule.steps

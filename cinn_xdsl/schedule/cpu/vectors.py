@@ -40,10 +40,19 @@ def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
     return lanes
 
 
-def bound_additions(schedule: Schedule, costs: Costs) -> None:
+def vectorize(schedule: Schedule, costs: Costs) -> None:
+    _bound_additions(schedule, costs, partial(_accumulators, costs=costs))
+    _vectorize_loops(schedule, costs)
+
+
+def keep_scalar(schedule: Schedule, costs: Costs) -> None:
+    _bound_additions(schedule, costs, lambda loop: 1)
+
+
+def _bound_additions(schedule: Schedule, costs: Costs, lanes: Callable[[sched.ForOp], int]) -> None:
     """Cascade each sum of floats whose accumulator would take too many additions."""
     depth = dict.fromkeys(loops.blocks_in(schedule.kernel), 0)
-    pending, accumulators = list(depth), cache(partial(_accumulators, costs=costs))
+    pending, accumulators = list(depth), cache(lanes)
     while pending:
         block = pending.pop(0)
         if depth[block] == _MAX_CASCADES or not _rounds(block) or _folds_chunks(block):
@@ -118,7 +127,7 @@ def _cascade(
     return False
 
 
-def vectorize(schedule: Schedule, costs: Costs) -> None:
+def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
     """Vectorize each innermost loop where that pays, with an accumulator for each lane if it reduces."""
     pending = loops.loops_in(schedule.kernel)
     seen = set(pending)

@@ -394,3 +394,27 @@ sched.script @k {
   %sum = sched.get_block sum
   sched.stream_store %sum
 }
+
+// -----
+
+// A running sum is read before the reduction ends, so its accumulator cannot be folded afterwards.
+// CHECK: error: cannot rfactor loop `j`: something else in loop `i` uses the accumulator of block `sum`
+sched.kernel @k(%x: !loop.buffer<f32[4, 8]>) -> (%y: !loop.buffer<f32[4]>) {
+  %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+  sched.for i < 4 {
+    sched.for j < 8 {
+      sched.block sum {
+        %v = sched.load %x[i, j] : f32
+        sched.reduce add %v into %s[]
+      }
+    }
+    sched.block so_far {
+      %w = sched.load %s[] : f32
+      sched.store %w, %y[i]
+    }
+  }
+}
+sched.script @k {
+  %j = sched.get_loop j
+  sched.rfactor %j
+}

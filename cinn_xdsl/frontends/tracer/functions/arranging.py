@@ -33,7 +33,7 @@ from cinn_xdsl.frontends.tracer.operands import (
 def _common(arrays: Iterable[Any], dtype: Any, casting: Any) -> list[SSAValue]:
     """The pieces, in the dtype of the whole."""
     if not hasattr(arrays, "__getitem__"):
-        raise CinnTypeError(f"the arrays to join must be a sequence, not a {type(arrays).__name__}")
+        raise CinnTypeError(f"the arrays to join must be a sequence, not {type(arrays).__name__}")
     pieces = [as_array(array) for array in arrays]
     whole = np.concatenate([probe(piece) for piece in pieces], dtype=dtype, casting=casting)
     return [as_value(piece, element_type(whole.dtype)) for piece in pieces]
