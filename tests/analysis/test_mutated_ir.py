@@ -15,6 +15,8 @@ import numpy as np
 import pytest
 
 import cinn_xdsl as cinn
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.module import set_target
 
 CASES = [
     (lambda x: np.exp(x - x.max(1, keepdims=True)).sum(1), [("n", 13)]),
@@ -65,14 +67,18 @@ def outcome(path, generator):
     return "ran"
 
 
+def text_of(function, shapes, stage):
+    module = cinn.jit(function).trace(*(cinn.Spec(shape, np.float32) for shape in shapes))
+    if Target.host().has("avx2"):
+        # So that a seed makes the same mutants on every such machine.
+        set_target(module, Target())
+    return cinn.compile(module, opt_level=0).ir(stage)
+
+
 def search(stage, seed, count, path):
     """Each mutant is written to `path` before it is tried, so that the one which fails is left there."""
     generator = random.Random(seed)
-    programs = (
-        cinn.jit(function, opt_level=0).compile(*(cinn.Spec(shape, np.float32) for shape in shapes))
-        for function, shapes in CASES
-    )
-    texts = [program.ir(stage) for program in programs]
+    texts = [text_of(function, shapes, stage) for function, shapes in CASES]
     for _ in range(count):
         path.write_text(mutated(generator.choice(texts), generator))
         print(outcome(path, generator), flush=True)
