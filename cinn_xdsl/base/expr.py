@@ -214,7 +214,7 @@ class Expr:
         return total(terms)
 
     def substitute(self, values: Mapping[str, ExprLike]) -> Expr:
-        if not any(symbol in values for symbol in self.symbols):
+        if values.keys().isdisjoint(self.symbols):
             return self
         if (symbol := self.symbol) is not None:
             return Expr.of(values[symbol])

@@ -25,19 +25,23 @@ class Editor:
         self.kernel = kernel
         extents = (extent for argument in kernel.args for extent in loop_dialect.buffer_of(argument).shape)
         symbols = loops.symbols_of([kernel]).union(*(extent.symbols for extent in extents))
-        variables = {loop.var for loop in loops.loops_in(kernel)}
-        self.symbols = symbols - variables.union(*map(loops.gathered_symbols, loops.blocks_in(kernel)))
+        self.loops = {loop.var: loop for loop in loops.loops_in(kernel)}
+        self.blocks = {block.label: block for block in loops.blocks_in(kernel)}
+        """Like `loops`, all that the kernel has ever had, oldest first. A step may have replaced some."""
+        variables = set(self.loops)
+        self.symbols = symbols - variables.union(*map(loops.gathered_symbols, self.blocks.values()))
         """Those that have one value for a whole call."""
         self.variables = Names(symbols | variables)
-        self.labels = Names(block.label for block in loops.blocks_in(kernel))
+        self.labels = Names(self.blocks)
 
     def loop(self, stem: str, extent: Expr) -> sched.ForOp:
-        return sched.ForOp(self.variables.fresh(stem), extent)
+        loop = sched.ForOp(self.variables.fresh(stem), extent)
+        return self.loops.setdefault(loop.var, loop)
 
     def block(self, stem: str, ops: Sequence[Operation], source: Operation) -> sched.BlockOp:
         block = sched.BlockOp(self.labels.fresh(stem), ops)
         inherit_location(block.walk(), source)
-        return block
+        return self.blocks.setdefault(block.label, block)
 
 
 class NestCopier:

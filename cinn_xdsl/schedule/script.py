@@ -7,7 +7,6 @@ from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import sched
@@ -18,19 +17,18 @@ from cinn_xdsl.schedule.editing import Editor
 
 
 def _find(editor: Editor, named: dict[str, Any], what: str, name: str) -> Any:
-    if name not in named:
-        raise ScheduleError(
-            f"@{editor.kernel.label} has no {what} `{name}`", hint=f"it has {', '.join(named)}"
-        )
+    if name not in named or not editor.kernel.is_ancestor(named[name]):
+        present = ", ".join(other for other, op in named.items() if editor.kernel.is_ancestor(op))
+        raise ScheduleError(f"@{editor.kernel.label} has no {what} `{name}`", hint=f"it has {present}")
     return named[name]
 
 
 def _get_loop(editor: Editor, name: str) -> Any:
-    return _find(editor, {loop.var: loop for loop in loops.loops_in(editor.kernel)}, "loop", name)
+    return _find(editor, editor.loops, "loop", name)
 
 
 def _get_block(editor: Editor, name: str) -> Any:
-    return _find(editor, {block.label: block for block in loops.blocks_in(editor.kernel)}, "block", name)
+    return _find(editor, editor.blocks, "block", name)
 
 
 # A primitive takes the editor, the step's first handle, its properties in order, and its other handles.
@@ -100,6 +98,11 @@ class Schedule:
         self.steps: list[sched.StepOp] = []
         self._interpreter = Interpreter(kernel)
         self._handles: dict[Operation, SSAValue] = {}
+
+    @property
+    def made_loops(self) -> list[sched.ForOp]:
+        """Every loop so far, oldest first, with those that steps have replaced."""
+        return list(self._interpreter.editor.loops.values())
 
     def split(self, loop: sched.ForOp, factor: ExprLike) -> tuple[sched.ForOp, sched.ForOp]:
         outer, inner = self._step(sched.SplitOp, [loop], factor=ExprAttr(Expr.of(factor)))

@@ -97,7 +97,8 @@ class Instances:
         return self.variables.unify(first.index + first.guard, second.index + second.guard)
 
     def _update(self, instance: Instance) -> None:
-        instance.index, instance.guard = map(self.variables.resolve, (instance.index, instance.guard))
+        instance.index = self.variables.resolve(instance.index)
+        instance.guard = instance.guard and self.variables.resolve(instance.guard)
 
     def _expand(self, instance: Instance, op: hlir.TensorOp) -> None:
         self._update(instance)

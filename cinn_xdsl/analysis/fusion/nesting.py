@@ -37,7 +37,7 @@ class Nester:
         """For each variable, the mean logarithm of its stride in memory: 0 where it is contiguous."""
 
     def points(self, variables: Iterable[str]) -> int:
-        return math.prod(self._sizes[name] for name in variables)
+        return math.prod(map(self._sizes.__getitem__, variables))
 
     def arrange(self, stages: Sequence[Stage], bound: frozenset[str] = frozenset()) -> list[Nest | Stage]:
         """`stages` within the loops over `bound`."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from cinn_xdsl.analysis.fusion.instances import Instance, Instances, Unfusable
 from cinn_xdsl.base.expr import Expr
@@ -26,7 +27,7 @@ class Stage:
     reads: list[Stage] = field(default_factory=list)
     readers: list[Stage] = field(default_factory=list)
 
-    @property
+    @cached_property
     def variables(self) -> frozenset[str]:
         return self.spatial | self.reduce
 

@@ -22,6 +22,7 @@ class Variables:
         self._replaced: dict[str, Expr] = {}
         self._statements: dict[str, frozenset[object]] = {}
         """For each variable, the statements that run over it."""
+        self._resolved: dict[Index, Index] = {}
         self._count = 0
         self.ranges = Ranges()
         """Of every variable so far. A replaced one keeps its range, which nothing asks for again."""
@@ -39,7 +40,11 @@ class Variables:
 
     def resolve(self, index: Iterable[Expr]) -> Index:
         """`index` in the variables as they now stand."""
-        return tuple(self.ranges.simplify(position.substitute(self._replaced)) for position in index)
+        if (resolved := self._resolved.get(key := tuple(index))) is None:
+            resolved = self._resolved[key] = tuple(
+                self.ranges.simplify(value.substitute(self._replaced)) for value in key
+            )
+        return resolved
 
     def among(self, index: Iterable[Expr]) -> set[str]:
         return {symbol for position in index for symbol in position.symbols if symbol in self.extents}
@@ -57,6 +62,7 @@ class Variables:
         while (first := self.resolve(first)) != (second := self.resolve(second)):
             if not any(self._match_digit(a, b) for a, b in zip(first, second) if a != b):
                 self.extents, self._replaced, self._statements = saved
+                self._resolved.clear()
                 return False
         return True
 
@@ -77,6 +83,7 @@ class Variables:
             if name in new.symbols:
                 self._replaced[old] = new.substitute({name: value})
         self._replaced[name] = value
+        self._resolved.clear()
         del self.extents[name]
         self._note_statements((value,), self._statements.pop(name))
 

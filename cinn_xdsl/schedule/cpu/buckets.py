@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from xdsl.ir import BlockArgument
+
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.target import Target
@@ -23,7 +25,7 @@ def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
     for access in loops.accesses_in(kernel):
         shape, nest = loop_dialect.buffer_of(access.buffers[0]).shape, loops.loops_around(access)
         if (
-            access.buffers[0] in kernel.args
+            isinstance(access.buffers[0], BlockArgument)
             and len(nest) > 1
             and len(shape) > 1
             and len(shape[-1].symbols) == 1

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+from xdsl.ir import BlockArgument
+
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
@@ -20,7 +22,7 @@ _MAX_ROW = 128
 def row_of(access: sched.AccessOp, across: sched.ForOp, costs: Costs) -> sched.ForOp | None:
     """The short loop, innermost but for `across`, along which an argument's access is contiguous."""
     nest = [loop for loop in loops.loops_around(access) if loop is not across]
-    if not nest or access.buffers[0] not in loops.kernel_of(access).args or loops.gathers(access):
+    if not nest or not isinstance(access.buffers[0], BlockArgument) or loops.gathers(access):
         return None
     row = nest[-1]
     most = loops.assumptions(row).upper(row.extent)

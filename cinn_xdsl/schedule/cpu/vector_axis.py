@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
+from xdsl.ir import BlockArgument
+
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.dialects import loop as loop_dialect, sched
@@ -169,7 +171,7 @@ def contiguous_loop(access: sched.AccessOp, costs: Costs) -> sched.ForOp | None:
 def _make_innermost(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
     """Sink a tile of the loop: a stretch of each row if it runs along the rows, and else one vector."""
     lanes, target = _lanes_across(loop, costs), costs.target
-    arguments = [access for access in loops.accesses_in(loop) if access.buffers[0] in schedule.kernel.args]
+    arguments = [access for access in loops.accesses_in(loop) if isinstance(access.buffers[0], BlockArgument)]
     largest = max(
         arguments, key=lambda a: costs.size(loop_dialect.buffer_of(a.buffers[0]).bytes), default=None
     )

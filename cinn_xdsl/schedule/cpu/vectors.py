@@ -83,10 +83,12 @@ def _rounds(block: sched.BlockOp) -> bool:
 def _folds_chunks(block: sched.BlockOp) -> bool:
     """Whether the block folds what the tasks of a parallel loop have left."""
     for load in block.loads():
-        for use in load.buffer.uses if isinstance(load.buffer.owner, sched.AllocOp) else ():
-            nest = loops.loops_around(use.operation, loops.scope_of(load.buffer))
-            if isinstance(use.operation, sched.ReduceOp) and any(loop.kind == "parallel" for loop in nest):
-                return True
+        accumulates = isinstance(alloc := load.buffer.owner, sched.AllocOp) and alloc.init is not None
+        for use in load.buffer.uses if accumulates else ():
+            if isinstance(use.operation, sched.ReduceOp):
+                nest = loops.loops_around(use.operation, loops.scope_of(load.buffer))
+                if any(loop.kind == "parallel" for loop in nest):
+                    return True
     return False
 
 
@@ -130,7 +132,6 @@ def _cascade(
 def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
     """Vectorize each innermost loop where that pays, with an accumulator for each lane if it reduces."""
     pending = loops.loops_in(schedule.kernel)
-    seen = set(pending)
     while pending:
         loop = pending.pop(0)
         if loop.kind != "serial" or not schedule.kernel.is_ancestor(loop):
@@ -147,9 +148,9 @@ def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
                 continue
             loop = columns
         if loop.kind == "serial" and (loops.inner_loops(loop) or pays_to_vectorize(loop, costs)):
+            before = len(schedule.made_loops)
             _vectorize(schedule, loop, costs)
-            pending += [new for new in loops.loops_in(schedule.kernel) if new not in seen]
-            seen.update(pending)
+            pending += schedule.made_loops[before:]
 
 
 def _vectorize(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
