@@ -28,8 +28,9 @@ def where(condition: Any, /, *choices: Any) -> Any:
         raise CinnValueError("np.where takes both of its choices or neither")
     operands = [as_operand(choice) for choice in choices]
     dtype = element_type(np.where(True, *map(probe, operands)).dtype)
-    # Unlike a ufunc, it wraps a Python integer that does not fit.
-    values = [as_value(as_array(operand) if dtype.kind in "iu" else operand, dtype) for operand in operands]
+    # Before NumPy 2.5 it wraps a Python integer that does not fit, where a ufunc raises.
+    wraps = dtype.kind in "iu" and np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+    values = [as_value(as_array(operand) if wraps else operand, dtype) for operand in operands]
     return Array(builder().select(as_value(as_array(condition), DType.bool), *values))
 
 
