@@ -12,6 +12,8 @@ _FEATURES = (
 )
 
 CACHE_LINE_BYTES = 64
+# Up to this stride, loading all the neighbouring elements and shuffling them beats a gather.
+MAX_SHUFFLED_STRIDE = 4
 
 
 @dataclass(frozen=True)

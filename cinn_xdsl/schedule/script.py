@@ -143,6 +143,12 @@ class Schedule:
         copy: sched.BlockOp = self._step(sched.CacheReadOp, [block, *layout], load=CountAttr(load))
         return copy
 
+    def cache_load(self, load: sched.LoadOp, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
+        """`cache_read`, for a caller that holds the load itself."""
+        block = load.parent_op()
+        assert isinstance(block, sched.BlockOp)
+        return self.cache_read(block, list(block.loads()).index(load), layout)
+
     def cache_write(self, block: sched.BlockOp, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
         copy: sched.BlockOp = self._step(sched.CacheWriteOp, [block, *layout])
         return copy

@@ -20,11 +20,6 @@ X = values(2, 3)
 Pair = namedtuple("Pair", "first second")
 
 
-@pytest.fixture(params=["reference", "cpu"])
-def target(request):
-    return request.param
-
-
 @cinn.jit(target="reference")
 def affine(x, scale=2.0, *, shift=1):
     """Scale and shift."""

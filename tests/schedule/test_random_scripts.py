@@ -47,6 +47,7 @@ def random_step(schedule, generator):
             ("fuse", loop, inner),
             ("reorder", inner, loop),
             ("cache_read", block, generator.randrange(2), layout),
+            ("cache_write", block, layout),
             ("prefetch", loop, 0, index),
         ]
     )

@@ -8,13 +8,11 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop, scalars
 from cinn_xdsl.dialects.loop.types import LANE, MAX_LANES
 from cinn_xdsl.passes.lowering.buffers import Memory
 from cinn_xdsl.passes.lowering.scope import Scope
-
-# Up to this many vectors' worth of neighbouring elements, loading them all and shuffling beats a gather.
-_MAX_SHUFFLED_SPAN = 4
 
 
 class Accesses:
@@ -91,7 +89,7 @@ class Accesses:
         ]
         steps = [pattern.evaluate({LANE: lane}) for lane in active]
         low, span = min(steps), max(steps) - min(steps) + 1
-        if not 2 <= span <= min(_MAX_SHUFFLED_SPAN * lanes, MAX_LANES):
+        if not 2 <= span <= min(MAX_SHUFFLED_STRIDE * lanes, MAX_LANES):
             return None
         # Two loads that overlap cover the span with whole registers, and touch nothing outside it.
         width = 1 << span.bit_length() - 1

@@ -7,12 +7,11 @@ import math
 from xdsl.ir import BlockArgument
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
 from cinn_xdsl.schedule.script import Schedule
 
-# Up to this stride, a vector is a few contiguous loads and shuffles.
-MAX_SHUFFLED_STRIDE = 4
 # A transposition takes as many registers as it has lanes.
 MAX_TRANSPOSED_LANES = 16
 # A tile of rows longer than this leaves the nearest cache.
@@ -66,7 +65,7 @@ def transpose_short_rows(schedule: Schedule, costs: Costs) -> None:
                 and not interleaved
                 and access.buffer in schedule.kernel.inputs
             ):
-                reads[schedule.cache_read(block, list(block.loads()).index(access), [row, across])] = lanes
+                reads[schedule.cache_load(access, [row, across])] = lanes
     # Only now, since a later load shares a copy only while its loops are whole.
     for copy, lanes in reads.items():
         row, across = loops.loops_around(copy)[-2:]

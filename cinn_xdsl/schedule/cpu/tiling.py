@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
-from cinn_xdsl.schedule.cpu.short_rows import MAX_SHUFFLED_STRIDE, MAX_TRANSPOSED_LANES
+from cinn_xdsl.schedule.cpu.short_rows import MAX_TRANSPOSED_LANES
 from cinn_xdsl.schedule.cpu.vector_axis import MIN_REUSE, can_reorder, contiguous_loop
 from cinn_xdsl.schedule.script import Schedule
 
@@ -36,24 +37,20 @@ def _strided_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
     ]
 
 
-def _between(outer: sched.ForOp, inner: sched.ForOp) -> list[sched.ForOp]:
-    return loops.loops_around(inner, outer)
-
-
 def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
     long_enough = costs.trips(outer) > MAX_SHUFFLED_STRIDE and costs.trips(inner) >= costs.native_lanes(inner)
-    return long_enough and can_reorder([outer, *_between(outer, inner), inner])
+    return long_enough and can_reorder([outer, *loops.loops_around(inner, outer), inner])
 
 
 def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> None:
-    between = _between(rows, columns)
+    between = loops.loops_around(columns, rows)
     row_tiles, rows = schedule.split(rows, _TILE_ROWS)
     column_tiles, columns = schedule.split(columns, _TILE_COLUMNS)
     schedule.reorder(row_tiles, *between, column_tiles, rows, columns)
     copies: dict[sched.BlockOp, None] = {}
     for load in _strided_loads(columns, costs):
         if costs.stride(load, rows) == 1:
-            copies[_cache(schedule, load, [rows, columns])] = None
+            copies[schedule.cache_load(load, [rows, columns])] = None
     for copy in copies:
         lanes = min(costs.native_lanes(copy), MAX_TRANSPOSED_LANES)
         copy_rows, copy_columns = loops.loops_around(copy)[-2:]
@@ -79,10 +76,4 @@ def _pack_if_reused(schedule: Schedule, load: sched.LoadOp, costs: Costs) -> Non
         else:
             break
     if layout and reuse >= MIN_REUSE:
-        _cache(schedule, load, layout)
-
-
-def _cache(schedule: Schedule, load: sched.LoadOp, layout: list[sched.ForOp]) -> sched.BlockOp:
-    block = load.parent_op()
-    assert isinstance(block, sched.BlockOp)
-    return schedule.cache_read(block, list(block.loads()).index(load), layout)
+        schedule.cache_load(load, layout)

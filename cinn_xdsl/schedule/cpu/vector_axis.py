@@ -11,12 +11,12 @@ from xdsl.ir import BlockArgument
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
+from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.schedule.cpu.costs import Costs, instructions
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
 from cinn_xdsl.schedule.cpu.short_rows import (
-    MAX_SHUFFLED_STRIDE,
     MAX_TRANSPOSED_LANES,
     row_of,
     transposition_cost,
