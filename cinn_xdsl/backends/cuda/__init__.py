@@ -1,0 +1,1 @@
+"""Translates `loop` into CUDA C."""

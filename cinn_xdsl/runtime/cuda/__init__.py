@@ -1,0 +1,1 @@
+"""Runs CUDA programs, on a card through the driver or in the simulator."""

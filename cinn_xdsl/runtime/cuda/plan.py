@@ -1,0 +1,61 @@
+"""What a CUDA program launches, and on which memory: the contract between the back end and the host code."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.expr import ZERO, Expr
+from cinn_xdsl.runtime.signature import Signature
+
+Region = Literal["input", "constant", "output", "scratch", "semaphore", "status"]
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """A kernel's pointer. It is a multiple of 16, and the elements are dense and row-major.
+
+    Inputs may overlap each other. Outputs and the scratch arena hold anything at first. The semaphores have
+    an arena of their own, which is all zeros before a launch and again after it. The status is one `u32` that
+    starts as 0, and ends as 0, or as `k + 1` to report `signature.failures[k]`.
+    """
+
+    name: str
+    """That of the kernel's parameter."""
+    region: Region
+    dtype: DType
+    size: Expr
+    """In elements."""
+    number: int = 0
+    """Which input, constant or output it is."""
+    offset: Expr = ZERO
+    """In bytes, within its arena."""
+    written: bool = False
+    """Whether the kernel may write it."""
+
+
+@dataclass(frozen=True)
+class Launch:
+    """`kernel<<<grid, threads>>>(buffers..., symbols...)`, where each symbol is a `long long`."""
+
+    kernel: str
+    conditions: tuple[Expr, ...]
+    """It is the bucket that runs if none of these is negative."""
+    grid: tuple[Expr, Expr]
+    """Along x and y. With no blocks, there is nothing to launch."""
+    threads: tuple[int, int]
+    buffers: tuple[Buffer, ...]
+    symbols: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    source: str
+    """The CUDA C, with an `extern "C"` function for each kernel."""
+    signature: Signature
+    steps: tuple[tuple[Launch, ...], ...]
+    """Each runs after the one before, and is the first of its buckets whose conditions hold, if any do."""
+    semaphore_bytes: Expr = ZERO
+    fast_math: bool = False
+    """Whether the compiler may contract products and sums."""
