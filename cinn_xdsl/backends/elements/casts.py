@@ -41,12 +41,14 @@ def cast(x: Value, source: DType, result: DType) -> Value:
 
 def round_to(x: Value, dtype: DType) -> Value:
     """Round a value that was computed in `dtype.accumulator` to `dtype`."""
+    if dtype is dtype.accumulator:
+        return x
+    if (rounded := x.emitter.round_natively(x, dtype)) is not None:
+        return rounded
     if dtype is DType.bf16:
         nearest_even = (x.bits + 0x7FFF + ((x.bits >> 16) & 1)) & 0xFFFF0000
         return where(isnan(x), math.nan, nearest_even.view(DType.f32))
-    if dtype is DType.f16:
-        return x.emitter.decode_half(x.emitter.encode_half(x)) if x.emitter.has_half else _round_to_half(x)
-    return x
+    return x.emitter.decode_half(x.emitter.encode_half(x)) if x.emitter.has_half else _round_to_half(x)
 
 
 def encode(x: Value, dtype: DType) -> Value:

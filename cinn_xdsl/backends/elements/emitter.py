@@ -69,6 +69,10 @@ class Emitter(ABC):
     def decode_half(self, bits: Value) -> Value:
         """The f32 equal to the f16 with these u16 bits."""
 
+    def round_natively(self, x: Value, dtype: DType) -> Value | None:
+        """The f32 nearest to `x` that is an f16 or a bf16, or None to leave that to the formulas."""
+        return None
+
     @abstractmethod
     def lookup(self, name: str, table: Sequence[int], index: Value) -> Value:
         """An entry of a constant table of u64. Only a routine of `patch_lanes` may use it."""
