@@ -22,8 +22,8 @@ __device__ __noinline__ float products(float* p) {
 extern "C" __global__ void __launch_bounds__(1024, 2) spills(float* p) { p[0] = products(p); }
 extern "C" __global__ void indexes(float* p, int n) {
   float a[64];
-  for (int i = 0; i < 64; i++) a[i] = p[i] + 1;
-  p[0] = a[n];
+  for (int i = 0; i < n; i++) a[i] = p[i] + 1;
+  for (int i = 0; i < n; i++) p[i] = a[(int)p[i]];
 }
 extern "C" __global__ void shares(float* p, int n) {
   __shared__ float s[32];
