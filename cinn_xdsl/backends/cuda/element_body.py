@@ -22,7 +22,7 @@ class Node:
     """Its text, given that of each operand."""
     operands: Sequence[Node] = ()
     pinned: bool = False
-    """Whether it has to be evaluated where it stands, because a variable that it reads changes later."""
+    """Whether it is evaluated where it stands, even if it is used only once."""
 
 
 @dataclass

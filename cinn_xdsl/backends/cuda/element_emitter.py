@@ -10,15 +10,11 @@ from functools import partial
 import numpy as np
 
 from cinn_xdsl.backends.cuda import element_syntax as syntax
-from cinn_xdsl.backends.cuda.element_body import INDENT, Block, Declare, Node, Statement, count_uses, write
+from cinn_xdsl.backends.cuda.element_body import Block, Declare, Node, Statement, count_uses, write
+from cinn_xdsl.backends.cuda.element_library import FROM_FLOAT, INLINE, TO_FLOAT, Library
 from cinn_xdsl.backends.cuda.element_syntax import TYPES
 from cinn_xdsl.backends.elements.emitter import Binary, Comparison, Emitter, Unary, Value, Values, at_most
 from cinn_xdsl.base.dtypes import DType
-
-INLINE = "__device__ __forceinline__"
-HEADERS = {DType.f16: "cuda_fp16.h", DType.bf16: "cuda_bf16.h"}
-TO_FLOAT = {DType.f16: "__half2float", DType.bf16: "__bfloat162float"}
-FROM_FLOAT = {DType.f16: "__float2half_rn", DType.bf16: "__float2bfloat16_rn"}
 
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%"},
@@ -43,19 +39,11 @@ def register_dtype(dtype: DType) -> DType:
     return DType[f"i{8 * dtype.bytes}"] if dtype.kind == "u" else dtype.accumulator
 
 
-class Library:
-    """What the expressions of one module need to be defined before them."""
-
-    def __init__(self) -> None:
-        self.headers: set[str] = set()
-        self.definitions: dict[str, str] = {}
-        """By name. Each comes after those that it uses."""
-
-
 class CudaEmitter(Emitter):
     """Collects one function, or one expression. The handle of a value is a `Node`."""
 
     has_fma = has_rounding = has_half = True
+    has_masks = False
 
     def __init__(self, library: Library) -> None:
         self.library = library
@@ -76,7 +64,7 @@ class CudaEmitter(Emitter):
         return Value(self, held, self.parameters[-1]).to(dtype.accumulator)
 
     def to_register(self, x: Value) -> Node:
-        node: Node = x.to(register_dtype(x.dtype)).handle
+        node: Node = _held(x).handle
         return node
 
     def assign(self, variables: Sequence[Node], values: Sequence[Node]) -> None:
@@ -106,7 +94,7 @@ class CudaEmitter(Emitter):
         else:
             lowest = int(np.iinfo(dtype.numpy).min)
             number = (int(number) - lowest) % (1 << 8 * dtype.bytes) + lowest
-        text = syntax.literal(number, dtype) if math.isfinite(number) else self._not_finite(number, dtype)
+        text = (syntax.literal if math.isfinite(number) else self.library.not_finite)(number, dtype)
         return Value(self, dtype, Node(TYPES[dtype], lambda: text), number)
 
     def unary(self, operation: Unary, x: Value) -> Value:
@@ -144,6 +132,9 @@ class CudaEmitter(Emitter):
     def fused_multiply_add(self, x: Value, y: Value, z: Value) -> Value:
         return self._math("fma", x, y, z)
 
+    def unfused_product(self, x: Value, y: Value) -> Value:
+        return self._call(x.dtype, self.library.unfused_product(x.dtype), x, y)
+
     def compare(self, comparison: Comparison, x: Value, y: Value) -> Value:
         if x.dtype.kind == "u" and comparison == "<" and y.known == 0:
             # The compiler would warn that it is pointless.
@@ -151,6 +142,9 @@ class CudaEmitter(Emitter):
         return self._emit(DType.bool, syntax.infix, comparison, _promoted(x), _promoted(y))
 
     def select(self, condition: Value, x: Value, y: Value) -> Value:
+        for side in (x.handle, y.handle):
+            # Work that stays inside a side of `?:` becomes a branch, across which nothing is scheduled.
+            side.pinned |= any(operand.operands for operand in side.operands)
         return self._emit(x.dtype, _conditional, "", condition, x, y)
 
     def convert(self, x: Value, dtype: DType) -> Value:
@@ -178,25 +172,21 @@ class CudaEmitter(Emitter):
         return self._call(dtype, _BIT_CASTS[x.dtype, dtype], x)
 
     def round_natively(self, x: Value, dtype: DType) -> Value:
-        self.library.headers.add(HEADERS[dtype])
-        body = syntax.call(TO_FLOAT[dtype], syntax.call(FROM_FLOAT[dtype], "x"))
-        return self._call(DType.f32, self._one_liner(f"round_{dtype}", DType.f32, "float x", body), x)
+        return self._call(DType.f32, self.library.rounding(dtype), x)
 
     def encode_half(self, x: Value) -> Value:
-        self.library.headers.add(HEADERS[DType.f16])
+        self.library.include(DType.f16)
         return self._call(DType.u16, "__half_as_ushort", self._call(DType.f16, FROM_FLOAT[DType.f16], x))
 
     def decode_half(self, bits: Value) -> Value:
-        self.library.headers.add(HEADERS[DType.f16])
+        self.library.include(DType.f16)
         return self._call(DType.f32, TO_FLOAT[DType.f16], self._call(DType.f16, "__ushort_as_half", bits))
 
     def lookup(self, name: str, table: Sequence[int], index: Value) -> Value:
-        name = f"{name}_{DType.u64}"
-        rows = (", ".join(f"0x{word:016X}" for word in table[n : n + 4]) for n in range(0, len(table), 4))
-        entries = "".join(f"{INDENT}{row},\n" for row in rows)
-        self.library.definitions[name] = f"__device__ const {TYPES[DType.u64]} {name}[] = {{\n{entries}}};"
         # An index may come from the bits of a NaN, and a GPU makes no promise about those.
-        return self._emit(DType.u64, _subscript, name, at_most(index, len(table) - 1))
+        return self._emit(
+            DType.u64, _subscript, self.library.table(name, table), at_most(index, len(table) - 1)
+        )
 
     def call(self, name: str, formula: Callable[..., Value], operands: Values) -> Value:
         dtype = operands[0].dtype
@@ -259,23 +249,6 @@ class CudaEmitter(Emitter):
     def _math(self, name: str, *operands: Value) -> Value:
         dtype = operands[0].dtype
         return self._call(dtype, f"{name}f" if dtype is DType.f32 else name, *operands)
-
-    def _one_liner(self, name: str, result: DType, parameters: str, body: str) -> str:
-        self.library.definitions[name] = f"{INLINE} {TYPES[result]} {name}({parameters}) {{ return {body}; }}"
-        return name
-
-    def _not_finite(self, number: float, dtype: DType) -> str:
-        """NVRTC has no math.h, and so no INFINITY or NAN."""
-        signed, negative = DType[f"i{8 * dtype.bytes}"], math.copysign(1, number) < 0
-        if math.isinf(number):
-            name, pattern = "infinity", math.inf
-        else:
-            # Negating a NaN need not set its sign.
-            name, pattern = "negative_nan" if negative else "nan", math.copysign(math.nan, number)
-        bits = dtype.numpy.type(pattern).view(f"u{dtype.bytes}").item()
-        body = syntax.call(_BIT_CASTS[signed, dtype], syntax.converted(f"0x{bits:X}", TYPES[signed]))
-        value = syntax.call(self._one_liner(f"{name}_{dtype}", dtype, "", body))
-        return syntax.prefix("-", value) if number == -math.inf else value
 
     def _declare(self, first: Value) -> Value:
         variable = Node(TYPES[first.dtype], str)

@@ -64,6 +64,8 @@ _LOOSEST_OPERAND = {
 _INTEGER_SUFFIXES = {DType.i32: "", DType.u32: "u", DType.i64: "LL", DType.u64: "ULL"}
 # An unsigned number from here up is a mask or a bit pattern.
 _HEXADECIMAL_FROM = 4096
+# Python writes smaller numbers without an exponent, where the fewest digits would make 2**31 end in zeros.
+_WHOLE_BELOW = 1e16
 
 _INNERMOST_BRACKETS = re.compile(r"\([^()\[\]]*\)|\[[^()\[\]]*\]")
 # In these, @ stands for a pair of brackets and all that is in them.
@@ -129,7 +131,7 @@ def literal(number: float, dtype: DType) -> Code:
     if dtype is DType.bool:
         return Code("true" if number else "false")
     if dtype.kind == "f":
-        return _number(_single_precision(number) if dtype is DType.f32 else repr(float(number)))
+        return _number(_single_precision(float(number)) if dtype is DType.f32 else repr(float(number)))
     if dtype not in _INTEGER_SUFFIXES:
         return converted(literal(number, DType.i32), TYPES[dtype])
     if dtype.kind == "i" and number == np.iinfo(dtype.numpy).min:
@@ -144,6 +146,8 @@ def _number(text: str) -> Code:
 
 
 def _single_precision(number: float) -> str:
+    if number.is_integer() and abs(number) < _WHOLE_BELOW:
+        return f"{number!r}f"
     # Python's layout of the shortest digits, since NumPy's depends on its version and its print options.
     shortest = float(np.format_float_scientific(np.float32(number)))
     # A compiler may read the digits as a double first, and for a very few floats that rounds the other way.

@@ -10,21 +10,17 @@ import numpy as np
 
 from cinn_xdsl.backends.cuda import element_syntax as syntax
 from cinn_xdsl.backends.cuda.element_body import Node, count_uses, spell
-from cinn_xdsl.backends.cuda.element_emitter import (
-    FROM_FLOAT,
-    HEADERS,
-    TO_FLOAT,
-    CudaEmitter,
-    Library,
-    register_dtype,
-)
+from cinn_xdsl.backends.cuda.element_emitter import CudaEmitter, register_dtype
+from cinn_xdsl.backends.cuda.element_library import FROM_FLOAT, HEADERS, TO_FLOAT, Library
 from cinn_xdsl.backends.cuda.element_syntax import TYPES, Precedence
 from cinn_xdsl.backends.elements import casts, reducers, table
 from cinn_xdsl.backends.elements.emitter import Value, Values
 from cinn_xdsl.base.dtypes import DType
 
 # What the library defines ends in a dtype. The rest are the builtins that expressions call.
-_RESERVED = re.compile(rf"\w+_({'|'.join(map(str, DType))})|__\w+|(fma|fabs|sqrt|floor|ceil|trunc|rint)f?")
+_RESERVED = re.compile(
+    rf"\w+_({'|'.join(map(str, DType))})|__\w+|memcpy|(fma|fabs|sqrt|floor|ceil|trunc|rint)f?"
+)
 # These give the same bits for either signedness, so they need no conversions.
 _SIGNLESS = frozenset({"where", "equal", "not_equal", "bitwise_and", "bitwise_or", "bitwise_xor", "invert"})
 # With more operations than in `round_f16(a + b)`, a function's name reads better than its body.
@@ -53,19 +49,19 @@ class Elements:
 
     def memory_type(self, dtype: DType) -> str:
         if dtype in HEADERS:
-            self._library.headers.add(HEADERS[dtype])
+            self._library.include(dtype)
             return TYPES[dtype]
         return TYPES[DType.u8] if dtype is DType.bool else self.register_type(dtype)
 
     def from_memory(self, value: str, dtype: DType) -> str:
         if dtype in HEADERS:
-            self._library.headers.add(HEADERS[dtype])
+            self._library.include(dtype)
             return syntax.call(TO_FLOAT[dtype], value)
         return syntax.infix("!=", value, "0") if dtype is DType.bool else value
 
     def to_memory(self, value: str, dtype: DType) -> str:
         if dtype in HEADERS:
-            self._library.headers.add(HEADERS[dtype])
+            self._library.include(dtype)
             # The conversion rounds, and NVRTC cannot see that doing so twice changes nothing.
             rounding = re.fullmatch(rf"round_{dtype}\((.*)\)", value)
             is_one_call = syntax.precedence_of(value) is Precedence.PRIMARY
@@ -103,9 +99,7 @@ class Elements:
 
     def definitions(self) -> str:
         """The includes, tables and functions that the expressions so far need, each before its users."""
-        includes = "\n".join(f"#include <{header}>" for header in sorted(self._library.headers))
-        parts = [part for part in (includes, *self._library.definitions.values()) if part]
-        return "\n\n".join(parts) + "\n" * bool(parts)
+        return self._library.text()
 
     @property
     def names(self) -> set[str]:

@@ -31,6 +31,8 @@ class Emitter(ABC):
     """Whether `unary` takes floor, ceil, trunc and rint."""
     has_half: bool
     """Whether `encode_half` and `decode_half` may be called."""
+    has_masks: bool = True
+    """Whether a comparison gives a mask of bits, which is cheaper to combine than to select by."""
 
     @abstractmethod
     def constant(self, number: float, dtype: DType) -> Value:
@@ -68,6 +70,10 @@ class Emitter(ABC):
     @abstractmethod
     def decode_half(self, bits: Value) -> Value:
         """The f32 equal to the f16 with these u16 bits."""
+
+    def unfused_product(self, x: Value, y: Value) -> Value:
+        """`x * y`, rounded even if `fast_math` lets the target's compiler fuse other products into sums."""
+        return x * y
 
     def round_natively(self, x: Value, dtype: DType) -> Value | None:
         """The f32 nearest to `x` that is an f16 or a bf16, or None to leave that to the formulas."""

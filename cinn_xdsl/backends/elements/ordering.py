@@ -15,6 +15,8 @@ def minimum(x: Value, y: Value) -> Value:
         return x & y
     if _is_number(y):
         return where(x >= y, y, x)
+    if not x.emitter.has_masks:
+        return where(isnan(y) | (x >= y), y, x)
     return _or_nan(at_most(y, x), x)
 
 
@@ -23,6 +25,8 @@ def maximum(x: Value, y: Value) -> Value:
         return x | y
     if _is_number(y):
         return where(x <= y, y, x)
+    if not x.emitter.has_masks:
+        return where(isnan(y) | (x <= y), y, x)
     return _or_nan(at_least(y, x), x)
 
 

@@ -90,7 +90,7 @@ def exact_ordered_sum(larger: Value, smaller: Value) -> Pair:
 
 def exact_product(x: Value, y: Value) -> Pair:
     """The rounded product and its error, for operands far from overflow."""
-    product = x * y
+    product = x.emitter.unfused_product(x, y)
     if x.emitter.has_fma:
         return Pair(product, multiply_add(x, y, -product))
     # Dekker's method: products of halves are exact.
