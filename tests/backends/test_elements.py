@@ -5,6 +5,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from backends.element_cases import arity, constants, ldexp_operands, operand_pairs
 from backends.element_harness import (
     AARCH64,
     HOST,
@@ -16,7 +17,6 @@ from backends.element_harness import (
     assert_identical,
     operation,
     optimised,
-    random_bits,
     special_values,
     target_machine,
 )
@@ -43,10 +43,6 @@ def exact_names(dtype):
     ]
 
 
-def arity(name):
-    return 1 if name.startswith(("frexp", "erf")) else getattr(np, name).nin
-
-
 def expected(name, x, y):
     if name.startswith("frexp"):
         mantissa, exponent = np.frexp(x)
@@ -57,20 +53,6 @@ def expected(name, x, y):
         # C returns y for equal operands. Some versions of NumPy return x for f16.
         return np.where(x == y, y, np.nextafter(x, y))
     return getattr(np, name)(*(x, y)[: arity(name)])
-
-
-def operand_pairs(dtype):
-    rng = np.random.default_rng(0)
-    families = [all_tuples(special_values(dtype), special_values(dtype))]
-    families.append([random_bits(rng, dtype, 3000) for _ in range(2)])
-    if dtype.kind == "f":
-        # Quotients on both sides of what one step of fmod can take, and many of them nearly whole.
-        y = rng.uniform(-2, 2, 3000).astype(dtype.numpy)
-        ratios = 2 ** rng.uniform(-2, 8 * dtype.bytes, 3000)
-        families += [[(y * r).astype(dtype.numpy), y] for r in (ratios, np.rint(ratios))]
-    pairs = [np.concatenate(column) for column in zip(*families)]
-    # fmin and fmax treat a signalling NaN differently from one C library to the next.
-    return [np.where(x != x, np.array(np.nan).astype(x.dtype), x) if dtype.kind == "f" else x for x in pairs]
 
 
 @pytest.mark.parametrize(("target", "lanes"), VARIANTS)
@@ -106,10 +88,7 @@ def test_where_picks_by_a_condition_of_any_nonzero_byte(dtype):
 @pytest.mark.parametrize("target", RUNNABLE)
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_ldexp_rounds_once(dtype, target):
-    rng = np.random.default_rng(0)
-    powers = np.int64([*rng.integers(-2200, 2200, 60), *rng.integers(-300, 300, 60), *range(-30, 30)])
-    powers = np.concatenate([powers, special_values(DType.i64)])
-    x, n = all_tuples(np.concatenate([special_values(dtype), random_bits(rng, dtype, 200)]), powers)
+    x, n = ldexp_operands(dtype)
     with np.errstate(all="ignore"):
         want = np.ldexp(x.astype(dtype.accumulator.numpy), np.clip(n, -9999, 9999)).astype(dtype.numpy)
     assert_identical(operation("ldexp", dtype, 2, target=RUNNABLE[target])(x, n)[0], want, (x, n))
@@ -145,13 +124,7 @@ def test_extremes_against_a_constant(name, number):
 @pytest.mark.parametrize("lanes", [1, 8])
 @pytest.mark.parametrize("dtype", DType, ids=str)
 def test_constants_keep_their_bits(dtype, lanes):
-    numbers = list(special_values(dtype))
-    wanted = np.array(numbers, dtype.numpy)
-    with np.errstate(over="ignore"):
-        # Python's numbers are wrapped or rounded to the dtype.
-        for extra in [-1, 2] if dtype.kind != "f" else [0.1, 1e300, -1e-300, 3]:
-            numbers.append(extra)
-            wanted = np.append(wanted, np.array(extra).astype(dtype.numpy))
+    numbers, wanted = constants(dtype)
 
     def body(elements, builder, values):
         return [elements.constant(number, dtype, lanes) for number in numbers]
