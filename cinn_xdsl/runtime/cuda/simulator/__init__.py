@@ -1,0 +1,6 @@
+"""A GPU on the host, which runs CUDA C and checks every access. `docs/simulator.md` describes it."""
+
+from cinn_xdsl.runtime.cuda.simulator.device import Simulator, simulator
+from cinn_xdsl.runtime.cuda.simulator.errors import SimulationError
+
+__all__ = ["SimulationError", "Simulator", "simulator"]
