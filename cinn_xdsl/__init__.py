@@ -13,12 +13,24 @@ if TYPE_CHECKING:
     from cinn_xdsl.api.program import Program
     from cinn_xdsl.api.spec import Spec
     from cinn_xdsl.base.errors import CinnError, ScheduleError
+    from cinn_xdsl.runtime.cuda.array import DeviceArray
     from cinn_xdsl.runtime.threads import set_num_threads
 
-__all__ = ["CinnError", "Program", "ScheduleError", "Spec", "compile", "jit", "set_num_threads", "stats"]
+__all__ = [
+    "CinnError",
+    "DeviceArray",
+    "Program",
+    "ScheduleError",
+    "Spec",
+    "compile",
+    "jit",
+    "set_num_threads",
+    "stats",
+]
 
 _HOMES = {
     "CinnError": "base.errors",
+    "DeviceArray": "runtime.cuda.array",
     "Program": "api.program",
     "ScheduleError": "base.errors",
     "Spec": "api.spec",

@@ -2,36 +2,57 @@
 
 from __future__ import annotations
 
-import ctypes
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
 # The kinds of dtype that a Python number takes on without changing its own kind, as in NumPy's promotion.
 _KINDS_FOR_NUMBER = {bool: "biuf", int: "iuf", float: "f"}
 
 
+class Shaped(Protocol):
+    """An array, wherever its elements are."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+
+
+_Array = TypeVar("_Array", bound=Shaped)
+
+
 def prepare(signature: Signature, inputs: Sequence[object]) -> tuple[list[NDArray[Any]], dict[str, int]]:
     """Dense, aligned, native arrays for the inputs, and the value of each symbol."""
+    arrays, symbols = checked(signature, inputs, as_array)
+    return [dense(array) for array in arrays], symbols
+
+
+def checked(
+    signature: Signature, inputs: Sequence[object], read: Callable[[Any, str], _Array]
+) -> tuple[list[_Array], dict[str, int]]:
+    """The inputs as `read` gives them from their values and names, and the value of each symbol."""
     parameters = signature.inputs
     if len(inputs) != len(parameters):
         names = f" ({', '.join(p.name for p in parameters)})" if parameters else ""
         plural = "" if len(parameters) == 1 else "s"
         raise CinnTypeError(f"expected {len(parameters)} argument{plural}{names}, got {len(inputs)}")
-    arrays = [_typed(parameter, value) for parameter, value in zip(parameters, inputs)]
+    arrays = [_typed(parameter, value, read) for parameter, value in zip(parameters, inputs)]
     symbols = _bind_symbols(parameters, arrays)
     for parameter, array in zip(parameters, arrays):
         _check_extents(parameter, array, symbols)
     for requirement, failure in signature.requirements:
         if requirement.evaluate(symbols) < 0:
             raise failure.error()
-    return [dense(array) for array in arrays], symbols
+    return arrays, symbols
 
 
 def as_array(value: object, name: str) -> NDArray[Any]:
@@ -47,35 +68,46 @@ def as_array(value: object, name: str) -> NDArray[Any]:
         return np.asarray(value)
     if not hasattr(value, "__dlpack__"):
         raise CinnTypeError(f"argument `{name}` must be an array, got {type(value).__name__}")
+    if dlpack.device_of(value) is not None:
+        raise CinnTypeError(
+            f"argument `{name}` is in a device's memory, and this program runs on the CPU",
+            hint='compile with target="cuda", or copy the array to the host',
+        )
     try:
         exporter = _Exporter(value)
         array = np.from_dlpack(exporter)
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
-        raise CinnTypeError(f"argument `{name}` cannot be read through DLPack: {error}") from error
+        raise unreadable(name, error) from error
     return array.view(DType.bf16.numpy) if exporter.is_bf16 else array
+
+
+def unreadable(name: str, reason: object) -> CinnTypeError:
+    return CinnTypeError(f"argument `{name}` cannot be read through DLPack: {reason}")
+
+
+def is_dense(array: NDArray[Any]) -> bool:
+    return array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative
 
 
 def dense(array: NDArray[Any]) -> NDArray[Any]:
     """The array itself if a kernel can read it, or else a copy."""
-    if array.flags.c_contiguous and array.flags.aligned and array.dtype.isnative:
-        return array
-    return array.astype(array.dtype.newbyteorder("="), order="C")
+    return array if is_dense(array) else array.astype(array.dtype.newbyteorder("="), order="C")
 
 
-def _typed(parameter: Parameter, value: object) -> NDArray[Any]:
+def _typed(parameter: Parameter, value: object, read: Callable[[Any, str], _Array]) -> _Array:
     name, expected = parameter.name, parameter.dtype.numpy
     if not parameter.shape and isinstance(value, int | float) and not isinstance(value, np.generic):
-        return _from_number(parameter, value)
-    array = as_array(value, name)
+        value = _from_number(parameter, value)
+    array = read(value, name)
     if array.dtype not in (expected, expected.newbyteorder()):
         raise CinnTypeError(
             f"argument `{name}` must have dtype {expected}, got {array.dtype}",
             hint="convert it with astype, or compile for its dtype",
         )
-    if array.ndim != len(parameter.shape):
+    if len(array.shape) != len(parameter.shape):
         raise CinnValueError(
             f"argument `{name}` must have rank {len(parameter.shape)} and shape {parameter.shape}, "
-            f"got rank {array.ndim} and shape {array.shape}"
+            f"got rank {len(array.shape)} and shape {array.shape}"
         )
     return array
 
@@ -91,7 +123,7 @@ def _from_number(parameter: Parameter, value: float) -> NDArray[Any]:
         raise CinnValueError(f"argument `{name}` must fit in {dtype.numpy}, got {value!r}") from None
 
 
-def _bind_symbols(parameters: Sequence[Parameter], arrays: Sequence[NDArray[Any]]) -> dict[str, int]:
+def _bind_symbols(parameters: Sequence[Parameter], arrays: Sequence[Shaped]) -> dict[str, int]:
     symbols: dict[str, int] = {}
     origins: dict[str, str] = {}
     for parameter, array in zip(parameters, arrays):
@@ -105,7 +137,7 @@ def _bind_symbols(parameters: Sequence[Parameter], arrays: Sequence[NDArray[Any]
     return symbols
 
 
-def _check_extents(parameter: Parameter, array: NDArray[Any], symbols: dict[str, int]) -> None:
+def _check_extents(parameter: Parameter, array: Shaped, symbols: dict[str, int]) -> None:
     for axis, (extent, size) in enumerate(zip(parameter.shape, array.shape)):
         if (expected := extent.evaluate(symbols)) != size:
             formula = "" if extent.const is not None else f"{extent} = "
@@ -118,25 +150,13 @@ def _check_extents(parameter: Parameter, array: NDArray[Any], symbols: dict[str,
 class _Exporter:
     """Passes on a DLPack export, with bfloat16 relabelled as uint16, since NumPy refuses to import it."""
 
-    _UINT, _BFLOAT = 1, 4
-    # The offset of the dtype's code in each kind of capsule.
-    _CODE_OFFSETS = ((b"dltensor", 20), (b"dltensor_versioned", 52))
-    _is_named = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_IsValid", ctypes.pythonapi)
-    )
-    _contents = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-        ("PyCapsule_GetPointer", ctypes.pythonapi)
-    )
-
     def __init__(self, source: Any) -> None:
         self.source = source
         self.is_bf16 = False
 
     def __dlpack__(self, **options: Any) -> Any:
         capsule = self.source.__dlpack__(**options)
-        for name, offset in self._CODE_OFFSETS:
-            if self._is_named(capsule, name):
-                code = ctypes.c_uint8.from_address(self._contents(capsule, name) + offset)
-                if code.value == self._BFLOAT:
-                    code.value, self.is_bf16 = self._UINT, True
+        tensor, _ = dlpack.opened(capsule)
+        if tensor.dtype is DType.bf16:
+            tensor.code, self.is_bf16 = dlpack.CODES[DType.u16], True
         return capsule

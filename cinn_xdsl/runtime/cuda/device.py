@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
+from array import array as packed
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
@@ -15,6 +17,7 @@ from cinn_xdsl.base.gpu import Gpu
 
 Stream: TypeAlias = int
 """A `CUstream`. As in DLPack, 1 is the legacy default stream and 2 is the calling thread's."""
+LEGACY_STREAM: Stream = 1
 Handle: TypeAlias = Any
 """A device's own name for a module, an event or a graph."""
 
@@ -41,6 +44,16 @@ class KernelCall:
     integers: tuple[int, ...] = ()
     """The parameters after the pointers, each a `long long`."""
 
+    @cached_property
+    def parameters(self) -> packed[int]:
+        """As the driver reads them: the address of each parameter, and then what those point to."""
+        values = [*(pointer.address for pointer in self.pointers), *self.integers]
+        words = packed("q", values * 2)
+        first = words.buffer_info()[0] + len(values) * words.itemsize
+        for position in range(len(values)):
+            words[position] = first + position * words.itemsize
+        return words
+
 
 class Device(ABC):
     """Work on a stream runs in order, and perhaps long after the method that asked for it has returned.
@@ -51,6 +64,8 @@ class Device(ABC):
     description: Gpu
     dlpack: tuple[int, int]
     """DLPack's type and number for this device's memory."""
+    memory_bytes: int
+    """How much memory it has, which bounds what the host code keeps for reuse."""
 
     @abstractmethod
     def current(self) -> AbstractContextManager[None]:
@@ -100,6 +115,10 @@ class Device(ABC):
     @abstractmethod
     def wait(self, stream: Stream, event: Handle) -> None:
         """Make the stream's later work follow the event."""
+
+    @abstractmethod
+    def has_happened(self, event: Handle) -> bool:
+        """Whether the work before the event has finished."""
 
     @abstractmethod
     def seconds_between(self, start: Handle, end: Handle) -> float:

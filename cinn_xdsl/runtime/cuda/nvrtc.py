@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
+from weakref import WeakValueDictionary
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.runtime.cuda import toolkit
@@ -43,8 +44,19 @@ class Compiled:
     log: str = field(repr=False)
 
 
+_alive: WeakValueDictionary[tuple[str, str, bool], Compiled] = WeakValueDictionary()
+
+
 def compile_source(source: str, arch: str, fast_math: bool = False) -> Compiled:
-    """Compile for an `arch` such as `sm_90`. Only `fast_math` lets a product and a sum round once."""
+    """Compile for an `arch` such as `sm_90`. Only `fast_math` lets a product and a sum round once.
+
+    While a result is referenced, asking for it again costs nothing.
+    """
+    key = source, arch, fast_math
+    return _alive.get(key) or _alive.setdefault(key, _compile(*key))
+
+
+def _compile(source: str, arch: str, fast_math: bool) -> Compiled:
     if arch not in (known := architectures()):
         raise CinnValueError(
             f"this NVRTC cannot compile for the architecture {arch!r}", hint=f"it knows {', '.join(known)}"

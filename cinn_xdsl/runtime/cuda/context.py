@@ -1,0 +1,115 @@
+"""What the host code keeps for each device, and arrays in a device's memory."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import deque
+from collections.abc import Sequence
+from enum import Enum, auto
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cinn_xdsl.runtime import dlpack
+from cinn_xdsl.runtime.arguments import dense
+from cinn_xdsl.runtime.cuda.device import Device, Handle, Stream
+from cinn_xdsl.runtime.cuda.pool import Pool
+
+
+class Origin(Enum):
+    OURS = auto()
+    LIBRARY = auto()
+    """PyTorch's or CuPy's. Whatever the library does next with the memory, it does on the view's stream."""
+    UNKNOWN = auto()
+    """Its producer may reuse the memory on any stream, as soon as we let go of it."""
+
+
+class View(NamedTuple):
+    """An array on a device, whose elements are ready for the work that is queued on `stream`."""
+
+    context: Context
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    stream: Stream
+    owner: Any
+    """Keeps the memory alive."""
+    origin: Origin = Origin.OURS
+    strides: tuple[int, ...] | None = None
+    """In bytes, unless it is dense and row-major."""
+    writeable: bool = True
+
+
+class Context:
+    """One for each device. Its methods are for use within `device.current()`."""
+
+    def __init__(self, device: Device) -> None:
+        self.device, self.pool = device, Pool(device)
+        self.modules: dict[str, Handle] = {}
+        """The runtime's own kernels, by their source."""
+        self._loans: deque[tuple[Handle, list[Any]]] = deque()
+        self._repaying = threading.Lock()
+
+    @property
+    def name(self) -> str:
+        kind, number = self.device.dlpack
+        return f"GPU {number}" if kind == dlpack.CUDA else "the simulator"
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], stream: Stream) -> View:
+        block = self.pool.take(math.prod(shape) * dtype.itemsize, stream)
+        return View(self, block.address, shape, dtype, stream, block)
+
+    def upload(self, array: NDArray[Any], stream: Stream) -> View:
+        array = dense(array)
+        view = self.empty(array.shape, array.dtype, stream)
+        if array.size:
+            self.device.upload(view.address, array, stream)
+        return view
+
+    def download(self, view: View) -> NDArray[Any]:
+        """Of a dense view."""
+        array = np.empty(view.shape, view.dtype)
+        if array.size:
+            self.device.download(array, view.address, view.stream)
+        return array
+
+    def order(self, first: Stream, then: Stream) -> None:
+        if first != then:
+            self.device.wait(then, self.device.record(first))
+
+    def begin(self, views: Sequence[View], stream: Stream) -> None:
+        """Before work on `stream` that uses the views."""
+        if self._loans:
+            self.repay()
+        for view in views:
+            if view.stream != stream:
+                self.order(view.stream, stream)
+
+    def end(self, views: Sequence[View], stream: Stream) -> None:
+        """After that work is queued: nothing may overwrite or reuse the views' memory until it has run."""
+        borrowed = []
+        for view in views:
+            if view.stream != stream:
+                self.order(stream, view.stream)
+            if view.origin is Origin.UNKNOWN:
+                borrowed.append(view.owner)
+        if borrowed:
+            self._loans.append((self.device.record(stream), borrowed))
+
+    def repay(self) -> None:
+        """Let go of the other libraries' arrays that our kernels have finished with."""
+        if self._repaying.acquire(blocking=False):
+            try:
+                while self._loans and self.device.has_happened(self._loans[0][0]):
+                    self._loans.popleft()
+            finally:
+                self._repaying.release()
+
+
+contexts: dict[Device, Context] = {}
+
+
+def context_of(device: Device) -> Context:
+    return contexts.get(device) or contexts.setdefault(device, Context(device))
