@@ -87,6 +87,9 @@ class Device(ABC):
     def free(self, address: int) -> None:
         """Once the work that uses it has finished."""
 
+    def forget(self, address: int, size: int) -> None:  # noqa: B027
+        """An allocation is being reused, so nothing may depend on what it holds. Only a checker cares."""
+
     @abstractmethod
     def upload(self, address: int, array: NDArray[Any], stream: Stream) -> None:
         """Copy the bytes of a C-contiguous array, which may change as soon as this returns."""

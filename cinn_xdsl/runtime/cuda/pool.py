@@ -61,6 +61,8 @@ class Pool:
         if self._returned:
             self._settle()
         if address is not None:
+            if not zeroed:
+                self._device.forget(address, kind[1])
             return Block(self, kind, address)
         block = self.take_once(kind[1], kind)
         if zeroed:

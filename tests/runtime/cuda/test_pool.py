@@ -27,6 +27,13 @@ def test_a_block_serves_nearly_the_same_size_on_the_same_stream(device):
         assert pool.take(size, stream, zeroed).address != address
 
 
+def test_the_device_hears_of_reuse_unless_the_zeros_matter(device, monkeypatch):
+    pool, forgotten = Pool(device), []
+    monkeypatch.setattr(device, "forget", lambda *span: forgotten.append(span))
+    addresses = [pool.take(KB, 1, zeroed).address for zeroed in (False, True, False, True)]
+    assert forgotten == [(addresses[0], KB)]
+
+
 @pytest.mark.parametrize("size", [0, 1, 256, 257, 4097, 1_000_001, 1 << 20])
 def test_rounding_wastes_little(device, size):
     block = Pool(device).take(size, 1)
