@@ -37,6 +37,9 @@ def assert_installs_and_runs(requirement, folder):
     site = folder / "site"
     subprocess.run([*PIP, "install", *OFFLINE, "--no-compile", "--target", site, requirement], check=True)
     assert sorted(path.name.partition("-")[0] for path in site.iterdir()) == ["bin", "cinn_xdsl", "cinn_xdsl"]
+    simulator = "cinn_xdsl/runtime/cuda/simulator"
+    for source in [*(ROOT / simulator).glob("checker/*"), *(ROOT / simulator).glob("include/*")]:
+        assert (site / source.relative_to(ROOT)).is_file()
     (folder / "job.py").write_text(JOB)
     where = {"cwd": folder, "env": {**os.environ, "PYTHONPATH": str(site)}}
     subprocess.run([sys.executable, "job.py", site], check=True, **where)

@@ -49,8 +49,7 @@ class Simulator(Device):
 
     seed: int
     """The order of blocks, warps and lanes: 0 is ascending, 1 is descending, and any other is a shuffle."""
-    capacity: int = 16 * 2**30
-    """The most bytes that can be allocated."""
+    memory_bytes = 4 << 30
 
     def __init__(self, description: Gpu | None = None) -> None:
         self.description = description or Gpu()
@@ -82,7 +81,7 @@ class Simulator(Device):
 
     def allocate(self, size: int) -> int:
         with self._call():
-            return self._memory.allocate(size, self.capacity)
+            return self._memory.allocate(size, self.memory_bytes)
 
     def free(self, address: int) -> None:
         with self._call():
@@ -127,6 +126,11 @@ class Simulator(Device):
     def wait(self, stream: Stream, event: Handle) -> None:
         with self._call():
             self._streams.make_wait(stream, event.operation)
+
+    def has_happened(self, event: Handle) -> bool:
+        with self._call():
+            self._streams.finish(event.operation)
+            return True
 
     def seconds_between(self, start: Handle, end: Handle) -> float:
         with self._call():

@@ -27,6 +27,10 @@ _FLAGS = (
     # With no standard libraries, the sanitizers' hooks are the checker's.
     *("-fsanitize=thread,alignment,bounds-strict", "-fno-sanitize-recover=all", "-nostdlib"),
     "--param=tsan-instrument-func-entry-exit=0",
+    # Splitting a vector load would drop the lanes that go unused, which a GPU may still load.
+    "-fno-tree-sra",
+    # Hoisting a guarded load out of its loop would make an access that the text does not.
+    "-fno-tree-loop-im",
 )
 
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -58,8 +62,7 @@ class Module:
             raise CinnError("the CUDA text has no kernel", hint='declare one as `extern "C" __global__ void`')
         path = self._build()
         found = sorted(elf.variables(path.read_bytes()), key=lambda variable: variable.address)
-        shared = [each for each in found if each.zeroed and each.address % toolchain.SHARED_SLOT == 0]
-        shared = [each for each in shared if each.symbol.startswith("_Z")]
+        shared = [variable for variable in found if variable.zeroed]
         self.shared = [self._describe(variable) for variable in shared]
 
         self._library: ctypes.CDLL | None = ctypes.CDLL(str(path))
@@ -91,7 +94,9 @@ class Module:
         if party.code:
             # Debugging information slows every compile, and adding it moves no code.
             with suppress(OSError, CinnError):
-                command = ["addr2line", "-i", "-e", str(self._build("-g1")), hex(party.code - 1 - self._base)]
+                # With DWARF 5, addr2line 2.40 names the wrong file.
+                library = self._build("-gdwarf-4", "-g1")
+                command = ["addr2line", "-i", "-e", str(library), hex(party.code - 1 - self._base)]
                 frames = subprocess.run(command, capture_output=True, text=True).stdout
                 if lines := re.findall(rf"{FILE}:([1-9]\d*)", frames):
                     return int(lines[-1])
@@ -120,7 +125,10 @@ class Module:
         return toolchain.build("\n".join(text), flags, "the CUDA text")
 
     def _describe(self, variable: elf.Variable) -> SharedVariable:
-        """A mangled name ends with the variable's length and name, and perhaps a number for namesakes."""
+        if variable.address % toolchain.SHARED_SLOT or not variable.symbol.startswith("_Z"):
+            message = f"the simulator has no global variables, and `{variable.symbol}` is one"
+            raise CinnError(message, hint="pass it as a buffer, or make it a constant")
+        # A mangled name ends with the variable's length and name, and perhaps a number for namesakes.
         declared = [
             (name, _TYPE_BYTES.get(kind))
             for kind, name in set(_SHARED.findall(self._code))

@@ -18,7 +18,9 @@ _DID = {Access.READ: "read", Access.WRITE: "wrote", Access.ATOMIC: "atomically u
 _RACES = {
     Problem.NO_BARRIER: "no barrier is between the two: add a __syncthreads()",
     Problem.NO_SEMAPHORE: "no semaphore orders the two blocks: it takes a fence and an atomic in each",
-    Problem.NO_FENCE_BEFORE: "the other thread has no __threadfence() before its block's atomic",
+    Problem.NO_FENCE_BEFORE: (
+        "the other thread has no __threadfence() before its block's atomic, with a barrier between"
+    ),
     Problem.NO_FENCE_AFTER: "this thread has no __threadfence() after its block's atomic",
     Problem.AFTER_FENCE: "the other access comes after its thread's __threadfence(): move it before",
 }

@@ -15,7 +15,7 @@ struct Watch {
 };
 static Watch watch;
 
-static Region* region_of(const char* address) {
+__attribute__((always_inline)) static inline Region* region_of(const char* address) {
   Region* region = run->global.find(address);
   return region ? region : block->shared.find(address);
 }
@@ -68,18 +68,17 @@ __attribute__((noinline)) static void check_order(Region& region, const char* ad
 template <Access access>
 __attribute__((always_inline)) inline void check(const char* address, u64 bytes, const void* code) {
   Region* region = region_of(address);
-  if (!region) {
+  if (!region || !region->span.holds(address, bytes)) {
     if (stack.holds(address, bytes) && access != ATOMIC) return;
     if (run->launch.constants.holds(address, bytes) && access == READ) return;
-    refuse(WILD_POINTER, address, bytes, access, code);
+    refuse(region ? OUT_OF_BOUNDS : WILD_POINTER, address, bytes, access, code);
   }
-  if (!region->span.holds(address, bytes)) refuse(OUT_OF_BOUNDS, address, bytes, access, code);
   // An input cannot race, since nothing writes it.
   if (access == READ && !region->writable && region->all_defined) return;
   check_order<access>(*region, address, bytes, code);
 }
 
-#define SIZED_HOOKS(bytes)                                                                \
+#define SIZED_HOOKS(bytes)                                                             \
   HOOK void __tsan_read##bytes(char* address) { check<READ>(address, bytes, CALLER); } \
   HOOK void __tsan_write##bytes(char* address) { check<WRITE>(address, bytes, CALLER); }
 SIZED_HOOKS(1)

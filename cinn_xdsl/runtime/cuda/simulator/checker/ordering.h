@@ -1,8 +1,8 @@
 // CUDA's ordering rules: whether an earlier access is sure to be visible to the running thread.
 //
 // Each block has a clock, which ticks at every barrier and fence. Within a block, an access is ordered once
-// a barrier has followed it. Between blocks it takes a fence, an atomic, another atomic on the same word, and
-// another fence. A barrier may stand between any two of these steps, and then different threads may take them.
+// a barrier has followed it. Between blocks it takes a fence, an atomic, another atomic on the same word,
+// and another fence. Where a barrier stands between two of these steps, different threads may take them.
 #pragma once
 
 #include <algorithm>
@@ -65,8 +65,8 @@ struct Semaphore {
 
 // What a thread has learnt and done since the last barrier, or a block before it.
 struct View {
-  Knowledge seen;      // By an atomic.
-  Knowledge acquired;  // By an atomic and then a fence.
+  Knowledge seen;        // By an atomic.
+  Knowledge acquired;    // By an atomic and then a fence.
   u32 fenced_epoch = 0;  // A fence has followed all that the block did before this time.
 
   void add(const View& other) {

@@ -4,7 +4,7 @@
 
 #define __host__
 #define __device__
-// GCC does not instrument a struct that a call passes or returns, so as few calls as possible remain.
+// GCC does not instrument a struct that a call passes or returns, so only __noinline__ calls remain.
 #define __global__ __attribute__((flatten))
 #define __forceinline__ inline __attribute__((always_inline))
 #define __noinline__ __attribute__((noinline))
@@ -87,22 +87,22 @@ __forceinline__ int __syncthreads_or(int vote, CINN_LINE) { return cinn_barrier(
 __forceinline__ int __syncthreads_and(int vote, CINN_LINE) { return cinn_barrier(vote == 0, line) == 0; }
 __forceinline__ void __threadfence() { cinn_fence(); }
 
-#define CINN_SHUFFLES(T)                                                                                  \
-  __forceinline__ T __shfl_sync(unsigned mask, T value, int source, int width = warpSize, CINN_LINE) {    \
-    return cinn_sim::shuffle(mask, value, (cinn_sim::lane() & -width) | (source & (width - 1)), line);    \
-  }                                                                                                       \
-  __forceinline__ T __shfl_down_sync(unsigned mask, T value, unsigned by, int width = warpSize,           \
-                                     CINN_LINE) {                                                         \
-    int lane = cinn_sim::lane(), source = lane + by % warpSize;                                           \
-    return cinn_sim::shuffle(mask, value, source <= (lane | (width - 1)) ? source : lane, line);          \
-  }                                                                                                       \
+#define CINN_SHUFFLES(T)                                                                                   \
+  __forceinline__ T __shfl_sync(unsigned mask, T value, int source, int width = warpSize, CINN_LINE) {     \
+    return cinn_sim::shuffle(mask, value, (cinn_sim::lane() & -width) | (source & (width - 1)), line);     \
+  }                                                                                                        \
+  __forceinline__ T __shfl_down_sync(unsigned mask, T value, unsigned by, int width = warpSize,            \
+                                     CINN_LINE) {                                                          \
+    int lane = cinn_sim::lane(), source = lane + by % warpSize;                                            \
+    return cinn_sim::shuffle(mask, value, source <= (lane | (width - 1)) ? source : lane, line);           \
+  }                                                                                                        \
   __forceinline__ T __shfl_up_sync(unsigned mask, T value, unsigned by, int width = warpSize, CINN_LINE) { \
-    int lane = cinn_sim::lane(), source = lane - int(by % warpSize);                                      \
-    return cinn_sim::shuffle(mask, value, source >= (lane & -width) ? source : lane, line);               \
-  }                                                                                                       \
-  __forceinline__ T __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize, CINN_LINE) {  \
-    int lane = cinn_sim::lane(), source = lane ^ (flip & (warpSize - 1));                                 \
-    return cinn_sim::shuffle(mask, value, source <= (lane | (width - 1)) ? source : lane, line);          \
+    int lane = cinn_sim::lane(), source = lane - int(by % warpSize);                                       \
+    return cinn_sim::shuffle(mask, value, source >= (lane & -width) ? source : lane, line);                \
+  }                                                                                                        \
+  __forceinline__ T __shfl_xor_sync(unsigned mask, T value, int flip, int width = warpSize, CINN_LINE) {   \
+    int lane = cinn_sim::lane(), source = lane ^ (flip & (warpSize - 1));                                  \
+    return cinn_sim::shuffle(mask, value, source <= (lane | (width - 1)) ? source : lane, line);           \
   }
 CINN_SHUFFLES(int)
 CINN_SHUFFLES(unsigned)
@@ -111,7 +111,7 @@ CINN_SHUFFLES(unsigned long long)
 CINN_SHUFFLES(float)
 CINN_SHUFFLES(double)
 
-#define CINN_MIN_MAX(Result, A, B)                                            \
+#define CINN_MIN_MAX(Result, A, B)                                               \
   __forceinline__ Result min(A a, B b) { return (Result)b < (Result)a ? b : a; } \
   __forceinline__ Result max(A a, B b) { return (Result)a < (Result)b ? b : a; }
 #define CINN_SIGNED_AND_UNSIGNED(T)       \
@@ -139,11 +139,11 @@ CINN_ATOMICS(unsigned)
 CINN_ATOMIC(atomicInc, unsigned, old >= value ? 0 : old + 1)
 
 // Only functions with one right answer are here. The host's `expf` would not be the GPU's.
-#define CINN_EXACT(name)                                                 \
+#define CINN_EXACT(name)                                                    \
   __forceinline__ float name##f(float x) { return __builtin_##name##f(x); } \
   __forceinline__ float name(float x) { return __builtin_##name##f(x); }    \
   __forceinline__ double name(double x) { return __builtin_##name(x); }
-#define CINN_EXACT_BINARY(name)                                                      \
+#define CINN_EXACT_BINARY(name)                                                         \
   __forceinline__ float name##f(float x, float y) { return __builtin_##name##f(x, y); } \
   __forceinline__ float name(float x, float y) { return __builtin_##name##f(x, y); }    \
   __forceinline__ double name(double x, double y) { return __builtin_##name(x, y); }
@@ -161,6 +161,15 @@ __forceinline__ float fma(float x, float y, float z) { return __builtin_fmaf(x, 
 __forceinline__ double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
 __forceinline__ float __fmaf_rn(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 __forceinline__ double __fma_rn(double x, double y, double z) { return __builtin_fma(x, y, z); }
+
+// Nothing here is contracted or approximate, so these are the plain operations.
+#define CINN_ROUNDED(name, operation)                                              \
+  __forceinline__ float __f##name##_rn(float x, float y) { return x operation y; } \
+  __forceinline__ double __d##name##_rn(double x, double y) { return x operation y; }
+CINN_ROUNDED(add, +)
+CINN_ROUNDED(sub, -)
+CINN_ROUNDED(mul, *)
+CINN_ROUNDED(div, /)
 
 #define CINN_BITS(name, To, From) \
   __forceinline__ To name(From value) { return __builtin_bit_cast(To, value); }
