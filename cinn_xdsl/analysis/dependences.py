@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from xdsl.ir import SSAValue
 
@@ -12,12 +12,15 @@ from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.dialects import sched
 
 
-def conflict(loop: sched.ForOp, reductions_commute: bool) -> str | None:
+def conflict(
+    loop: sched.ForOp, reductions_commute: bool, among: Collection[SSAValue] | None = None
+) -> str | None:
     """A description of two iterations that may touch one element, of which at least one writes it."""
     accesses: dict[SSAValue, list[sched.AccessOp]] = defaultdict(list)
     for access in loops.accesses_in(loop):
         for buffer in access.buffers:
-            accesses[buffer].append(access)
+            if among is None or buffer in among:
+                accesses[buffer].append(access)
     for buffer, found in accesses.items():
         write = next((access for access in found if not isinstance(access, sched.LoadOp)), None)
         if write is None or loops.lives_within(buffer, loop) or (loop.extent.const or 2) < 2:

@@ -41,6 +41,11 @@ def buckets_of(op: Operation) -> list[loop.LaunchOp]:
     return op.launches if isinstance(op, loop.BucketsOp) else [op] if isinstance(op, loop.LaunchOp) else []
 
 
+def arenas(on_gpu: bool) -> list[tuple[str, ...]]:
+    """The scopes whose offsets count in each arena. Nothing clears a GPU's semaphores, so they lie apart."""
+    return [("scratch",), ("semaphore",)] if on_gpu else [("scratch", "semaphore")]
+
+
 def _launch(buckets: list[loop.KernelOp]) -> Launch:
     notes = buckets[0].attributes
     moved, flops = (

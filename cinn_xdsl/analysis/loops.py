@@ -153,6 +153,12 @@ def symbols_of(ops: Sequence[Operation]) -> set[str]:
     }
 
 
+def names_in(kernel: sched.KernelOp) -> set[str]:
+    """Every symbol and variable of a kernel, used or not."""
+    extents = (extent for argument in kernel.args for extent in loop_dialect.buffer_of(argument).shape)
+    return symbols_of([kernel]).union((loop.var for loop in loops_in(kernel)), *(e.symbols for e in extents))
+
+
 def reduce_loops(block: sched.BlockOp) -> list[sched.ForOp]:
     """The loops whose iterations the block folds into one element, outermost first."""
     if not isinstance(write := block.write, sched.ReduceOp):

@@ -11,6 +11,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.wording import counted
@@ -27,9 +28,11 @@ class Options:
 
     opt_level: int = 2
     fast_math: bool = False
+    grid_reduce: bool = True
+    """Whether a schedule may split a reduction across blocks."""
 
 
-_Record = TypeVar("_Record", Target, Options)
+_Record = TypeVar("_Record", Target, Gpu, Options)
 
 
 def stage_of(module: ModuleOp) -> str:
@@ -44,13 +47,49 @@ def set_stage(module: ModuleOp, stage: str) -> None:
     module.attributes[_STAGE] = StringAttr(stage)
 
 
-def target_of(module: ModuleOp) -> Target:
-    """The machine that the module is compiled for: this one, unless it says otherwise."""
-    return _read(module, _TARGET, Target()) if _TARGET in module.attributes else Target.host()
+def target_of(module: ModuleOp) -> Target | Gpu:
+    """The machine that the module is compiled for: this one's CPU, unless it says otherwise."""
+    if (entries := module.attributes.get(_TARGET)) is None:
+        return Target.host()
+    if isinstance(entries, DictionaryAttr) and "arch" in entries.data:
+        return _read(module, _TARGET, Gpu())
+    return _read(module, _TARGET, Target())
 
 
-def set_target(module: ModuleOp, target: Target) -> None:
-    _write(module, _TARGET, target, always=("triple", "cpu", "features", "vector_bytes"))
+def cpu_of(module: ModuleOp) -> Target:
+    target = target_of(module)
+    assert isinstance(target, Target)
+    return target
+
+
+def gpu_of(module: ModuleOp) -> Gpu:
+    target = target_of(module)
+    assert isinstance(target, Gpu)
+    return target
+
+
+def set_target(module: ModuleOp, target: Target | Gpu) -> None:
+    if isinstance(target, Gpu):
+        _write(module, _TARGET, target, always=("arch", "multiprocessors"))
+    else:
+        _write(module, _TARGET, target, always=("triple", "cpu", "features", "vector_bytes"))
+
+
+def choose_target(module: ModuleOp, machine: Target | Gpu) -> None:
+    """Record `machine`, unless the module has one of that kind. Only unscheduled IR can change kinds."""
+    if _TARGET in module.attributes:
+        if type(target_of(module)) is type(machine):
+            return
+        if (stage := stage_of(module)) in ("sched", "loop"):
+            kind, name, other = (
+                ("a CPU", "cpu", "a GPU") if isinstance(machine, Gpu) else ("a GPU", "cuda", "a CPU")
+            )
+            raise CinnValueError(
+                f"this module is at the {stage} stage for {kind}, and cannot be compiled for {other}",
+                place=place_of(module),
+                hint=f"compile it for {name}, or start from the hlir or fused stage",
+            )
+    set_target(module, machine)
 
 
 def options_of(module: ModuleOp) -> Options:

@@ -14,6 +14,7 @@ from cinn_xdsl.analysis.fusion.nesting import Nest, stages_in
 from cinn_xdsl.analysis.fusion.partition import Group, Partition
 from cinn_xdsl.analysis.fusion.plan import Plan
 from cinn_xdsl.analysis.fusion.stages import Stage
+from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function, target_of
@@ -45,7 +46,7 @@ class _Cut:
     reason: str
 
 
-def _split(fusion: hlir.FusionOp, cut: _Cut, target: Target) -> None:
+def _split(fusion: hlir.FusionOp, cut: _Cut, target: Target | Gpu) -> None:
     reasons = fusion.reasons
     ops, results = dissolve(fusion)
     roots = [op.results[0] for op in ops if isinstance(op, hlir.ReduceOp) or op.results[0] in results]
@@ -65,7 +66,7 @@ def _split(fusion: hlir.FusionOp, cut: _Cut, target: Target) -> None:
     replace_by_fusions(ops, partition, reasons)
 
 
-def _find_cut(plan: Plan, target: Target) -> _Cut | None:
+def _find_cut(plan: Plan, target: Target | Gpu) -> _Cut | None:
     """Follow the bulk of the work inwards, for as long as its loops have not given enough tiles."""
     static = all(extent.const is not None for extent in plan.extents.values())
     if static and plan.work(plan.tree) < 4 * target.min_bytes_per_task:
@@ -97,7 +98,7 @@ def _find_cut(plan: Plan, target: Target) -> _Cut | None:
 
 
 def _why_tiles_fail(
-    plan: Plan, nodes: Sequence[Nest | Stage], outer: Sequence[str], target: Target
+    plan: Plan, nodes: Sequence[Nest | Stage], outer: Sequence[str], target: Target | Gpu
 ) -> str | None:
     """Why the iterations of `outer` are no good as tasks that each make several passes over their data."""
     iterations = plan.nester.points(outer)
@@ -106,7 +107,8 @@ def _why_tiles_fail(
     width = min(plan.nester.points(contiguous), target.min_tile_columns)
     tiles = -(-iterations // width)
     tile_bytes = plan.traffic(list(stages_in(plan.heavy(nodes)[:1]))) // tiles
-    if tiles < target.min_tiles:
+    # A tile that is no more than a task would stay whole after a cut too.
+    if tiles < target.min_tiles and plan.work(nodes) > tiles * 2 * target.min_bytes_per_task:
         return f"a reduction is broadcast back, and too few spatial tiles ({tiles}) would leave cores idle"
     if contiguous and tile_bytes > target.far_cache_bytes:
         return f"a reduction is broadcast back, and the {tile_bytes} bytes of one tile overflow the cache"

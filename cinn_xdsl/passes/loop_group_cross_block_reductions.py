@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -28,8 +28,19 @@ class LoopGroupCrossBlockReductions(ModulePass):
             if isinstance(kernel, loop.KernelOp) and has_open_grid_reduce(kernel):
                 statements = classify(kernel)
                 _check(statements)
-                statements.sort(key=lambda statement: statement.phase)
-                kernel.body.block.add_ops(detached(statement.op for statement in statements))
+                detached(statement.op for statement in statements)
+                kernel.body.block.add_ops(op for phase in Phase for op in _of_phase(phase, statements))
+
+
+def _of_phase(phase: Phase, statements: Sequence[Statement]) -> Iterator[Operation]:
+    """A barrier parts the statements of every phase, so each that needs it gets a copy."""
+    barrier = None
+    for statement in statements:
+        if isinstance(statement.op, loop.BarrierOp):
+            barrier = statement.op
+        elif statement.phase is phase:
+            yield from (barrier.clone(), statement.op) if barrier else (statement.op,)
+            barrier = None
 
 
 def _check(statements: Sequence[Statement]) -> None:

@@ -38,7 +38,7 @@ def _fence(kernel: loop.KernelOp, launches: list[loop.LaunchOp]) -> None:
     statements, body = classify(kernel), kernel.body.block
     late = statements[[statement.phase for statement in statements].index(Phase.GRID_REDUCE) :]
     for statement in late:
-        if statement.phase is Phase.UPSTREAM:
+        if statement.phase is Phase.UPSTREAM and not isinstance(statement.op, loop.BarrierOp):
             raise CinnValueError(
                 f"this {statement.op.name} must run in every block, but follows a grid reduce",
                 place=place_of(statement.op),

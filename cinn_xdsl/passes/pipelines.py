@@ -13,7 +13,9 @@ from xdsl.passes import ModulePass
 
 from cinn_xdsl.analysis.verification import verify_module, verify_program
 from cinn_xdsl.base.errors import CinnError, CinnValueError
-from cinn_xdsl.dialects.module import STAGES, set_stage, set_target, stage_of, target_of
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.module import STAGES, choose_target, set_stage, set_target, stage_of, target_of
 from cinn_xdsl.passes.registry import load_pass
 
 PIPELINE: dict[str, tuple[str, ...]] = {
@@ -93,6 +95,13 @@ def paused_collector() -> Iterator[None]:
             gc.enable()
 
 
+def compile_for(machine: Target | Gpu, module: ModuleOp, until: str = "loop") -> None:
+    """`run_pipeline` on IR that a user gave, for a machine of this kind."""
+    choose_target(module, machine)
+    verify_program(module)
+    run_pipeline(module, until, verify=True)
+
+
 @dataclass(frozen=True)
 class CinnCpu(ModulePass):
     """Run the rest of the CPU pipeline, from whatever stage the module is in."""
@@ -102,5 +111,16 @@ class CinnCpu(ModulePass):
     until: str = "loop"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        verify_program(op)
-        run_pipeline(op, self.until, verify=True)
+        compile_for(Target.host(), op, self.until)
+
+
+@dataclass(frozen=True)
+class CinnCuda(ModulePass):
+    """Run the rest of the CUDA pipeline, from whatever stage the module is in."""
+
+    name = "cinn-cuda"
+
+    until: str = "loop"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        compile_for(Gpu(), op, self.until)

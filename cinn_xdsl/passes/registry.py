@@ -15,7 +15,10 @@ from cinn_xdsl import passes
 
 _PREFIXES = ("hlir_", "sched_", "loop_", "convert_")
 
-_OURS_ELSEWHERE = {"cinn-cpu": ("cinn_xdsl.passes.pipelines", "CinnCpu")}
+_OURS_ELSEWHERE = {
+    "cinn-cpu": ("cinn_xdsl.passes.pipelines", "CinnCpu"),
+    "cinn-cuda": ("cinn_xdsl.passes.pipelines", "CinnCuda"),
+}
 _UPSTREAM = {
     "cse": ("xdsl.transforms.common_subexpression_elimination", "CommonSubexpressionElimination"),
     "dce": ("xdsl.transforms.dead_code_elimination", "DeadCodeElimination"),

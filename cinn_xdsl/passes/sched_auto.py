@@ -10,9 +10,11 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.dialects.module import target_of
-from cinn_xdsl.schedule.cpu.automatic import write_scripts
+from cinn_xdsl.dialects.module import options_of, target_of
+from cinn_xdsl.schedule.cpu import automatic as cpu
+from cinn_xdsl.schedule.gpu import automatic as gpu
 
 
 @dataclass(frozen=True)
@@ -22,11 +24,15 @@ class SchedAuto(ModulePass):
     name = "sched-auto"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        target = target_of(op)
+        target, grid_reduce = target_of(op), options_of(op).grid_reduce
         scripted = {script.callee for script in op.ops if isinstance(script, sched.ScriptOp)}
         for kernel in [kernel for kernel in op.ops if isinstance(kernel, sched.KernelOp)]:
             plain = (
                 all(loop.kind == "serial" for loop in loops.loops_in(kernel)) and not kernel.conditions.data
             )
             if plain and kernel.label not in scripted:
-                Rewriter.insert_op(write_scripts(kernel, target), InsertPoint.after(kernel))
+                if isinstance(target, Gpu):
+                    scripts = gpu.write_scripts(kernel, target, grid_reduce)
+                else:
+                    scripts = cpu.write_scripts(kernel, target, grid_reduce)
+                Rewriter.insert_op(scripts, InsertPoint.after(kernel))

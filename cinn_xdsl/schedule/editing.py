@@ -23,15 +23,13 @@ class Editor:
 
     def __init__(self, kernel: sched.KernelOp) -> None:
         self.kernel = kernel
-        extents = (extent for argument in kernel.args for extent in loop_dialect.buffer_of(argument).shape)
-        symbols = loops.symbols_of([kernel]).union(*(extent.symbols for extent in extents))
+        names = loops.names_in(kernel)
         self.loops = {loop.var: loop for loop in loops.loops_in(kernel)}
         self.blocks = {block.label: block for block in loops.blocks_in(kernel)}
         """Like `loops`, all that the kernel has ever had, oldest first. A step may have replaced some."""
-        variables = set(self.loops)
-        self.symbols = symbols - variables.union(*map(loops.gathered_symbols, self.blocks.values()))
+        self.symbols = names.difference(self.loops, *map(loops.gathered_symbols, self.blocks.values()))
         """Those that have one value for a whole call."""
-        self.variables = Names(symbols | variables)
+        self.variables = Names(names)
         self.labels = Names(self.blocks)
 
     def loop(self, stem: str, extent: Expr) -> sched.ForOp:
@@ -45,7 +43,10 @@ class Editor:
 
 
 class NestCopier:
-    """Puts new blocks under copies of existing loops. Blocks with the same loops share the copies."""
+    """Puts new blocks under copies of existing loops. Blocks with the same loops share the copies.
+
+    The copy of a loop runs as the loop does, except that a kernel has only one nest of parallel loops.
+    """
 
     def __init__(self, editor: Editor, point: InsertPoint) -> None:
         self.editor, self.point = editor, point
@@ -60,6 +61,8 @@ class NestCopier:
             if (copy := self.copies.get(tuple(around[:depth]))) is None:
                 extent = loops.most_iterations(loop) if loop is bounded else loop.extent.substitute(names)
                 copy = self.copies[tuple(around[:depth])] = self.editor.loop(stem_of(loop), extent)
+                if loop.kind != "parallel":
+                    copy.mark, copy.width = loop.mark, loop.width
                 Rewriter.insert_op(copy, point)
             names[loop.var], point = copy.var, InsertPoint.at_end(copy.body.block)
         substitute_in(block, names)

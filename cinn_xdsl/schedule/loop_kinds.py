@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
+from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import CountAttr, WordAttr
 from cinn_xdsl.dialects.loop.structure import MAX_UNROLL
@@ -43,6 +44,30 @@ def vectorize(editor: Editor, loop: sched.ForOp, lanes: int) -> None:
             raise ScheduleError(f"cannot {action}: loop `{other.var}` in the same nest is a vector already")
     require_any_order(action, loop)
     loop.mark, loop.width = WordAttr("vector"), CountAttr(lanes)
+
+
+def bind(editor: Editor, loop: sched.ForOp, axis: str, threads: int) -> None:
+    """Run the iterations at once, one to each of a GPU block's threads along an axis. Spare threads idle.
+
+    Every thread runs what is outside such loops. A reduction over one is folded across its threads.
+    """
+    action = f"bind loop `{loop.var}` to {axis} of {counted(threads, 'thread')}"
+    require_serial(action, loop)
+    if axis not in sched.THREAD_AXES:
+        raise ScheduleError(
+            f"cannot {action}: the axes are {' and '.join(sorted(sched.THREAD_AXES))}",
+            hint="`parallel` makes blocks of a loop",
+        )
+    if not 1 <= threads <= MAX_THREADS:
+        raise ScheduleError(f"cannot {action}: a block has 1 to {MAX_THREADS} threads")
+    _require_at_most(action, loop, threads)
+    for other in (*loops.loops_around(loop), *loops.loops_in(loop)):
+        if other.kind == axis:
+            raise ScheduleError(
+                f"cannot {action}: loop `{other.var}` in the same nest is bound to it already"
+            )
+    require_any_order(action, loop)
+    loop.mark, loop.width = WordAttr(axis), CountAttr(threads)
 
 
 def _require_at_most(action: str, loop: sched.ForOp, most: int) -> None:

@@ -114,7 +114,8 @@ def two_pass(editor: Editor, block: sched.BlockOp) -> None:
         raise ScheduleError(f"cannot {action}: another block writes its accumulators")
     top, dtype, index = reducing[0], write.dtypes[0], write.index.data
     nest = loops.loops_around(block, top.parent_op())
-    require_rectangular(action, nest, nest)
+    require_rectangular(action, reducing, nest)
+    require_rectangular(action, nest, reducing)
     require_any_order(action, top)
     counts, means, squares = write.buffers
     if not _can_repeat(block, top):

@@ -42,6 +42,7 @@ _PRIMITIVES: dict[type[sched.StepOp], Callable[..., Any]] = {
     sched.ParallelOp: loop_kinds.parallel,
     sched.UnrollOp: loop_kinds.unroll,
     sched.VectorizeOp: loop_kinds.vectorize,
+    sched.BindOp: loop_kinds.bind,
     sched.RfactorOp: reductions.rfactor,
     sched.CascadeOp: reductions.cascade,
     sched.TwoPassOp: reductions.two_pass,
@@ -126,6 +127,9 @@ class Schedule:
 
     def vectorize(self, loop: sched.ForOp, lanes: int) -> None:
         self._step(sched.VectorizeOp, [loop], lanes=CountAttr(lanes))
+
+    def bind(self, loop: sched.ForOp, axis: str, threads: int) -> None:
+        self._step(sched.BindOp, [loop], axis=WordAttr(axis), threads=CountAttr(threads))
 
     def rfactor(self, loop: sched.ForOp) -> None:
         self._step(sched.RfactorOp, [loop])

@@ -10,8 +10,11 @@ from cinn_xdsl.analysis.verification.hosts import callees_of, check_host, symbol
 from cinn_xdsl.analysis.verification.kernels import check_kernel
 from cinn_xdsl.analysis.verification.settings import check_settings
 from cinn_xdsl.analysis.verification.stages import check_stage, content_of
-from cinn_xdsl.dialects import verify
+from cinn_xdsl.analysis.verification.threads import check_threads
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.dialects import loop, verify
 from cinn_xdsl.dialects.kernels import NamedKernel
+from cinn_xdsl.dialects.module import target_of
 
 
 def verify_module(module: ModuleOp) -> None:
@@ -32,12 +35,15 @@ def _check_whole(module: ModuleOp) -> None:
     check_stage(module)
     kernels = {op.label: op for op in module.ops if isinstance(op, NamedKernel)}
     hosts = [op for op in module.ops if isinstance(op, FuncOp) and content_of(op) in ("sched", "loop")]
-    uncalled = dict(kernels)
+    uncalled, on_gpu = dict(kernels), isinstance(target_of(module), Gpu)
     for host in hosts:
         check_host(host, kernels)
         for name in dict.fromkeys(name for op in host.walk() for name in callees_of(op)):
             check_kernel(kernels[name], symbols_given(host))
             uncalled.pop(name, None)
-        check_calls(host, kernels)
+        check_calls(host, kernels, on_gpu)
     for kernel in uncalled.values():
         check_kernel(kernel, None)
+    for kernel in kernels.values():
+        if isinstance(kernel, loop.KernelOp):
+            check_threads(kernel)

@@ -21,7 +21,8 @@ def check_accesses(
     kernel: NamedKernel, calls: Samples, filled: Collection[SSAValue], launch: loop.LaunchOp | None = None
 ) -> None:
     """`filled` has the arguments that hold data when the kernel starts."""
-    for name, extent in kernel.blocks.data if isinstance(kernel, loop.KernelOp) else ():
+    axes = (*kernel.blocks.data, *kernel.threads.data) if isinstance(kernel, loop.KernelOp) else ()
+    for name, extent in axes:
         calls = calls.ranging(name, ZERO, extent)
     _Accesses(kernel, filled, launch).check_body(kernel.body.block, calls)
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.launches import buckets_of
+from cinn_xdsl.analysis.launches import arenas, buckets_of
 from cinn_xdsl.analysis.verification.accesses import check_accesses
 from cinn_xdsl.analysis.verification.hosts import symbols_given
 from cinn_xdsl.analysis.verification.kernels import written_buffers
@@ -18,7 +18,7 @@ from cinn_xdsl.dialects.contents import defined_values, exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
 
 
-def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
+def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel], on_gpu: bool) -> None:
     calls, ops = _sample_calls(host, kernels), list(host.body.block.ops)
     filled: set[SSAValue] = {*host.args, *(op.result for op in ops if isinstance(op, loop.ConstantOp))}
     for op in ops:
@@ -30,7 +30,8 @@ def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
             for value in op.operands:
                 if isinstance(value.owner, loop.AllocOp) and value not in filled:
                     _check_is_empty(op, value, calls)
-    _check_arena(ops, calls)
+    for scopes in arenas(on_gpu):
+        _check_arena(ops, calls, scopes)
 
 
 def _sample_calls(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> Samples:
@@ -76,14 +77,14 @@ def _check_is_empty(op: Operation, output: SSAValue, calls: Samples) -> None:
         raise error(op, f"nothing writes the output {name_of(output)}")
 
 
-def _check_arena(ops: list[Operation], calls: Samples) -> None:
+def _check_arena(ops: list[Operation], calls: Samples, scopes: Collection[str]) -> None:
     """Each planned buffer is aligned, within the arena, and apart from the others that are still needed."""
     last_use = {
         value: position for position, op in enumerate(ops) for inner in op.walk() for value in inner.operands
     }
     live: list[loop.AllocOp] = []
     for position, alloc in enumerate(ops):
-        if not isinstance(alloc, loop.AllocOp) or alloc.offset is None:
+        if not isinstance(alloc, loop.AllocOp) or alloc.offset is None or alloc.scope.data not in scopes:
             continue
         type, offset = loop.buffer_of(alloc.result), alloc.offset.data
         start, size = calls.evaluate(offset), calls.evaluate(type.bytes)

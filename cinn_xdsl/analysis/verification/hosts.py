@@ -105,8 +105,8 @@ def _check_launch(launch: loop.LaunchOp, kernel: NamedKernel) -> None:
 
 def _check_alloc(alloc: loop.AllocOp) -> None:
     scope, returned = alloc.scope.data, any(isinstance(use.operation, ReturnOp) for use in alloc.result.uses)
-    if scope == "local":
-        raise error(alloc, "only a kernel can allocate a local buffer")
+    if scope in loop.KERNEL_SCOPES:
+        raise error(alloc, f"only a kernel can allocate a {scope} buffer")
     if scope == "output" and (alloc.offset is not None or not returned):
         raise error(
             alloc, "an output has no offset, and the function returns it", "any other buffer is scratch"

@@ -154,7 +154,7 @@ class _LoopKernel:
     def __init__(self, kernel: loop.KernelOp, symbols: Collection[str]) -> None:
         self.stack_bytes = 0
         variables = set(symbols)
-        for name, _ in kernel.blocks.data:
+        for name, _ in (*kernel.blocks.data, *kernel.threads.data):
             _check_new_name(kernel, name, variables)
             variables.add(name)
         self._check_body(kernel, variables, {}, 1)
@@ -209,8 +209,8 @@ class _LoopKernel:
                     )
 
     def _check_alloc(self, alloc: loop.AllocOp, copies: int) -> None:
-        if alloc.scope.data != "local" or alloc.offset is not None:
-            raise error(alloc, "a kernel can allocate only local buffers, which have no offset")
+        if alloc.scope.data not in loop.KERNEL_SCOPES or alloc.offset is not None:
+            raise error(alloc, "a kernel can allocate only local and shared buffers, which have no offset")
         self.stack_bytes += loop.buffer_of(alloc.result).bytes.evaluate({}) * copies
         if self.stack_bytes > _MAX_STACK_BYTES:
             raise error(

@@ -9,6 +9,7 @@ from dataclasses import asdict
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.verification.wording import error
+from cinn_xdsl.base.gpu import MAX_THREADS, WARP, Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.module import options_of, target_of
 
@@ -31,7 +32,16 @@ _X86_FEATURES: dict[str, str | None] = {
 _ARM_FEATURES: dict[str, str | None] = {"neon": None, "sve": "neon"}
 
 # The least and the most of a tuning constant. A kernel may take several times `stack_bytes`.
-_LIMITS = {"stack_bytes": (1, 256 * 1024), "max_additions": (2, 2**24), "tasks": (1, 2**16)}
+_LIMITS = {
+    "stack_bytes": (1, 256 * 1024),
+    "max_additions": (2, 2**24),
+    "tasks": (1, 2**16),
+    "threads": (WARP, MAX_THREADS),
+    "max_row_threads": (WARP, MAX_THREADS),
+    "max_grid_x": (1, Gpu.max_grid_x),
+    "shared_bytes": (1, Gpu.shared_bytes),
+    "register_bytes": (1, 1024),
+}
 _USUAL_LIMITS = 1, 2**40
 
 
@@ -39,11 +49,22 @@ def check_settings(module: ModuleOp) -> None:
     if (level := options_of(module).opt_level) not in range(4):
         raise error(module, f"cinn.options has opt_level = {level}, but the levels are 0 to 3")
     target = target_of(module)
-    for fault in (*_machine_faults(target), *_constant_faults(target)):
+    faults = _gpu_faults(target) if isinstance(target, Gpu) else _cpu_faults(target)
+    for fault in (*faults, *_constant_faults(target)):
         raise error(module, f"cinn.target has {fault}")
 
 
-def _machine_faults(target: Target) -> Iterator[str]:
+def _gpu_faults(target: Gpu) -> Iterator[str]:
+    if not re.fullmatch(r"sm_\d{2,3}[af]?", target.arch):
+        yield f'arch = "{target.arch}", but an architecture is written as "sm_90" is'
+    for name in ("threads", "max_row_threads"):
+        if (count := getattr(target, name)) % WARP:
+            yield f"{name} = {count}, but a block is whole warps of {WARP}"
+
+
+def _cpu_faults(target: Target) -> Iterator[str]:
+    if target.vector_bytes not in (16, 32, 64):
+        yield f"vector_bytes = {target.vector_bytes}, but a vector has 16, 32 or 64"
     host = Target.host()
     if (target.triple, target.cpu, target.features) == (host.triple, host.cpu, host.features):
         return
@@ -65,9 +86,7 @@ def _machine_faults(target: Target) -> Iterator[str]:
             needed = known.get(needed)
 
 
-def _constant_faults(target: Target) -> Iterator[str]:
-    if target.vector_bytes not in (16, 32, 64):
-        yield f"vector_bytes = {target.vector_bytes}, but a vector has 16, 32 or 64"
+def _constant_faults(target: Target | Gpu) -> Iterator[str]:
     for name, value in asdict(target).items():
         least, most = _LIMITS.get(name, _USUAL_LIMITS)
         if type(value) is int and not least <= value <= most:

@@ -72,6 +72,12 @@ class KernelEmitter:
         self.memory = Memory(self.builder, self.indices, target, partial(stack_array, function), moved)
 
     def emit(self) -> None:
+        if self.kernel.threads.data:
+            raise CinnValueError(
+                f"@{self.kernel.label} has threads, but the target is a CPU",
+                place=place_of(self.kernel),
+                hint="compile it for cuda",
+            )
         for argument, pointer in zip(self.kernel.args, self.function.args):
             # Blocks talk through the buffers that they both write and read, so those accesses must not move.
             if len({isinstance(use.operation, loop.StoreOp) for use in argument.uses}) < 2 and not any(
@@ -216,8 +222,8 @@ class KernelEmitter:
     @_translate.register
     def _(self, op: loop.AllocOp) -> Any:
         type = loop.buffer_of(op.result)
-        if op.scope.data != "local":
-            raise CinnValueError(f"a kernel can allocate only local buffers, not {op.scope.data} ones")
+        if op.scope.data not in loop.KERNEL_SCOPES:
+            raise CinnValueError(f"a kernel cannot allocate a {op.scope.data} buffer")
         return stack_array(self.function, self.elements.memory_type(type.dtype, 1), type.size.evaluate({}))
 
     @_translate.register
@@ -256,6 +262,14 @@ class KernelEmitter:
             self.indices.nested(),
         ):
             self._statements(op.body.block)
+
+    @_translate.register
+    def _(self, op: loop.BarrierOp) -> None:
+        """A block has one thread."""
+
+    @_translate.register
+    def _(self, op: loop.ReduceThreadsOp, *values: Any) -> Any:
+        return list(values)
 
     @_translate.register
     def _(self, op: loop.UpdateSemaphoreOp, base: Any) -> Any:

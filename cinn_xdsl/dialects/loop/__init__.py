@@ -3,10 +3,13 @@
 from xdsl.ir import Dialect
 
 from cinn_xdsl.dialects.loop.cooperation import (
+    BarrierOp as BarrierOp,
     GridReduceOp as GridReduceOp,
+    ReduceThreadsOp as ReduceThreadsOp,
     UpdateSemaphoreOp as UpdateSemaphoreOp,
 )
 from cinn_xdsl.dialects.loop.memory import (
+    KERNEL_SCOPES as KERNEL_SCOPES,
     AccessOp as AccessOp,
     AllocOp as AllocOp,
     ConstantOp as ConstantOp,
@@ -15,6 +18,7 @@ from cinn_xdsl.dialects.loop.memory import (
     StoreOp as StoreOp,
 )
 from cinn_xdsl.dialects.loop.structure import (
+    MAX_UNROLL as MAX_UNROLL,
     BucketsOp as BucketsOp,
     ForOp as ForOp,
     IfOp as IfOp,

@@ -1,4 +1,4 @@
-"""How the blocks of one launch combine their results."""
+"""How the threads of a block, and the blocks of a launch, combine their results."""
 
 from __future__ import annotations
 
@@ -22,7 +22,42 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, ExprAttr, ExprsAttr, RangesAttr, WordAttr
 from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.loop.types import BufferType, buffer_of, expect_type, lanes_of, value_type
+from cinn_xdsl.dialects.loop.values import FoldOp
 from cinn_xdsl.dialects.reducers import REDUCERS, verify_state
+
+_NO_THREADS = ExprsAttr(())
+
+
+@irdl_op_definition
+class BarrierOp(IRDLOperation):
+    """Waits for all the threads of the block, which then see each other's stores."""
+
+    name = "loop.barrier"
+    assembly_format = "attr-dict"
+
+
+@irdl_op_definition
+class ReduceThreadsOp(FoldOp):
+    """Combines, lane by lane, the states of the threads that differ only along some axes.
+
+    Each of them gets the same result. `%s = loop.reduce_threads add f32 %v across [tx] : f32`
+    """
+
+    name = "loop.reduce_threads"
+    across = prop_def(ExprsAttr)
+    assembly_format = f"$reducer $dtype {untyped('inputs')} `across` $across attr-dict `:` type($state)"
+
+    def __init__(
+        self, reducer: str, dtypes: Sequence[DType], inputs: Sequence[SSAValue], across: Sequence[str]
+    ) -> None:
+        super().__init__(reducer, dtypes, inputs, lanes_of(inputs[0]))
+        self.across = ExprsAttr(tuple(map(Expr.of, across)))
+
+    def verify_(self) -> None:
+        lanes = max(map(lanes_of, self.inputs), default=1)
+        self.verify_fold(1, lanes, lanes)
+        if self.reducer.data not in REDUCERS:
+            raise VerifyException(f"threads are in no order, so they cannot combine by `{self.reducer.data}`")
 
 
 @irdl_op_definition
@@ -30,6 +65,8 @@ class GridReduceOp(IRDLOperation):
     """Folds, in the order of the chunks, the partial results that the blocks of a tile have stored.
 
     `%s = loop.grid_reduce add %sums[c] over [c < 64] : f32`
+
+    With `across [tx]`, the threads along those axes take the chunks in turn, and fold what they get.
     """
 
     name = "loop.grid_reduce"
@@ -38,11 +75,12 @@ class GridReduceOp(IRDLOperation):
     index = prop_def(ExprsAttr)
     chunks = prop_def(RangesAttr)
     conditions = prop_def(ConditionsAttr, default_value=ALWAYS)
+    across = prop_def(ExprsAttr, default_value=_NO_THREADS)
     state = var_result_def()
     custom_directives = (Untyped,)
     assembly_format = (
         f"$reducer {untyped('partials')} `` $index `over` $chunks (`where` $conditions^)?"
-        " attr-dict `:` type($state)"
+        " (`across` $across^)? attr-dict `:` type($state)"
     )
 
     def __init__(
@@ -53,6 +91,7 @@ class GridReduceOp(IRDLOperation):
         chunks: tuple[str, Expr],
         lanes: int,
         conditions: Sequence[Expr],
+        across: Sequence[str] = (),
     ) -> None:
         super().__init__(
             operands=[partials],
@@ -61,6 +100,7 @@ class GridReduceOp(IRDLOperation):
                 "index": ExprsAttr((offset,)),
                 "chunks": RangesAttr((chunks,)),
                 "conditions": ConditionsAttr(tuple(conditions)),
+                "across": ExprsAttr(tuple(map(Expr.of, across))),
             },
             result_types=[[value_type(buffer_of(partial).dtype, lanes) for partial in partials]],
         )
@@ -84,7 +124,8 @@ class GridReduceOp(IRDLOperation):
 class UpdateSemaphoreOp(IRDLOperation):
     """Publishes this block's stores, and tells whether it is the last of `arrivals` to do so.
 
-    The last block then sees the stores of all the others, and resets the counter. Nobody waits.
+    The last block then sees the stores of all the others, and resets the counter. No block waits.
+    On a GPU it is also a barrier, and all the threads of a block get the same answer.
     """
 
     name = "loop.update_semaphore"

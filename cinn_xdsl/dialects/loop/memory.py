@@ -22,16 +22,17 @@ from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.loop.types import BufferType, buffer_of, expect_type, lanes_of, value_type
 from cinn_xdsl.dialects.wording import counted
 
-SCOPES = ("local", "output", "scratch", "semaphore")
+KERNEL_SCOPES = ("local", "shared")
+SCOPES = (*KERNEL_SCOPES, "output", "scratch", "semaphore")
 
 
 @irdl_op_definition
 class AllocOp(IRDLOperation):
     """A buffer.
 
-    A `local` one is on the stack of a kernel's thread. The host function makes the others: an `output`, a
-    `scratch` buffer, or a `semaphore`, which is scratch that starts as zeros. `loop-plan-buffers` gives
-    those two their `offset`, in bytes, within the call's arena.
+    A `local` one belongs to a kernel's thread, and a `shared` one to all the threads of a GPU block. The host
+    function makes the others: an `output`, a `scratch` buffer, or a `semaphore`, which is scratch that starts
+    as zeros. `loop-plan-buffers` gives those two their `offset`, in bytes, within the call's arena.
     """
 
     name = "loop.alloc"
@@ -47,8 +48,10 @@ class AllocOp(IRDLOperation):
         scope, type = self.scope.data, buffer_of(self.result)
         if scope not in SCOPES:
             raise VerifyException(f"unknown scope `{scope}`: use {', '.join(SCOPES)}")
-        if scope == "local" and not 0 <= (-1 if type.bytes.const is None else type.bytes.const) <= 2**20:
-            raise VerifyException(f"a local buffer has a constant size of at most 1 MiB, unlike {type.brief}")
+        if scope in KERNEL_SCOPES and (type.bytes.const is None or not 0 <= type.bytes.const <= 2**20):
+            raise VerifyException(
+                f"a {scope} buffer has a constant size of at most 1 MiB, unlike {type.brief}"
+            )
 
 
 @irdl_op_definition

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Self
 
@@ -24,6 +25,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import kernels, syntax
 from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, ExprAttr, RangesAttr, WordAttr
 from cinn_xdsl.dialects.directives import Untyped, defined_value, untyped
@@ -31,21 +33,42 @@ from cinn_xdsl.dialects.loop.types import BufferType, buffer_of, expect_type
 
 MAX_UNROLL = 256
 
+_ONE_THREAD = RangesAttr(())
+
 
 @irdl_op_definition
 class KernelOp(kernels.NamedKernel):
-    """Runs its body once for each point of `blocks`, in any order and on any thread."""
+    """Runs its body once for each point of `blocks`, in any order and on any core.
+
+    On a GPU, a block runs it once for each point of `threads`, whose last axis is along a warp.
+    """
 
     name = "loop.kernel"
     blocks = prop_def(RangesAttr)
+    threads = prop_def(RangesAttr, default_value=_ONE_THREAD)
 
-    def __init__(self, name: str, blocks: Sequence[tuple[str, Expr]], body: Block) -> None:
-        properties = {"sym_name": StringAttr(name), "blocks": RangesAttr(tuple(blocks))}
-        super().__init__(properties=properties, regions=[Region(body)])
+    def __init__(
+        self,
+        name: str,
+        blocks: Sequence[tuple[str, Expr]],
+        threads: Sequence[tuple[str, Expr]],
+        body: Block,
+    ) -> None:
+        ranges = {"blocks": RangesAttr(tuple(blocks)), "threads": RangesAttr(tuple(threads))}
+        super().__init__(properties={"sym_name": StringAttr(name), **ranges}, regions=[Region(body)])
+
+    @property
+    def thread_counts(self) -> dict[str, int]:
+        return {name: max(extent.const or 0, 0) for name, extent in self.threads.data}
 
     def verify_(self) -> None:
         for argument in self.args:
             buffer_of(argument)
+        if len(self.threads.data) > 2 or not 1 <= math.prod(self.thread_counts.values()) <= MAX_THREADS:
+            raise VerifyException(
+                f"a block has 1 to {MAX_THREADS} threads, along one or two axes of constant extent, "
+                f"not {[extent for _, extent in self.threads.data]}"
+            )
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -53,6 +76,9 @@ class KernelOp(kernels.NamedKernel):
         kernels.print_arguments(printer, self.args)
         printer.print_string(" blocks ")
         self.blocks.print_parameter(printer)
+        if self.threads.data:
+            printer.print_string(" threads ")
+            self.threads.print_parameter(printer)
         printer.print_op_attributes(self.attributes, print_keyword=True)
         kernels.print_body(printer, self.body)
 
@@ -61,9 +87,10 @@ class KernelOp(kernels.NamedKernel):
         name, arguments = parser.parse_symbol_name(), kernels.parse_arguments(parser)
         parser.parse_keyword("blocks")
         blocks = RangesAttr(RangesAttr.parse_parameter(parser))
+        threads = RangesAttr.parse_parameter(parser) if parser.parse_optional_keyword("threads") else ()
         attributes = parser.parse_optional_attr_dict_with_keyword()
         return cls.create(
-            properties={"sym_name": name, "blocks": blocks},
+            properties={"sym_name": name, "blocks": blocks, "threads": RangesAttr(threads)},
             attributes=attributes.data if attributes else {},
             regions=[kernels.parse_body(parser, arguments)],
         )

@@ -216,7 +216,6 @@ class FoldOp(IRDLOperation):
     inputs = var_operand_def()
     state = var_result_def()
     custom_directives = (Untyped,)
-    traits = traits_def(Pure())
     assembly_format = f"$reducer $dtype {untyped('inputs')} attr-dict `:` type($state)"
 
     def __init__(self, reducer: str, dtypes: Sequence[DType], inputs: Sequence[SSAValue], lanes: int) -> None:
@@ -247,6 +246,7 @@ class CombineOp(FoldOp):
     """Combines two states, lane by lane."""
 
     name = "loop.combine"
+    traits = traits_def(Pure())
 
     def verify_(self) -> None:
         lanes = max(map(lanes_of, self.inputs), default=1)
@@ -258,6 +258,7 @@ class ReduceLanesOp(FoldOp):
     """Combines the lanes of a state into one, as a balanced tree."""
 
     name = "loop.reduce_lanes"
+    traits = traits_def(Pure())
 
     def verify_(self) -> None:
         lanes = max(map(lanes_of, self.inputs), default=1)

@@ -4,6 +4,9 @@ from xdsl.ir import Dialect
 
 from cinn_xdsl.dialects.registry import ops_among
 from cinn_xdsl.dialects.sched.payload import (
+    THREAD_AXES as THREAD_AXES,
+    THREAD_X as THREAD_X,
+    THREAD_Y as THREAD_Y,
     AccessOp as AccessOp,
     AllocOp as AllocOp,
     BlockOp as BlockOp,
@@ -16,6 +19,7 @@ from cinn_xdsl.dialects.sched.payload import (
     TouchOp as TouchOp,
 )
 from cinn_xdsl.dialects.sched.script import (
+    BindOp as BindOp,
     BlockHandle as BlockHandle,
     CacheReadOp as CacheReadOp,
     CacheWriteOp as CacheWriteOp,

@@ -31,6 +31,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import kernels, syntax
 from cinn_xdsl.dialects.attributes import (
     ALWAYS,
@@ -47,7 +48,12 @@ from cinn_xdsl.dialects.loop.types import MAX_LANES, BufferType, buffer_of, expe
 from cinn_xdsl.dialects.reducers import REDUCERS, verify_state
 from cinn_xdsl.dialects.wording import counted
 
-LOOP_KINDS = ("serial", "parallel", "unrolled", "vector")
+THREAD_AXES = THREAD_Y, THREAD_X = "threadIdx.y", "threadIdx.x"
+"""Neighbours along the last are neighbours in a warp."""
+LOOP_KINDS = ("serial", "parallel", "unrolled", "vector", *THREAD_AXES)
+
+# The kinds of loop that run their iterations at once, and how many they can.
+_WIDTHS = {"vector": range(2, MAX_LANES + 1), **dict.fromkeys(THREAD_AXES, range(1, MAX_THREADS + 1))}
 
 
 @irdl_op_definition
@@ -130,7 +136,7 @@ class CallOp(IRDLOperation):
 
 @irdl_op_definition
 class ForOp(IRDLOperation):
-    """`sched.for i < n { ... }`, perhaps marked `parallel`, `unrolled`, or `vector` with its lanes.
+    """`sched.for i < n { ... }`, perhaps marked `parallel`, `unrolled`, `vector 4` or `threadIdx.x 32`.
 
     The variable is also the loop's name, so it is unique in the kernel.
     """
@@ -168,20 +174,25 @@ class ForOp(IRDLOperation):
 
     @property
     def lanes(self) -> int:
+        """Or its threads, if it is bound to an axis of those."""
         return self.width.data
+
+    @property
+    def is_bound(self) -> bool:
+        return self.kind in THREAD_AXES
 
     def verify_(self) -> None:
         if self.kind not in LOOP_KINDS:
             raise VerifyException(f"a loop is {', '.join(LOOP_KINDS)}, not {self.kind}")
-        if self.lanes not in (range(2, MAX_LANES + 1) if self.kind == "vector" else (1,)):
-            raise VerifyException(
-                f"the {self.kind} loop {self.var} cannot have {counted(self.lanes, 'lane')}"
-            )
+        if self.lanes not in _WIDTHS.get(self.kind, (1,)):
+            width = counted(self.lanes, "thread" if self.is_bound else "lane")
+            raise VerifyException(f"the {self.kind} loop {self.var} cannot have {width}")
         _verify_statements(self)
 
     def print(self, printer: Printer) -> None:
-        mark = {"serial": "", "vector": f" vector {self.lanes}"}.get(self.kind, f" {self.kind}")
-        printer.print_string(f" {self.var} < {self.extent}{mark}")
+        mark = "" if self.kind == "serial" else f" {self.kind}"
+        width = f" {self.lanes}" if self.kind in _WIDTHS else ""
+        printer.print_string(f" {self.var} < {self.extent}{mark}{width}")
         kernels.print_body(printer, self.body)
 
     @classmethod
@@ -189,7 +200,7 @@ class ForOp(IRDLOperation):
         var = parser.parse_identifier()
         parser.parse_punctuation("<")
         extent, kind = syntax.parse_expr(parser), parser.parse_optional_keyword_in(LOOP_KINDS) or "serial"
-        loop = cls(var, extent, kind, CountAttr.parse_parameter(parser) if kind == "vector" else 1)
+        loop = cls(var, extent, kind, CountAttr.parse_parameter(parser) if kind in _WIDTHS else 1)
         loop.detach_region(0)
         loop.add_region(kernels.parse_body(parser))
         return loop

@@ -151,6 +151,14 @@ class VectorizeOp(LoopStepOp):
 
 
 @irdl_op_definition
+class BindOp(LoopStepOp):
+    name = "sched.bind"
+    axis = prop_def(WordAttr)
+    threads = prop_def(CountAttr)
+    assembly_format = "$loop `to` $axis `of` $threads attr-dict"
+
+
+@irdl_op_definition
 class RfactorOp(LoopStepOp):
     name = "sched.rfactor"
 

@@ -33,8 +33,8 @@ class Accesses:
     def constant(self, value: object, dtype: DType, lanes: int = 1) -> SSAValue:
         return self.widen(self.add(scalars.constant(value, dtype)), lanes)
 
-    def where_active(self, value: SSAValue, otherwise: SSAValue) -> SSAValue:
-        active = self.add(loop.HoldsOp(self.scope.mask, self.scope.lanes))
+    def where(self, conditions: Sequence[Expr], value: SSAValue, otherwise: SSAValue) -> SSAValue:
+        active = self.add(loop.HoldsOp(conditions, loop.lanes_of(value)))
         return self.add(scalars.apply("where", loop.dtype_of(value), [active, value, otherwise]))
 
     def load(self, memory: Memory, offset: Expr, conditions: Sequence[Expr] = ()) -> SSAValue:
@@ -44,7 +44,7 @@ class Accesses:
         if mask and not conditions and self._is_whole(memory, offset):
             # The spare lanes may never have been written.
             whole = self.add(loop.LoadOp(memory.buffer, offset, lanes))
-            return self.where_active(whole, self.constant(0, loop.dtype_of(whole), lanes))
+            return self.where(mask, whole, self.constant(0, loop.dtype_of(whole), lanes))
         if not conditions and (shuffled := self._load_and_shuffle(memory, offset)) is not None:
             return shuffled
         return self.add(loop.LoadOp(memory.buffer, offset, lanes, (*mask, *conditions)))
@@ -60,8 +60,8 @@ class Accesses:
         if self.varies(offset):
             value = self.widen(value, self.scope.lanes)
             if self.scope.mask and self._is_whole(memory, offset):
-                value = self.where_active(
-                    value, self.add(loop.LoadOp(memory.buffer, offset, self.scope.lanes))
+                value = self.where(
+                    self.scope.mask, value, self.add(loop.LoadOp(memory.buffer, offset, self.scope.lanes))
                 )
             else:
                 conditions = (*self.scope.mask, *conditions)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 
 from xdsl.dialects import arith
@@ -18,6 +19,7 @@ from cinn_xdsl.dialects.loop import LANE
 from cinn_xdsl.passes.lowering.accesses import Accesses
 from cinn_xdsl.passes.lowering.buffers import Buffers
 from cinn_xdsl.passes.lowering.scope import Scope
+from cinn_xdsl.passes.lowering.threads import first_threads
 
 
 class BlockLowering:
@@ -26,8 +28,11 @@ class BlockLowering:
         self.emit = Accesses(scope, block, {LANE})
         self.values: dict[SSAValue, SSAValue] = {}
         self.undecided = cache(scope.undecided)
+        self.across = buffers.threads.reduced_by(block)
 
     def lower(self) -> None:
+        if not self.across:
+            self._leave_to_writers()
         for op in self._needed():
             self.emit.source = op
             if isinstance(op, sched.StoreOp):
@@ -47,10 +52,23 @@ class BlockLowering:
         partials = [self.buffers.memory[load.buffer].buffer for load in loads]
         lanes, mask = (self.scope.lanes, self.scope.mask) if self.emit.varies(offset) else (1, ())
         over = chunks.var, self.scope.expr(chunks.extent)
-        fold = self.scope.add(
-            loop.GridReduceOp(write.reducer.data, partials, offset, over, lanes, mask), write
+        # The threads that would all make the same fold share it.
+        across = [axis.symbol for axis in self.buffers.threads.unbound_at(self.block)]
+        fold = loop.GridReduceOp(
+            write.reducer.data, partials, offset, over, lanes, (*mask, *self.scope.guards), across
         )
+        self.scope.add(fold, write)
+        if not self.across:
+            self._leave_to_writers()
         self._reduce(write, fold.state)
+
+    def _leave_to_writers(self) -> None:
+        """Of the threads that have the same result, only the first writes it to memory that they all see."""
+        memory, folded = self.buffers.memory.get(self.block.write.buffers[0]), {a.symbol for a in self.across}
+        conditions = [guard for guard in self.scope.guards if not guard.symbols & folded]
+        if memory is not None and not memory.local:
+            conditions += first_threads([*self.buffers.threads.unbound_at(self.block), *self.across])
+        self.scope = self.emit.scope = replace(self.scope.only_if(conditions, self.block), guards=())
 
     def _operands(self, op: Operation) -> Sequence[SSAValue]:
         """What `op` needs here: one branch of a decided select, and the factors of a summed product."""
@@ -110,6 +128,7 @@ class BlockLowering:
         elif (conditions := self.undecided(op.conditions.data)) is not None:
             if loop.lanes_of(value) > 1 or self.emit.varies(*conditions):
                 value, conditions = self.emit.widen(value, self.scope.lanes), (*self.scope.mask, *conditions)
+            conditions = (*conditions, *self.scope.guards)
             self.scope.add(loop.CheckOp(value, conditions, op.error.data, op.message.data), op)
 
     def _load(self, op: sched.LoadOp, conditions: Sequence[Expr] | None) -> SSAValue:
@@ -117,12 +136,16 @@ class BlockLowering:
             return self.emit.constant(0, loop.buffer_of(op.buffer).dtype)
         if op.buffer not in self.buffers.memory:
             return self.buffers.registers[op.buffer]
-        if (memory := self.buffers.memory[op.buffer]).shared:
+        if (memory := self.buffers.memory[op.buffer]).partial:
             raise ScheduleError(
                 f"block `{self.block.label}` reads what other tasks write, and does more than fold it",
                 place=place_of(op),
             )
-        return self.emit.load(memory, self.buffers.offset(op, op.buffer, self.scope), conditions)
+        offset = self.buffers.offset(op, op.buffer, self.scope)
+        is_harmless = memory.local and offset.const is not None
+        return self.emit.load(
+            memory, offset, conditions if is_harmless else (*conditions, *self.scope.guards)
+        )
 
     def _store(self, op: sched.StoreOp) -> None:
         if op.buffer not in self.buffers.memory:
@@ -141,16 +164,19 @@ class BlockLowering:
             for buffer in op.buffers
         ]
         lanes = self._lanes(places[0][1])
-        across_lanes, shared = lanes < self.scope.lanes, places[0][0].shared
+        across_lanes, partial = lanes < self.scope.lanes, places[0][0].partial
         if op.takes_samples:
             values = [emit.constant(1, dtypes[0]), values[0], emit.constant(0, dtypes[0])]
-        elif len(values) > len(dtypes) and (across_lanes or shared):
+        elif len(values) > len(dtypes) and (across_lanes or partial or self.across):
             values = [emit.add(scalars.apply("multiply", dtypes[0], self._alike(values)))]
         state = [emit.widen(value, self.scope.lanes) for value in values]
         if across_lanes:
             state = self._across_lanes(reducer, dtypes, state)
-        # Each element of a shared buffer is reduced into once, which makes that a plain store.
-        if not shared:
+        if self.across:
+            state = self._across_threads(reducer, dtypes, state)
+            self._leave_to_writers()
+        # Each partial result is reduced into once, which makes that a plain store.
+        if not partial:
             old = [emit.load(*place) for place in places]
             if len(state) > len(old):
                 state = [emit.add(loop.MultiplyAddOp(state[0], state[1], old[0]))]
@@ -162,13 +188,24 @@ class BlockLowering:
             emit.store(value, *place)
 
     def _across_lanes(self, reducer: str, dtypes: Sequence[DType], state: list[SSAValue]) -> list[SSAValue]:
-        emit, lanes = self.emit, self.scope.lanes
-        if self.scope.mask:
-            identity = zip(reducers.identity(reducer, dtypes[0]), dtypes)
-            state = [
-                emit.where_active(value, emit.constant(*idle, lanes)) for value, idle in zip(state, identity)
-            ]
-        return list(self.scope.add(loop.ReduceLanesOp(reducer, dtypes, state, 1), emit.source).state)
+        state = self._identity_unless(self.scope.mask, reducer, dtypes, state)
+        return list(self.scope.add(loop.ReduceLanesOp(reducer, dtypes, state, 1), self.emit.source).state)
+
+    def _across_threads(self, reducer: str, dtypes: Sequence[DType], state: list[SSAValue]) -> list[SSAValue]:
+        state = self._identity_unless(self.scope.guards, reducer, dtypes, state)
+        fold = loop.ReduceThreadsOp(reducer, dtypes, state, [axis.symbol for axis in self.across])
+        return list(self.scope.add(fold, self.emit.source).state)
+
+    def _identity_unless(
+        self, active: Sequence[Expr], reducer: str, dtypes: Sequence[DType], state: list[SSAValue]
+    ) -> list[SSAValue]:
+        if not active:
+            return state
+        lanes, identity = loop.lanes_of(state[0]), zip(reducers.identity(reducer, dtypes[0]), dtypes)
+        return [
+            self.emit.where(active, value, self.emit.constant(*idle, lanes))
+            for value, idle in zip(state, identity)
+        ]
 
     def _positions_rise(self, op: sched.ReduceOp) -> bool:
         """Whether each element of an argmin comes after all that its accumulator has seen."""

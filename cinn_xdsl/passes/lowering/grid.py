@@ -10,27 +10,31 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import ZERO, Expr, maximum, total
+from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import place_of
-from cinn_xdsl.passes.lowering.buffers import Buffers
-from cinn_xdsl.passes.lowering.nests import lower_statements
+from cinn_xdsl.passes.lowering.cpu_buffers import CpuBuffers
+from cinn_xdsl.passes.lowering.gpu_buffers import GpuBuffers
+from cinn_xdsl.passes.lowering.nests import lower_statement, lower_statements
 from cinn_xdsl.passes.lowering.scope import Scope
 
 
-def lower_kernel(kernel: sched.KernelOp, target: Target) -> loop.KernelOp:
+def lower_kernel(kernel: sched.KernelOp, target: Target | Gpu) -> loop.KernelOp:
     """The result takes the kernel's buffers, and then any scratch that it needs."""
     lowering = _GridLowering(kernel, target)
-    lowering.lower_level(kernel, 0, Scope(lowering.body, loops.assumptions(kernel).loops(lowering.grid)))
-    result = loop.KernelOp(kernel.label, lowering.grid, lowering.body)
+    threads = [(axis.symbol, Expr.of(axis.size)) for axis in lowering.buffers.threads.axes.values()]
+    ranges = loops.assumptions(kernel).loops([*lowering.grid, *threads])
+    lowering.lower_level(kernel, 0, Scope(lowering.body, ranges, on_gpu=isinstance(target, Gpu)))
+    result = loop.KernelOp(kernel.label, lowering.grid, threads, lowering.body)
     result.attributes.update(kernel.attributes)
     result.location = kernel.location
     return result
 
 
 class _GridLowering:
-    def __init__(self, kernel: sched.KernelOp, target: Target) -> None:
+    def __init__(self, kernel: sched.KernelOp, target: Target | Gpu) -> None:
         self.parallel: list[sched.ForOp] = []
         self.grid: list[tuple[str, Expr]] = []
         parent: loops.Parent = kernel
@@ -43,7 +47,8 @@ class _GridLowering:
         self.body = Block(arg_types=[argument.type for argument in kernel.args])
         for old, new in zip(kernel.args, self.body.args):
             new.name_hint = old.name_hint
-        self.buffers = Buffers(kernel, self.body, self.grid, target)
+        place = kernel, self.body, self.grid
+        self.buffers = GpuBuffers(*place, target) if isinstance(target, Gpu) else CpuBuffers(*place, target)
 
     def lower_level(self, parent: loops.Parent, depth: int, scope: Scope) -> None:
         if depth == len(self.parallel):
@@ -53,16 +58,18 @@ class _GridLowering:
         late = self._share_partials(parent, depth, scope)
         first_block = replace(scope, once=(-total(name for name, _ in self.grid[depth:]),))
         for op in loops.children(parent):
+            if op in self.buffers.threads.barriers:
+                scope.add(loop.BarrierOp(), op)
             if op is nest:
                 inside = scope
                 if not scope.ranges.holds(nest.extent - 1 - nest.var):
-                    inside = scope.inside(scope.add(loop.IfOp(conditions=[nest.extent - 1 - nest.var]), nest))
+                    inside = scope.only_if([nest.extent - 1 - nest.var], nest)
                     inside = inside.within(nest.var, 0, nest.extent - 1)
                 self.lower_level(nest, depth + 1, inside)
             elif any(load.buffer in late for block in loops.blocks_in(op) for load in block.loads()):
                 self._lower_late(op, late, scope)
             elif not (isinstance(op, sched.AllocOp) and op.result in late):
-                lower_statements([op], self.buffers, first_block)
+                lower_statement(op, self.buffers, first_block)
 
     def _share_partials(self, parent: loops.Parent, depth: int, scope: Scope) -> set[SSAValue]:
         """Put in scratch the temporaries of `parent` that the parallel loop in it writes."""
@@ -94,7 +101,7 @@ class _GridLowering:
         """A statement that needs all the blocks' results. The fence pass will leave it to the last block."""
         blocks = loops.blocks_in(op)
         folds = any(
-            self.buffers.memory[load.buffer].shared
+            self.buffers.memory[load.buffer].partial
             for b in blocks
             for load in b.loads()
             if load.buffer in self.buffers.memory
@@ -102,7 +109,7 @@ class _GridLowering:
         if len(blocks) > 1 and not folds:
             # Its blocks must not be sorted apart.
             scope = scope.inside(scope.add(loop.IfOp(), op))
-        lower_statements([op], self.buffers, scope)
+        lower_statement(op, self.buffers, scope)
         late.update(buffer for block in blocks for buffer in block.write.buffers)
 
 

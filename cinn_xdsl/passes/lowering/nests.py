@@ -1,15 +1,15 @@
-"""Lowers the serial, unrolled and vector loops within one task."""
+"""Lowers the serial, unrolled, vector and thread loops within one block."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 
 from xdsl.ir import Operation
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop, sched
 from cinn_xdsl.dialects.locations import place_of
@@ -17,32 +17,45 @@ from cinn_xdsl.dialects.loop import LANE
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.passes.lowering.blocks import BlockLowering
 from cinn_xdsl.passes.lowering.buffers import Buffers
-from cinn_xdsl.passes.lowering.pieces import pieces
+from cinn_xdsl.passes.lowering.pieces import limits_of, pieces, whole_tiles_first
 from cinn_xdsl.passes.lowering.scope import Scope
 from cinn_xdsl.passes.lowering.transposes import lower_transposition
 
 
-def lower_statements(ops: Iterable[Operation], buffers: Buffers, scope: Scope) -> None:
+def lower_statements(ops: Sequence[Operation], buffers: Buffers, scope: Scope) -> None:
+    """Idle threads skip each run of statements in which no threads meet."""
+    threads, run = buffers.threads, None
+    if scope.guards and ops and not any(threads.meet_within(op) or op in threads.barriers for op in ops):
+        scope = scope.guarded(ops[0])
     for op in ops:
-        if isinstance(op, sched.AllocOp):
-            buffers.allocate(op, scope)
-        elif isinstance(op, sched.BlockOp):
-            BlockLowering(op, buffers, scope).lower()
-        elif isinstance(op, sched.TouchOp):
-            _lower_touch(op, buffers, scope)
-        elif isinstance(op, sched.ForOp):
-            _lower_loop(op, buffers, scope)
+        if op in threads.barriers:
+            scope.add(loop.BarrierOp(), op)
+            run = None
+        skipped = scope.guards and not threads.meet_within(op) and not isinstance(op, sched.AllocOp)
+        run = (run or scope.guarded(op)) if skipped else None
+        lower_statement(op, buffers, run or scope)
+
+
+def lower_statement(op: Operation, buffers: Buffers, scope: Scope) -> None:
+    if isinstance(op, sched.AllocOp):
+        buffers.allocate(op, scope)
+    elif isinstance(op, sched.BlockOp):
+        BlockLowering(op, buffers, scope).lower()
+    elif isinstance(op, sched.TouchOp):
+        _lower_touch(op, buffers, scope)
+    elif isinstance(op, sched.ForOp):
+        _lower_loop(op, buffers, scope)
 
 
 def is_grid_fold(op: Operation, buffers: Buffers) -> bool:
-    """Whether `op` is a block that only loads a state from shared buffers and reduces it."""
+    """Whether `op` is a block that only loads a state from partial results and reduces it."""
     if not isinstance(op, sched.BlockOp) or not isinstance(write := op.write, sched.ReduceOp):
         return False
     loads = list(op.loads())
     return (
         [load.result for load in loads] == list(write.values)
         and len(loads) == len(write.buffers) == len(loops.children(op)) - 1
-        and all(load.buffer in buffers.memory and buffers.memory[load.buffer].shared for load in loads)
+        and all(load.buffer in buffers.memory and buffers.memory[load.buffer].partial for load in loads)
         and len(
             {(loops.offset_of(load), load.conditions.data) for load in loads}
             | {(loops.offset_of(loads[0]), ())}
@@ -61,20 +74,62 @@ def _lower_loop(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
         )
     if op.kind == "vector":
         _lower_vector(op, buffers, scope)
+    elif op.is_bound:
+        _lower_guarded(op, Expr.of(buffers.threads.axes[op.kind].symbol), buffers, scope)
     elif all(is_grid_fold(child, buffers) for child in body) and loops.reductions_over(op) == body:
         for block in loops.blocks_in(op):
             BlockLowering(block, buffers, scope).lower_as_grid_reduce(op)
+    elif scope.on_gpu:
+        _lower_on_gpu(op, buffers, scope)
     elif not lower_transposition(op, buffers, scope):
-        ranges = pieces(op, scope)
-        for start, stop in ranges:
-            inner = replace(scope, copies=scope.copies * len(ranges))
-            if stop - start == 1:
-                inner = inner.binding(op.var, start)
-            else:
-                unrolled = op.kind == "unrolled" and start.const is not None and stop.const is not None
-                inner = inner.inside(scope.add(loop.ForOp(op.var, start, stop, unrolled), op))
-                inner = inner.within(op.var, start, stop - 1)
-            lower_statements(body, buffers, inner)
+        _lower_pieces(op, pieces(op, scope), buffers, scope)
+
+
+def _lower_pieces(
+    op: sched.ForOp, ranges: Sequence[tuple[Expr, Expr]], buffers: Buffers, scope: Scope
+) -> None:
+    for start, stop in ranges:
+        inner = _repeating(op, start, stop, replace(scope, copies=scope.copies * len(ranges)))
+        lower_statements(loops.children(op), buffers, inner)
+
+
+def _repeating(op: sched.ForOp, start: Expr, stop: Expr, scope: Scope) -> Scope:
+    if stop - start == 1:
+        return scope.binding(op.var, start)
+    unrolled = op.kind == "unrolled" and start.const is not None and stop.const is not None
+    inner = scope.inside(scope.add(loop.ForOp(op.var, start, stop, unrolled), op))
+    return inner.within(op.var, start, stop - 1)
+
+
+def _lower_on_gpu(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
+    """A loop runs to its longest, with a guard, to keep its indices constant or its threads together."""
+    extent, meets = scope.expr(op.extent), buffers.threads.meet_within(op)
+    if op.kind == "unrolled" and (most := loops.ranges_at(op).upper(op.extent)) is not None:
+        stop = Expr.of(max(most, 0)) if extent.const is None else extent
+    elif meets:
+        stop = loops.most_iterations(op) if extent.symbols & buffers.threads.symbols else extent
+    else:
+        _lower_pieces(op, whole_tiles_first(op, scope), buffers, scope)
+        return
+    inner = _repeating(op, ZERO, stop, scope)
+    _lower_guarded(op, inner.expr(Expr.of(op.var)), buffers, inner)
+
+
+def _lower_guarded(op: sched.ForOp, position: Expr, buffers: Buffers, scope: Scope) -> None:
+    """The body at one position, which may be past the end of the loop."""
+    if (
+        inside := scope.undecided(limit - 1 - position for limit in limits_of(scope.expr(op.extent)))
+    ) is not None:
+        lower_statements(
+            loops.children(op), buffers, _guard(inside, op, buffers, scope).binding(op.var, position)
+        )
+
+
+def _guard(conditions: Sequence[Expr], op: sched.ForOp, buffers: Buffers, scope: Scope) -> Scope:
+    """A condition that parts a block's threads must wait for the statements in which they do not meet."""
+    parting = [condition for condition in conditions if condition.symbols & buffers.threads.symbols]
+    inner = scope.only_if([condition for condition in conditions if condition not in parting], op)
+    return replace(inner, guards=(*scope.guards, *parting))
 
 
 def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
@@ -88,9 +143,8 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
     if scope.ranges.holds(-extent):
         return
     if not loops.ranges_at(op).holds(op.extent - 1) and not scope.ranges.holds(extent - 1):
-        scope = scope.inside(scope.add(loop.IfOp(conditions=[extent - 1]), op))
-    limits = call.args if (call := extent.call) and call.kind == "min" else (extent,)
-    mask = tuple(limit - 1 - LANE for limit in limits if not scope.ranges.holds(limit - op.lanes))
+        scope = _guard([extent - 1], op, buffers, scope)
+    mask = tuple(limit - 1 - LANE for limit in limits_of(extent) if not scope.ranges.holds(limit - op.lanes))
     inner = replace(scope, lanes=op.lanes, mask=mask).within(LANE, 0, extent - 1)
     lower_statements(loops.children(op), buffers, inner.binding(op.var, Expr.of(LANE)))
 

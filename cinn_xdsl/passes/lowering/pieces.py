@@ -5,7 +5,7 @@ The ragged last vector of a row, the border of a pad and the seams of a concat a
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.estimates import estimate
@@ -31,7 +31,27 @@ def pieces(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
     size = len(ops) // selects if selects * 8 > len(ops) else len(ops)
     if (len(cuts) + 1) * size * scope.copies > max(_MAX_COPIED_OPS, 2 * len(ops)):
         cuts = []
-    points = sorted(dict.fromkeys([*tails, *cuts]), key=estimate)
+    return _between([*tails, *cuts], extent, scope)
+
+
+def whole_tiles_first(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
+    """For a GPU: the iterations in which no thread or lane is idle, so that loads overlap, and the rest."""
+    extent, inner = scope.expr(loop.extent), loops.loops_in(loop)
+    if any(other.kind == "serial" for other in inner):
+        return _between([], extent, scope)
+    last = {other.var: loops.most_iterations(other) - 1 for other in inner}
+    conditions = (limit - 1 - other.var for other in inner for limit in limits_of(other.extent))
+    cuts = _cuts(loop, scope, extent, (condition.substitute(last) for condition in conditions))
+    return _between([minimum(*cuts)] if cuts else [], extent, scope)
+
+
+def limits_of(extent: Expr) -> Sequence[Expr]:
+    """What a loop's variable stays below."""
+    return call.args if (call := extent.call) and call.kind == "min" else (extent,)
+
+
+def _between(cuts: list[Expr], extent: Expr, scope: Scope) -> list[tuple[Expr, Expr]]:
+    points = sorted(dict.fromkeys(cuts), key=estimate)
     starts = [ZERO]
     for point in points:
         starts.append(scope.ranges.simplify(maximum(starts[-1], point)))

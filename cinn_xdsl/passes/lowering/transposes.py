@@ -60,7 +60,7 @@ def _plain_copy(parent: sched.ForOp, buffers: Buffers) -> tuple[sched.LoadOp, sc
     if not isinstance(store := ops[1], sched.StoreOp) or load.buffer is store.buffer:
         return None
     in_memory = load.buffer in buffers.memory and store.buffer in buffers.memory
-    return (load, store) if in_memory and not buffers.memory[load.buffer].shared else None
+    return (load, store) if in_memory and not buffers.memory[load.buffer].partial else None
 
 
 def _transposed(emit: Accesses, vectors: Sequence[SSAValue], size: int, segment: int) -> list[_Lazy]:

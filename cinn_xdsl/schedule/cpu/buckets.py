@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 from xdsl.ir import BlockArgument
 
 from cinn_xdsl.analysis import loops
@@ -11,13 +9,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.short_rows import MAX_TRANSPOSED_LANES
-
-
-@dataclass(frozen=True)
-class Bucket:
-    conditions: tuple[Expr, ...] = ()
-    """When it is chosen, if no earlier bucket is."""
-    typical: dict[str, int] = field(default_factory=dict)
+from cinn_xdsl.schedule.tactics.writing import Bucket
 
 
 def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:

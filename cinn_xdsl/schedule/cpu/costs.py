@@ -1,92 +1,25 @@
-"""Estimates of what loops and accesses cost, for one bucket of a kernel."""
+"""Estimates that depend on the processor."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.ir import Operation
 
-from cinn_xdsl.analysis import loops
-from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.base.target import Target
-from cinn_xdsl.dialects import loop as loop_dialect, scalars, sched
-
-# An instruction handles about this many bytes in the time that one byte takes to come from memory.
-_BYTES_PER_INSTRUCTION = 10
+from cinn_xdsl.schedule.tactics.estimates import Estimates, power_of_two_above, widest
 
 
-@dataclass(frozen=True)
-class Costs:
+@dataclass
+class Costs(Estimates):
     target: Target
-    typical: Mapping[str, int]
-    """The values of the symbols that this bucket is tuned for."""
-
-    def size(self, value: Expr) -> int:
-        return estimate(value, self.typical)
-
-    def trips(self, loop: sched.ForOp) -> int:
-        first = dict.fromkeys((around.var for around in loops.loops_around(loop)), 0)
-        return max(estimate(loop.extent, {**self.typical, **first}), 1)
-
-    def stride(self, access: sched.AccessOp, loop: sched.ForOp) -> int | None:
-        """In elements. `None` if it is not the same at each step."""
-        stride = loops.offset_of(access).stride(loop.var)
-        if stride is None or (loops.gathers(access) and _gathers_along(access, loop)):
-            return None
-        # A symbolic stride is never known to be small.
-        return max(self.size(stride), 1024) if stride.const is None else stride.const
+    grid_reduce: bool
 
     def native_lanes(self, op: Operation) -> int:
         """How many of the widest values in `op` fill one vector register."""
-        return max(self.target.vector_bytes // _widest(op), 2)
-
-    def work(self, op: Operation) -> Expr:
-        """The time of one run of a statement, as the bytes that memory moves in that time."""
-        if isinstance(op, sched.ForOp):
-            return loops.most_iterations(op) * self.body_work(op)
-        if not isinstance(op, sched.BlockOp):
-            return Expr.of(0)
-        arguments = [
-            a.buffers[0] for a in loops.accesses_in(op) if not isinstance(a.buffers[0].owner, Operation)
-        ]
-        moved = sum(loop_dialect.buffer_of(buffer).dtype.bytes for buffer in arguments)
-        return Expr.of(max(moved, instructions(op) * _widest(op) // _BYTES_PER_INSTRUCTION, 1))
-
-    def body_work(self, parent: loops.Parent) -> Expr:
-        return total(map(self.work, loops.children(parent)))
-
-    def heavy(self, parent: loops.Parent) -> list[sched.ForOp]:
-        """The loops directly in `parent` whose work is not negligible beside the others'."""
-        works = {loop: self.size(self.work(loop)) for loop in loops.inner_loops(parent)}
-        return [loop for loop, work in works.items() if work * 32 >= max(works.values())]
+        return max(self.target.vector_bytes // widest(op), 2)
 
 
 def lanes_to_hold(count: int) -> int:
     """LLVM makes poor masks for a vector whose lanes are no power of two, and drops idle registers."""
-    return max(1 << (count - 1).bit_length(), 2)
-
-
-def instructions(op: Operation) -> int:
-    """In one run of each block within `op`."""
-    return sum(scalars.cost_of(inner) for block in loops.blocks_in(op) for inner in loops.children(block))
-
-
-def _widest(op: Operation) -> int:
-    """The bytes of the widest element that `op` loads, stores or casts to, as it is in a register."""
-    dtypes = [loop_dialect.buffer_of(access.buffers[0]).dtype for access in loops.accesses_in(op)]
-    inner = (inner for block in loops.blocks_in(op) for inner in loops.children(block))
-    dtypes += [loop_dialect.dtype_of(cast.result) for cast in inner if isinstance(cast, loop_dialect.CastOp)]
-    return max((dtype.accumulator.bytes for dtype in dtypes), default=4)
-
-
-def _gathers_along(access: sched.AccessOp, loop: sched.ForOp) -> bool:
-    """Whether a loaded index of `access` may change from one iteration of `loop` to the next."""
-    block, varying = access.parent_op(), set[object]([loop.var])
-    assert isinstance(block, sched.BlockOp)
-    for op in loops.children(block):
-        local = isinstance(op, sched.LoadOp) and loops.lives_within(op.buffer, loop)
-        if local or varying & {*op.operands, *loops.symbols_of([op])}:
-            varying.update([op.variable.data] if isinstance(op, loop_dialect.LetOp) else op.results)
-    return bool((varying - {loop.var}) & loops.offset_of(access).symbols)
+    return max(power_of_two_above(count), 2)

@@ -8,8 +8,9 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.cpu.costs import Costs, instructions
+from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.estimates import instructions
 
 # A stream must fill whole cache lines, or the processor writes them out in pieces.
 _MIN_STREAMED_RUN_BYTES = 256

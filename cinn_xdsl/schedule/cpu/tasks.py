@@ -11,6 +11,7 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
 from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.nests import is_self_contained
 
 # Tasks of an innermost loop start at multiples of this, so that only the last has a ragged vector.
 _ALIGNMENT = 256
@@ -25,11 +26,11 @@ def divide_into_tasks(schedule: Schedule, costs: Costs) -> None:
     most = loops.assumptions(level).upper(costs.body_work(level))
     if most is not None and most < 2 * target.min_bytes_per_task:
         return
-    while len(heavy := costs.heavy(level)) == 1 and _is_self_contained(loop := heavy[0]):
+    while len(heavy := costs.heavy(level)) == 1 and is_self_contained(loop := heavy[0]):
         if loop.extent.symbols & {outer.var for outer in loops.loops_around(loop)}:
             return
         if loops.reductions_over(loop):
-            if tiles < 2 * target.min_tiles:
+            if costs.grid_reduce and tiles < 2 * target.min_tiles:
                 _split_reduction(schedule, loop, max(target.tasks // tiles, 2), costs)
             return
         if conflict(loop, False):
@@ -46,20 +47,6 @@ def divide_into_tasks(schedule: Schedule, costs: Costs) -> None:
             return
         if not loop.extent.const and any(map(loops.stores_beside, nest)):
             return
-
-
-def _is_self_contained(loop: sched.ForOp) -> bool:
-    """Whether all that leaves the loop is outputs, and reductions over it."""
-    reductions = loops.reductions_over(loop)
-    for block in loops.blocks_in(loop):
-        buffer = block.write.buffers[0]
-        if (
-            isinstance(buffer.owner, sched.AllocOp)
-            and not loops.lives_within(buffer, loop)
-            and block not in reductions
-        ):
-            return False
-    return True
 
 
 def _iterations_per_task(loop: sched.ForOp, work: Expr, costs: Costs) -> Expr:

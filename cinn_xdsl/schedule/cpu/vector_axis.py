@@ -4,17 +4,13 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Sequence
-from itertools import pairwise
 
 from xdsl.ir import BlockArgument
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.dialects.attributes import expressions_of
-from cinn_xdsl.schedule.cpu.costs import Costs, instructions
+from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
 from cinn_xdsl.schedule.cpu.short_rows import (
     MAX_TRANSPOSED_LANES,
@@ -23,6 +19,8 @@ from cinn_xdsl.schedule.cpu.short_rows import (
 )
 from cinn_xdsl.schedule.cpu.temporaries import inline_large_temporaries
 from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.estimates import instructions
+from cinn_xdsl.schedule.tactics.nests import can_sink, contiguous_loop
 
 # In instructions: each halving of the lanes of an accumulator, which waits for the one before, and one
 # vector of a transposed tile.
@@ -34,51 +32,6 @@ _MARGIN = 1.15
 MIN_REUSE = 4
 # Rows this long keep the hardware's prefetcher busy, and their accumulators still fit the nearest cache.
 _SWEEP_BYTES = 4096
-
-
-def order_by_stores(schedule: Schedule, costs: Costs) -> None:
-    """Move innermost the loop along which the outputs are contiguous. Loads are cheaper to rearrange."""
-    for leaf in loops.loops_in(schedule.kernel):
-        writes = [block.write for block in loops.blocks_in(leaf)]
-        wanted = {
-            contiguous_loop(write, costs) for write in writes if write.buffers[0] in schedule.kernel.outputs
-        }
-        if loops.inner_loops(leaf) or len(wanted) != 1 or (outer := wanted.pop()) in (None, leaf):
-            continue
-        assert outer is not None
-        if can_reorder(chain := [*loops.loops_around(leaf, outer.parent_op()), leaf]):
-            schedule.reorder(*chain[1:], outer)
-
-
-def can_reorder(chain: Sequence[sched.ForOp]) -> bool:
-    """Whether the loops are a rectangle with nothing between them, whose iterations are independent."""
-    variables = {loop.var for loop in loops.loops_around(chain[-1])}
-    return all(loops.only_inner_loop(outer) is inner for outer, inner in pairwise(chain)) and not any(
-        loop.extent.symbols & variables or conflict(loop, False) for loop in chain
-    )
-
-
-def merge_loops(schedule: Schedule, costs: Costs, within: sched.ForOp | None = None) -> None:
-    """Fuse each pair of nested loops that every access walks as one."""
-    for loop in loops.inner_loops(within or schedule.kernel):
-        while (inner := loops.only_inner_loop(loop)) and _walked_as_one(loop, inner):
-            loop = schedule.fuse(loop, inner)
-        merge_loops(schedule, costs, loop)
-
-
-def _walked_as_one(outer: sched.ForOp, inner: sched.ForOp) -> bool:
-    if outer.var in inner.extent.symbols or loops.reductions_over(outer) != loops.reductions_over(inner):
-        return False
-    for op in inner.walk():
-        if isinstance(op, sched.AccessOp):
-            values = [loops.offset_of(op), *(op.conditions.data if isinstance(op, sched.LoadOp) else ())]
-        else:
-            values = list(expressions_of(op))
-        for value in values:
-            stride = value.stride(inner.var)
-            if stride is None or value.stride(outer.var) != stride * inner.extent:
-                return False
-    return True
 
 
 def place_vector_axes(schedule: Schedule, costs: Costs) -> None:
@@ -98,15 +51,9 @@ def _cheapest(loop: sched.ForOp, costs: Costs) -> tuple[float, list[sched.ForOp]
     scalar = sum(instructions(op) for op in loops.children(loop) if isinstance(op, sched.BlockOp))
     nested = costs.trips(loop) * (1 + scalar + sum(cost for cost, _ in inner))
     here = _cost_as_vector(loop, costs) * (_MARGIN if inner else 1)
-    if here < nested and _can_be_vector(loop):
+    if here < nested and can_sink(loop):
         return here, [loop]
     return nested, [chosen for _, found in inner for chosen in found]
-
-
-def _can_be_vector(loop: sched.ForOp) -> bool:
-    return not any(loop.var in inner.extent.symbols for inner in loops.loops_in(loop)) and not conflict(
-        loop, True
-    )
 
 
 def _cost_as_vector(loop: sched.ForOp, costs: Costs) -> float:
@@ -162,10 +109,6 @@ def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, sharers:
         return _TRANSPOSE_COST if transposes and not loops.reductions_over(loop) else 2 * cost
     reuse = _reuse(access, loop, costs)
     return cost / reuse if reuse >= MIN_REUSE else cost
-
-
-def contiguous_loop(access: sched.AccessOp, costs: Costs) -> sched.ForOp | None:
-    return next((loop for loop in loops.loops_around(access) if costs.stride(access, loop) == 1), None)
 
 
 def _make_innermost(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:

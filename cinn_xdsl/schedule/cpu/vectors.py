@@ -2,24 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
-from functools import cache, partial
+from functools import partial
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.cpu.costs import Costs, instructions, lanes_to_hold
+from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector, vectorize_group
 from cinn_xdsl.schedule.cpu.vector_axis import pays_to_vectorize
 from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.accuracy import bound_additions, folds_chunks
+from cinn_xdsl.schedule.tactics.estimates import instructions
 
 # Independent vectors hide each other's latency, until a long body runs out of registers.
 _VECTORS_BY_INSTRUCTIONS = ((16, 4), (120, 2))
-# Three levels of 256 additions hold more elements than a task ever has.
-_MAX_CASCADES = 2
-# The samples of a variance are read twice, so each block of them is this small, but has at least these rows.
-_VARIANCE_BLOCK_BYTES = 64 * 1024
-_MIN_VARIANCE_ROWS = 16
 _MAX_UNROLLED_TRIPS = 16
 _MAX_UNROLLED_INSTRUCTIONS = 128
 
@@ -41,62 +36,12 @@ def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
 
 
 def vectorize(schedule: Schedule, costs: Costs) -> None:
-    _bound_additions(schedule, costs, partial(_accumulators, costs=costs))
+    bound_additions(schedule, costs, costs.target.max_additions, partial(_accumulators, costs=costs))
     _vectorize_loops(schedule, costs)
 
 
 def keep_scalar(schedule: Schedule, costs: Costs) -> None:
-    _bound_additions(schedule, costs, lambda loop: 1)
-
-
-def _bound_additions(schedule: Schedule, costs: Costs, lanes: Callable[[sched.ForOp], int]) -> None:
-    """Cascade each sum of floats whose accumulator would take too many additions."""
-    depth = dict.fromkeys(loops.blocks_in(schedule.kernel), 0)
-    pending, accumulators = list(depth), cache(lanes)
-    while pending:
-        block = pending.pop(0)
-        if depth[block] == _MAX_CASCADES or not _rounds(block) or _folds_chunks(block):
-            continue
-        if _cascade(schedule, block, accumulators, costs):
-            accumulators.cache_clear()
-            folds = [fold for fold in loops.blocks_in(schedule.kernel) if fold not in depth]
-            depth.update(dict.fromkeys(folds, depth[block] + 1))
-            pending += folds
-    for block in loops.blocks_in(schedule.kernel):
-        if (
-            isinstance(write := block.write, sched.ReduceOp)
-            and write.takes_samples
-            and _has_fixed_count(block)
-        ):
-            schedule.two_pass(block)
-
-
-def _rounds(block: sched.BlockOp) -> bool:
-    write = block.write
-    return (
-        isinstance(write, sched.ReduceOp)
-        and write.reducer.data in ("add", "variance")
-        and write.dtypes[0].kind == "f"
-    )
-
-
-def _folds_chunks(block: sched.BlockOp) -> bool:
-    """Whether the block folds what the tasks of a parallel loop have left."""
-    for load in block.loads():
-        accumulates = isinstance(alloc := load.buffer.owner, sched.AllocOp) and alloc.init is not None
-        for use in load.buffer.uses if accumulates else ():
-            if isinstance(use.operation, sched.ReduceOp):
-                nest = loops.loops_around(use.operation, loops.scope_of(load.buffer))
-                if any(loop.kind == "parallel" for loop in nest):
-                    return True
-    return False
-
-
-def _has_fixed_count(block: sched.BlockOp) -> bool:
-    if not (reducing := loops.reduce_loops(block)):
-        return False
-    nest = loops.loops_around(block, reducing[0].parent_op())
-    return not any(inner.extent.symbols & {loop.var for loop in nest} for inner in nest)
+    bound_additions(schedule, costs, costs.target.max_additions, lambda loop: 1)
 
 
 def _accumulators(loop: sched.ForOp, costs: Costs) -> int:
@@ -106,29 +51,6 @@ def _accumulators(loop: sched.ForOp, costs: Costs) -> int:
     return lanes_for(loop, costs) if pays_to_vectorize(loop, costs) else 1
 
 
-def _cascade(
-    schedule: Schedule, block: sched.BlockOp, accumulators: Callable[[sched.ForOp], int], costs: Costs
-) -> bool:
-    write, reducing, additions = block.write, loops.reduce_loops(block), 1
-    assert isinstance(write, sched.ReduceOp)
-    for loop in reversed(reducing):
-        lanes, allowed = accumulators(loop), costs.target.max_additions
-        if write.takes_samples:
-            row = math.prod(
-                costs.trips(inner) for inner in loops.loops_around(block, loop) if inner not in reducing
-            )
-            rows = _VARIANCE_BLOCK_BYTES // (row * lanes * write.dtypes[0].bytes)
-            allowed = min(allowed, max(rows, _MIN_VARIANCE_ROWS))
-        most = loops.ranges_at(loop).upper(loop.extent)
-        if most is not None and additions * math.ceil(most / lanes) <= allowed:
-            additions *= max(math.ceil(most / lanes), 1)
-            continue
-        factor = max(allowed // additions, 1) * lanes
-        schedule.cascade(schedule.split(loop, factor)[0] if factor > 1 else loop)
-        return True
-    return False
-
-
 def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
     """Vectorize each innermost loop where that pays, with an accumulator for each lane if it reduces."""
     pending = loops.loops_in(schedule.kernel)
@@ -136,12 +58,12 @@ def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
         loop = pending.pop(0)
         if loop.kind != "serial" or not schedule.kernel.is_ancestor(loop):
             continue
-        if (rows := rows_per_vector(loop, costs)) > 1 and not any(map(_folds_chunks, loops.blocks_in(loop))):
+        if (rows := rows_per_vector(loop, costs)) > 1 and not any(map(folds_chunks, loops.blocks_in(loop))):
             vectorize_group(schedule, loop, rows)
             continue
         if loops.inner_loops(loop):
             continue
-        if any(map(_folds_chunks, loops.blocks_in(loop))):
+        if any(map(folds_chunks, loops.blocks_in(loop))):
             # Chunks are folded in order, so the vector runs across their columns.
             columns = loop.parent_op()
             if not isinstance(columns, sched.ForOp) or loops.only_inner_loop(columns) is not loop:
@@ -168,10 +90,5 @@ def unroll_short_loops(schedule: Schedule, costs: Costs) -> None:
         trips, inner = loop.extent.const or 0, loops.inner_loops(loop)
         straight = all(child.kind == "vector" and loop.var not in child.extent.symbols for child in inner)
         short = 1 < trips <= _MAX_UNROLLED_TRIPS and trips * instructions(loop) <= _MAX_UNROLLED_INSTRUCTIONS
-        if (
-            loop.kind == "serial"
-            and short
-            and straight
-            and not any(map(_folds_chunks, loops.blocks_in(loop)))
-        ):
+        if loop.kind == "serial" and short and straight and not any(map(folds_chunks, loops.blocks_in(loop))):
             schedule.unroll(loop)

@@ -1,1 +1,1 @@
-"""The automatic schedule for a GPU."""
+"""The tactics of the automatic schedule for a GPU."""

@@ -56,7 +56,7 @@ loop.kernel @k(%x: !loop.buffer<f32[4]>) blocks [] {
 
 // -----
 
-// CHECK: error: a kernel can allocate only local buffers, which have no offset
+// CHECK: error: a kernel can allocate only local and shared buffers, which have no offset
 loop.kernel @k(%x: !loop.buffer<f32[4]>) blocks [] {
   %t = loop.alloc scratch : !loop.buffer<f32[4]>
 }

@@ -2,7 +2,7 @@
 
 // What each op checks of itself.
 
-// CHECK: error: unknown scope `heap`: use local, output, scratch, semaphore
+// CHECK: error: unknown scope `heap`: use local, shared, output, scratch, semaphore
 loop.kernel @k(%x: !loop.buffer<f32[4]>) blocks [] {
   %t = loop.alloc heap : !loop.buffer<f32[4]>
 }

@@ -1,0 +1,68 @@
+"""What every back end reads from the host function of a module at the loop stage."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import ReturnOp
+from xdsl.ir import SSAValue
+
+from cinn_xdsl.analysis.launches import buckets_of, launches
+from cinn_xdsl.base.errors import CinnValueError, Failure
+from cinn_xdsl.base.expr import Expr, maximum, total
+from cinn_xdsl.dialects import hlir, loop
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function, names_of
+from cinn_xdsl.runtime.signature import Parameter, Signature
+
+
+class HostFunction:
+    def __init__(self, module: ModuleOp) -> None:
+        self._module, self._function = module, entry_function(module)
+        self.kernels = {op.label: op for op in module.ops if isinstance(op, loop.KernelOp)}
+        self.ops = list(self._function.body.block.ops)
+        self.constants = [op for op in self.ops if isinstance(op, loop.ConstantOp)]
+        self.inputs, self.outputs = list(self._function.args), list(self.ops[-1].operands)
+        extents = (extent for value in self.inputs for extent in loop.buffer_of(value).shape)
+        self.symbols = list(dict.fromkeys(extent.symbol for extent in extents if extent.symbol))
+        self.offsets: dict[loop.AllocOp, Expr] = {}
+        """Of each buffer in an arena."""
+        for op in self.ops:
+            if isinstance(op, loop.AllocOp) and op.result not in self.outputs:
+                if op.offset is None:
+                    raise CinnValueError(
+                        "this buffer has no offset", place=place_of(op), hint="run loop-plan-buffers first"
+                    )
+                self.offsets[op] = op.offset.data
+            elif not (
+                buckets_of(op) or isinstance(op, loop.AllocOp | loop.ConstantOp | hlir.RequireOp | ReturnOp)
+            ):
+                raise CinnValueError(f"cannot compile {op.name} in a host function", place=place_of(op))
+
+    def arena_bytes(self, scopes: Collection[str]) -> Expr:
+        planned = ((op, offset) for op, offset in self.offsets.items() if op.scope.data in scopes)
+        return maximum(0, *(offset + loop.buffer_of(op.result).bytes for op, offset in planned))
+
+    def signature(self, scratch_bytes: Expr, failures: Sequence[Failure]) -> Signature:
+        (input_names, output_names), found = names_of(self._function), launches(self._module)
+        requires = (op for op in self.ops if isinstance(op, hlir.RequireOp))
+        return Signature(
+            inputs=_parameters(input_names, self.inputs),
+            outputs=_parameters(output_names, self.outputs),
+            symbols=tuple(self.symbols),
+            requirements=tuple(
+                (condition, op.failure) for op in requires for condition in op.conditions.data
+            ),
+            constants=tuple(op.elements.array for op in self.constants),
+            scratch_bytes=scratch_bytes,
+            bytes_moved=total(launch.bytes_moved + launch.flops for launch in found),
+            failures=tuple(failures),
+            launches=len(found),
+        )
+
+
+def _parameters(names: Sequence[str], values: Sequence[SSAValue]) -> tuple[Parameter, ...]:
+    return tuple(
+        Parameter(name, type.dtype, type.shape) for name, type in zip(names, map(loop.buffer_of, values))
+    )

@@ -1,0 +1,101 @@
+"""Gives each temporary of a GPU kernel its memory: a thread's registers, shared memory, or scratch."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from xdsl.ir import Block, SSAValue
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.expr import ZERO, Expr, flatten, product
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.dialects import loop, scalars, sched
+from cinn_xdsl.passes.lowering.buffers import Buffers, Memory
+from cinn_xdsl.passes.lowering.ownership import View, own_part
+from cinn_xdsl.passes.lowering.scope import Scope
+from cinn_xdsl.passes.lowering.threads import Axis
+
+# A larger array would not stay in registers, and a thread's stack is slower than shared memory.
+_MAX_LOCAL_BYTES = 1024
+
+
+class GpuBuffers(Buffers):
+    def __init__(
+        self, kernel: sched.KernelOp, body: Block, grid: Sequence[tuple[str, Expr]], target: Gpu
+    ) -> None:
+        super().__init__(kernel, body, grid)
+        self._shared_left = target.shared_bytes
+        self._views: dict[SSAValue, View] = {}
+        self._common: set[SSAValue] = set(kernel.outputs)
+        partials: set[SSAValue] = set()
+        for alloc in loops.statements(kernel):
+            if not isinstance(alloc, sched.AllocOp):
+                continue
+            if _is_left_by_blocks(alloc):
+                partials.add(alloc.result)
+            elif (part := own_part(alloc, self.threads)) is not None and _fits_a_thread(alloc, part):
+                self._views[alloc.result] = part
+            else:
+                self._views[alloc.result] = _padded(View.of(alloc))
+                self._common.add(alloc.result)
+        self.threads.plan(self._common, partials)
+
+    def _place(self, alloc: sched.AllocOp, scope: Scope) -> Memory:
+        size = self._views[alloc.result].size * scope.lanes
+        if alloc.result not in self._common:
+            return Memory(self._declare(alloc, "local", size, scope), lanes=scope.lanes, local=True)
+        # It has a copy for each iteration of the thread loops around it.
+        copy, copies = _position(list(self.threads.bound_at(alloc)))
+        needed = (size * copies * loop.buffer_of(alloc.result).dtype.bytes).const
+        if needed is not None and needed <= self._shared_left:
+            self._shared_left -= needed
+            return Memory(self._declare(alloc, "shared", size * copies), copy * size, scope.lanes)
+        buffer, start = self._scratch_for_each(self.grid, alloc, size * copies)
+        return Memory(buffer, start + copy * size, scope.lanes)
+
+    def _fill(self, alloc: sched.AllocOp, scope: Scope) -> None:
+        assert alloc.init is not None
+        memory, size = self.memory[alloc.result], self._views[alloc.result].size * scope.lanes
+        value = scope.add(scalars.constant(alloc.init.array[0], alloc.init.data.dtype), alloc).result
+        position, step = _position([] if memory.local else self.threads.unbound_at(alloc))
+        if (steps := size.ceil_div(step)) != 1:
+            unrolled = memory.local and steps.evaluate({}) <= loop.MAX_UNROLL
+            scope = scope.inside(scope.add(loop.ForOp("fill.i", ZERO, steps, unrolled), alloc))
+            position += step * "fill.i"
+        inside = [] if steps * step == size else [size - 1 - position]
+        scope.add(loop.StoreOp(value, memory.buffer, memory.base + position, inside), alloc)
+
+    def _element(self, access: sched.AccessOp, buffer: SSAValue) -> Expr:
+        return self._views[buffer].offset(access) if buffer in self._views else loops.offset_of(access)
+
+
+def _position(axes: Sequence[Axis]) -> tuple[Expr, Expr]:
+    """A thread's number among those along the axes, and how many they are."""
+    shape = [Expr.of(axis.size) for axis in axes]
+    return flatten([Expr.of(axis.symbol) for axis in axes], shape), product(shape)
+
+
+def _is_left_by_blocks(alloc: sched.AllocOp) -> bool:
+    scope = alloc.parent_op()
+    writes = (
+        use.operation
+        for use in alloc.result.uses
+        if isinstance(use.operation, sched.StoreOp | sched.ReduceOp)
+    )
+    return any(around.kind == "parallel" for write in writes for around in loops.loops_around(write, scope))
+
+
+def _fits_a_thread(alloc: sched.AllocOp, part: View) -> bool:
+    lanes = product(around.lanes for around in loops.loops_around(alloc) if around.kind == "vector")
+    size = (part.size * lanes * loop.buffer_of(alloc.result).dtype.bytes).const
+    return size is not None and size <= _MAX_LOCAL_BYTES
+
+
+def _padded(view: View) -> View:
+    """If a warp runs down a column, rows of an odd length put its elements in different banks."""
+    for access, index in view.indices.items():
+        along_warp = {around.var for around in loops.loops_around(access) if around.kind == sched.THREAD_X}
+        if any(position.symbols & along_warp for position in index[:-1]) and view.shape[-1] % 2 == 0:
+            return replace(view, shape=(*view.shape[:-1], view.shape[-1] + 1))
+    return view

@@ -1,0 +1,137 @@
+"""Chooses the shape of a block: the lanes of a thread, and the threads along and down the rows."""
+
+from __future__ import annotations
+
+import math
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.dialects.loop import LANE
+from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
+from cinn_xdsl.schedule.gpu.registers import kept_bytes
+from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.estimates import instructions, power_of_two_above
+
+# A body of more instructions has at most this many lanes, or their registers would spill.
+_LANES_BY_INSTRUCTIONS = (40, 16), (100, 8), (400, 4), (math.inf, 2)
+# What a thread takes of a reduced row, so that its loads overlap and the shuffles are few beside them.
+_VECTORS_PER_THREAD, _ELEMENTS_PER_THREAD = 4, 16
+# Memory is written in sectors of this size.
+_SECTOR_BYTES = 32
+# Where there is other work for them, threads share a reduce loop only if each gets this many iterations.
+_MIN_SHARED_ITERATIONS = 16
+
+
+def choose_shape(schedule: Schedule, layout: Layout) -> None:
+    if not (leaves := layout.leaves(schedule.kernel)):
+        return
+    gpu, main = layout.gpu, max(leaves, key=lambda leaf: layout.points(leaf) * layout.size(layout.work(leaf)))
+    layout.lanes = _lanes(leaves, layout)
+    vectors = math.ceil(layout.trips(main) / layout.lanes)
+    kept = 0 if layout.rows else kept_bytes(schedule.kernel)
+    if any(map(loops.reductions_over, leaves)):
+        wanted = max(_reducing_width(main, vectors, layout), _storing_width(leaves, vectors, layout))
+    else:
+        wanted = power_of_two_above(vectors)
+    roomy = min(math.ceil(kept / gpu.register_bytes), vectors, gpu.max_row_threads)
+    layout.width = _whole_warps(max(min(wanted, gpu.threads), roomy))
+    # Each block of a split reduction leaves its accumulators to the last, so wide ones want few large blocks.
+    threads = gpu.max_row_threads if layout.width >= WARP and _has_wide_accumulators(main) else gpu.threads
+    if (height := threads // layout.width) > 1:
+        layout.rows = layout.rows or _rows(schedule.kernel, height, layout) or _longest(leaves, layout)
+        layout.height = min(height, power_of_two_above(max(map(layout.trips, layout.rows), default=1)))
+
+
+def _whole_warps(threads: int) -> int:
+    """Or an even part of one, which shuffles can fold."""
+    return power_of_two_above(threads) if threads <= WARP else math.ceil(threads / WARP) * WARP
+
+
+def _lanes(leaves: list[sched.ForOp], layout: Layout) -> int:
+    """The most with which half of the traffic is in aligned vectors."""
+    accesses = {access: leaf for leaf in leaves for access in global_accesses(leaf)}
+    if not accesses:
+        return 1
+    traffic = {
+        access: min(layout.bytes_of(access), layout.points(access) * element_bytes(access))
+        for access in accesses
+    }
+    widest = max(
+        element_bytes(access) for access, moved in traffic.items() if moved * 4 >= max(traffic.values())
+    )
+    size = max(map(instructions, leaves))
+    lanes = min(ACCESS_BYTES // widest, next(count for most, count in _LANES_BY_INSTRUCTIONS if size <= most))
+    while lanes > 1:
+        aligned = sum(
+            moved for access, moved in traffic.items() if _is_aligned(access, accesses[access], lanes)
+        )
+        if aligned * 2 >= sum(traffic.values()) and lanes <= max(map(layout.trips, leaves)):
+            break
+        lanes //= 2
+    return lanes
+
+
+def _is_aligned(access: sched.AccessOp, leaf: sched.ForOp, lanes: int) -> bool:
+    """Or may be, for some values of the kernel's symbols."""
+    ranges, variables = loops.ranges_at(access), {loop.var for loop in loops.loops_around(access)}
+    offset = loops.offset_of(access).substitute({leaf.var: Expr.of(leaf.var) * lanes + LANE})
+    offset = ranges.within(LANE, 0, lanes - 1).simplify(offset)
+    if (stride := offset.stride(LANE)) not in (1, -1):
+        return False
+    first = offset.substitute({LANE: 0 if stride == 1 else lanes - 1})
+    return all(size % lanes == 0 or Expr({atoms: 1}).symbols - variables for atoms, size in first.terms)
+
+
+def _reducing_width(leaf: sched.ForOp, vectors: int, layout: Layout) -> int:
+    """A part of a warp for a short row, a warp while it can keep the row, and else a block."""
+    each = max(_VECTORS_PER_THREAD, _ELEMENTS_PER_THREAD // layout.lanes)
+    if layout.points(leaf) * vectors <= layout.gpu.multiprocessors * layout.gpu.threads:
+        return vectors
+    return WARP if WARP * each < vectors <= 2 * WARP * each else math.ceil(vectors / each)
+
+
+def _storing_width(leaves: list[sched.ForOp], vectors: int, layout: Layout) -> int:
+    """Enough threads to fill a sector with each store."""
+    stores = (a for leaf in leaves for a in global_accesses(leaf) if isinstance(a, sched.StoreOp))
+    needed = max((_SECTOR_BYTES // (element_bytes(store) * layout.lanes) for store in stores), default=1)
+    return max(min(needed, vectors // 2), 1)
+
+
+def _has_wide_accumulators(leaf: sched.ForOp) -> bool:
+    """Whether whole rows are summed into one, in a kernel that cannot be cut into columns."""
+    outermost = [*loops.loops_around(leaf), leaf][0]
+    wide = any(block.write.index.data for block in loops.reductions_over(outermost))
+    return wide and any(map(loops.reductions_over, loops.inner_loops(outermost)))
+
+
+def _rows(parent: loops.Parent, height: int, layout: Layout) -> list[sched.ForOp]:
+    """For each heavy nest the innermost loop that can keep `height` threads busy, or none at all."""
+    found: list[sched.ForOp] = []
+    for loop in layout.heavy(parent):
+        if not loops.inner_loops(loop):
+            return []
+        if not (chosen := _rows(loop, height, layout) or [loop] * _occupies(loop, height, layout)):
+            return []
+        found += chosen
+    return found
+
+
+def _occupies(loop: sched.ForOp, height: int, layout: Layout) -> bool:
+    outer = [layout.trips(around) for around in loops.loops_around(loop)]
+    busy_anyway = max(outer, default=0) >= height and (
+        math.prod(outer) * layout.width >= layout.gpu.multiprocessors * 2 * WARP
+    )
+    if not (busy_anyway and loops.reductions_over(loop)):
+        return layout.trips(loop) >= height
+    # Threads that would read the same elements of the largest array are better off with rows of their own.
+    largest = max(global_accesses(loop), key=layout.bytes_of, default=None)
+    moves = largest is None or layout.stride(largest, loop) != 0
+    return moves and layout.trips(loop) >= height * _MIN_SHARED_ITERATIONS
+
+
+def _longest(leaves: list[sched.ForOp], layout: Layout) -> list[sched.ForOp]:
+    """For each nest, the loop that keeps the most threads busy."""
+    found = dict.fromkeys(max(nest, key=layout.trips) for nest in map(loops.loops_around, leaves) if nest)
+    return [loop for loop in found if not any(around in found for around in loops.loops_around(loop))]

@@ -1,0 +1,59 @@
+"""Unrolls loops, so that a thread's arrays become registers and several of its loads are in flight."""
+
+from __future__ import annotations
+
+import math
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.schedule.gpu.layout import Layout, global_accesses
+from cinn_xdsl.schedule.gpu.threads import folds_chunks_in
+from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.estimates import instructions
+
+LOADS_IN_FLIGHT = 4
+
+# In instructions once it is unrolled. An array stays in registers only if the loops that index it are.
+_MAX_UNROLLED, _MAX_UNROLLED_FOR_REGISTERS = 512, 8192
+_MAX_TRIPS, _MAX_TRIPS_FOR_REGISTERS = 16, 64
+
+
+def unroll(schedule: Schedule, layout: Layout) -> None:
+    for loop in reversed(loops.loops_in(schedule.kernel)):
+        rolled = [inner for inner in loops.loops_in(loop) if inner.kind in ("serial", "parallel")]
+        if loop.kind != "serial" or folds_chunks_in(loop) or not all(map(folds_chunks_in, rolled)):
+            continue
+        trips, size = loops.ranges_at(loop).upper(loop.extent) or math.inf, _size(loop)
+        if _indexes_an_array(loop):
+            fits = trips <= _MAX_TRIPS_FOR_REGISTERS and trips * size <= _MAX_UNROLLED_FOR_REGISTERS
+        else:
+            fits = trips <= _MAX_TRIPS and trips * size <= _MAX_UNROLLED
+        if fits:
+            schedule.unroll(loop)
+        elif trips > LOADS_IN_FLIGHT and size * LOADS_IN_FLIGHT <= _MAX_UNROLLED and _loads_once(loop):
+            schedule.unroll(schedule.split(loop, LOADS_IN_FLIGHT)[1])
+
+
+def _size(loop: sched.ForOp) -> int:
+    """The instructions of one iteration, in one thread."""
+    return sum(
+        instructions(block) * math.prod(map(_copies, loops.loops_around(block, loop)))
+        for block in loops.blocks_in(loop)
+    )
+
+
+def _copies(loop: sched.ForOp) -> int:
+    return 1 if loop.is_bound or loop.kind == "serial" else loops.ranges_at(loop).upper(loop.extent) or 1
+
+
+def _indexes_an_array(loop: sched.ForOp) -> bool:
+    temporaries = set(loops.accesses_in(loop)).difference(global_accesses(loop))
+    return any(loop.var in position.symbols for access in temporaries for position in access.index.data)
+
+
+def _loads_once(loop: sched.ForOp) -> bool:
+    """Whether an iteration has too few loads of its own to hide their latency."""
+    loads = any(isinstance(access, sched.LoadOp) for access in global_accesses(loop))
+    return loads and not any(
+        inner.kind == "unrolled" and _copies(inner) > 1 for inner in loops.loops_in(loop)
+    )

@@ -1,0 +1,1 @@
+"""What the automatic schedules of every machine share."""
