@@ -21,11 +21,13 @@ from xdsl.utils.arg_spec import parse_pipeline, parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
-from cinn_xdsl.analysis.verification import verify_module, verify_program
+from cinn_xdsl.analysis.verification import verify_module
 from cinn_xdsl.base.errors import CinnError, CinnValueError
-from cinn_xdsl.dialects.module import options_of, target_of
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.module import cpu_of, gpu_of, options_of
 from cinn_xdsl.dialects.reading import parse_module
-from cinn_xdsl.passes.pipelines import PIPELINE, run_pipeline, verify_after
+from cinn_xdsl.passes.pipelines import PIPELINE, compile_for, verify_after
 from cinn_xdsl.passes.registry import load_pass, pass_names
 from cinn_xdsl.tools.common import describe, exit_status, open_output, read_input, usage_error
 from cinn_xdsl.universe import UNIVERSE
@@ -42,13 +44,14 @@ examples:
   cinn-opt softmax.mlir                                check it, and print it back
   cinn-opt softmax.mlir -p hlir-decompose,cse          run two passes
   cinn-opt softmax.mlir -p 'cinn-cpu{until=fused}'     see what fuses
+  cinn-opt softmax.mlir -t cuda                        print the CUDA C, which needs no GPU
   cinn-opt softmax.mlir -p cinn-cpu | cinn-opt -t asm  print the loops, and resume from them"""
 
 # For the flags whose help in xDSL is missing, or lists every pass that it has.
 _HELP = {
     "input_file": ("FILE", "textual IR; `-` or nothing reads standard input"),
     "passes": ("PIPELINE", "passes, with commas between and options in braces; see --list-passes"),
-    "target": ("FORMAT", "mlir (the default), llvm or asm; the last two first run the rest of the pipeline"),
+    "target": ("FORMAT", "mlir (the default), or llvm, asm, cuda or ptx after the rest of the pipeline"),
     "output_file": ("OUT", "write here instead of to standard output"),
     "frontend": ("NAME", "read FILE with this xDSL front end instead of as textual IR"),
     "disable_verify": (None, "do not verify the IR; a pass may then crash"),
@@ -64,9 +67,15 @@ def _installed() -> Universe:
 def _llvm_ir(module: ModuleOp) -> str:
     from cinn_xdsl.backends.llvm.module import translate
 
-    verify_program(module)
-    run_pipeline(module, verify=True)
+    compile_for(Target.host(), module)
     return translate(module)[0]
+
+
+def _cuda_source(module: ModuleOp) -> str:
+    from cinn_xdsl.backends.cuda.module import translate
+
+    compile_for(Gpu(), module)
+    return translate(module).source
 
 
 def _emit_llvm(module: ModuleOp, output: IO[str]) -> None:
@@ -76,7 +85,17 @@ def _emit_llvm(module: ModuleOp, output: IO[str]) -> None:
 def _emit_assembly(module: ModuleOp, output: IO[str]) -> None:
     from cinn_xdsl.runtime.engine import assembly
 
-    output.write(assembly(_llvm_ir(module), target_of(module), options_of(module).opt_level))
+    output.write(assembly(_llvm_ir(module), cpu_of(module), options_of(module).opt_level))
+
+
+def _emit_cuda(module: ModuleOp, output: IO[str]) -> None:
+    output.write(_cuda_source(module))
+
+
+def _emit_ptx(module: ModuleOp, output: IO[str]) -> None:
+    from cinn_xdsl.runtime.cuda.nvrtc import compile_source
+
+    output.write(compile_source(_cuda_source(module), gpu_of(module).arch, options_of(module).fast_math).ptx)
 
 
 class _Store(argparse.Action):
@@ -105,7 +124,11 @@ class CinnOpt(xDSLOptMain):
 
     def register_all_targets(self) -> None:
         self.available_targets.update(
-            mlir=_installed().all_targets["mlir"], llvm=_emit_llvm, asm=_emit_assembly
+            mlir=_installed().all_targets["mlir"],
+            llvm=_emit_llvm,
+            asm=_emit_assembly,
+            cuda=_emit_cuda,
+            ptx=_emit_ptx,
         )
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
@@ -116,7 +139,7 @@ class CinnOpt(xDSLOptMain):
         for action in arg_parser._actions:
             action.metavar, action.help = _HELP.get(action.dest, (action.metavar, action.help))
         arg_parser.prog, arg_parser.epilog = COMMAND, _EXAMPLES
-        arg_parser.usage = "%(prog)s FILE [-p PIPELINE] [-t mlir|llvm|asm] [-o OUT] [options]"
+        arg_parser.usage = "%(prog)s FILE [-p PIPELINE] [-t mlir|llvm|asm|cuda|ptx] [-o OUT] [options]"
         arg_parser.formatter_class = argparse.RawDescriptionHelpFormatter
         arg_parser.error = usage_error(COMMAND)  # type: ignore[method-assign, assignment]
 

@@ -1,0 +1,99 @@
+"""Translates a module at the loop stage: its kernels into CUDA C, and its host function into a plan."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
+
+from cinn_xdsl.analysis.launches import buckets_of
+from cinn_xdsl.analysis.verification.kernels import written_buffers
+from cinn_xdsl.backends.cuda.elements import Elements
+from cinn_xdsl.backends.cuda.folds import Folds
+from cinn_xdsl.backends.cuda.kernel import KernelEmitter
+from cinn_xdsl.backends.cuda.prelude import prelude_for
+from cinn_xdsl.backends.cuda.text import Identifiers
+from cinn_xdsl.backends.host import HostFunction
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import Failure
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, minimum, product
+from cinn_xdsl.dialects import loop
+from cinn_xdsl.dialects.module import gpu_of, options_of
+from cinn_xdsl.runtime.cuda.plan import Buffer, Launch, Plan, Region
+
+
+def translate(module: ModuleOp) -> Plan:
+    return _Module(module).plan()
+
+
+class _Module:
+    def __init__(self, module: ModuleOp) -> None:
+        self.host, self.gpu, self.fast_math = (
+            HostFunction(module),
+            gpu_of(module),
+            options_of(module).fast_math,
+        )
+        self.elements, self.names = Elements(), Identifiers(())
+        self.folds, self.failures = Folds(self.elements), list[Failure]()
+        self.functions: list[str] = []
+        self.places: dict[SSAValue, tuple[Region, int, Expr]] = {}
+        numbered: dict[Region, list[SSAValue]] = {
+            "input": list(self.host.inputs),
+            "constant": [op.result for op in self.host.constants],
+            "output": self.host.outputs,
+        }
+        for region, values in numbered.items():
+            self.places.update({value: (region, number, ZERO) for number, value in enumerate(values)})
+        for op, offset in self.host.offsets.items():
+            self.places[op.result] = "semaphore" if op.scope.data == "semaphore" else "scratch", 0, offset
+
+    def plan(self) -> Plan:
+        steps = [buckets for op in self.host.ops if (buckets := buckets_of(op))]
+        callers: dict[str, list[loop.LaunchOp]] = defaultdict(list)
+        for launch in (launch for buckets in steps for launch in buckets):
+            callers[launch.callee].append(launch)
+        launches = {
+            op: launch for found in callers.values() for op, launch in zip(found, self._launches(found))
+        }
+        own = "\n".join([*self.folds.definitions.values(), *self.functions])
+        return Plan(
+            source="\n".join(filter(None, [self.elements.definitions(), *prelude_for(own), own])),
+            signature=self.host.signature(self.host.arena_bytes(["scratch"]), self.failures),
+            steps=tuple(tuple(launches[op] for op in buckets) for buckets in steps),
+            semaphore_bytes=self.host.arena_bytes(["semaphore"]),
+            fast_math=self.fast_math,
+        )
+
+    def _launches(self, ops: list[loop.LaunchOp]) -> list[Launch]:
+        """Write the kernel that they all run. It may assume the conditions that they share."""
+        kernel = self.host.kernels[ops[0].callee]
+        assumed = [c for c in ops[0].conditions.data if all(c in op.conditions.data for op in ops)]
+        emitter = KernelEmitter(kernel, self.host.symbols, assumed, self.elements, self.folds, self.failures)
+        # CUDA's own functions have taken the short names.
+        name = self.names.fresh(
+            kernel.label if kernel.label.startswith("kernel") else f"kernel_{kernel.label}"
+        )
+        self.functions.append(emitter.emit(name, self.gpu))
+
+        blocks, written = product(extent for _, extent in kernel.blocks.data), written_buffers(kernel)
+        x, y, *_ = *reversed(kernel.thread_counts.values()), 1, 1
+        grid = minimum(blocks, self.gpu.max_grid_x), blocks.ceil_div(self.gpu.max_grid_x)
+        status = [Buffer(emitter.status, "status", DType.u32, ONE, written=True)] * emitter.can_fail
+
+        def buffer(parameter: SSAValue, value: SSAValue) -> Buffer:
+            (region, number, offset), type = self.places[value], loop.buffer_of(value)
+            name = emitter.buffers[parameter].name
+            return Buffer(name, region, type.dtype, type.size, number, offset, parameter in written)
+
+        return [
+            Launch(
+                kernel=name,
+                conditions=op.conditions.data,
+                grid=grid,
+                threads=(x, y),
+                buffers=(*map(buffer, kernel.args, op.buffers), *status),
+                symbols=tuple(emitter.symbols),
+            )
+            for op in ops
+        ]
