@@ -12,7 +12,7 @@ from typing import Any, cast, overload
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding
+from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding, is_array
 from cinn_xdsl.api.layouts import memory_order, with_inputs_in
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program, miss
@@ -64,7 +64,7 @@ class Jitted(Inlined):
     def __init__(self, function: Callable[..., Any], static: Iterable[str], options: CompileOptions) -> None:
         update_wrapper(self, function)
         self._static, self._options = tuple(static), options
-        self._function = Function(function, self._static)
+        self._function = Function(function, self._static, options.is_for_gpu)
         self._versions: dict[tuple[Any, ...], list[_Version]] = {}
         self._last: Callable[..., Any] = miss
         self._compiling = threading.RLock()
@@ -157,7 +157,7 @@ class Jitted(Inlined):
 
     def _compile(self, leading: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         # With arrays and numbers alone, the program is the one that a call uses.
-        if not leading and all(isinstance(value, _SIMPLE) for value in (*args, *kwargs.values())):
+        if not leading and all(isinstance(v, _SIMPLE) or is_array(v) for v in (*args, *kwargs.values())):
             return self._version(args, kwargs)[0].program
         form, values = self._function.imported(args, kwargs)
         return self._build(form, values, values, leading).program
@@ -176,7 +176,13 @@ def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
     """Narrows down the versions that may serve a call. Their guards decide."""
     key: tuple[Any, ...] = form.keywords if form else ()
     for value in values:
-        key += (value.shape if type(value) is np.ndarray else type(value),)
+        kind = type(value)
+        if kind is np.ndarray:
+            key += (value.shape,)
+        elif kind in (int, float) or not hasattr(kind, "__dlpack_device__") or not hasattr(value, "shape"):
+            key += (kind,)
+        else:
+            key += (tuple(value.shape),)
     return key
 
 
@@ -199,7 +205,7 @@ def jit(fn: Callable[..., Any] | None = None, *, static: Iterable[str] = (), **o
     """Compile a NumPy function. It is also a decorator, with or without options.
 
     A Python number is a run-time value, unless `static` names its parameter or a shape, an axis or a branch
-    needs it. `options` are `target`, `opt_level` and `fast_math`.
+    needs it. `options` are `target`, `opt_level`, `fast_math` and `grid_reduce`.
     """
     checked = CompileOptions.of(**options)
     names = tuple(static) if isinstance(static, Iterable) and not isinstance(static, str) else (static,)

@@ -10,10 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.api.device_arguments import DeviceInputs
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.frontends.tracer import Argument, ArraySpec, Traced, trace
+from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import as_array
 
 
@@ -30,8 +32,8 @@ class Form:
 class Function:
     """A user's function, and the forms of the calls that it has had."""
 
-    def __init__(self, function: Callable[..., Any], static: Collection[str]) -> None:
-        self._function, self._static = function, frozenset(static)
+    def __init__(self, function: Callable[..., Any], static: Collection[str], is_for_gpu: bool) -> None:
+        self._function, self._static, self._is_for_gpu = function, frozenset(static), is_for_gpu
         self.name = getattr(function, "__name__", type(function).__name__)
         try:
             self._signature = inspect.signature(function, follow_wrapped=False)
@@ -55,14 +57,21 @@ class Function:
         return form, values if order is None else [values[position] for position in order]
 
     def imported(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[Form, list[Any]]:
-        """Like `arrange`, with other libraries' arrays as NumPy's."""
+        """Like `arrange`, with other libraries' host arrays as NumPy's."""
         form, values = self.arrange(args, kwargs)
-        foreign = (
-            hasattr(type(value), "__dlpack__") and not isinstance(value, np.ndarray) for value in values
-        )
-        return form, [
-            as_array(v, name) if other else v for v, name, other in zip(values, form.names, foreign)
-        ]
+        return form, [self._imported(v, name, name in form.static) for v, name in zip(values, form.names)]
+
+    def _imported(self, value: Any, name: str, is_static: bool) -> Any:
+        if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack__"):
+            return value
+        if not self._is_for_gpu or dlpack.device_of(value) is None:
+            return as_array(value, name)
+        from cinn_xdsl.runtime.cuda.borrowing import borrow, on_host
+
+        # This is the place that can name the argument, if it cannot be read.
+        view = borrow(value, name)
+        assert view is not None
+        return on_host(view) if is_static else value
 
     def _form(self, count: int, keywords: Iterable[str]) -> tuple[Form, list[int] | None]:
         try:
@@ -87,11 +96,19 @@ class Function:
             Argument(name, value, keyword=at >= len(values) - len(form.keywords), static=name in form.static)
             for at, (name, value) in enumerate(zip(form.names, values))
         ]
-        return trace(self._function, arguments, _array_spec)
+        on_device = DeviceInputs()
+        traced = trace(self._function, arguments, lambda v: _array_spec(v) or on_device.spec_of(v))
+        on_device.guard()
+        return traced
 
 
 def _array_spec(value: object) -> ArraySpec | None:
     return ArraySpec(value.shape, DType.of(value.dtype)) if isinstance(value, Spec) else None
+
+
+def is_array(value: object) -> bool:
+    """Whether it is NumPy's, or on a device."""
+    return isinstance(value, np.ndarray) or dlpack.device_of(value) is not None
 
 
 class FunctionBinding:
@@ -103,7 +120,7 @@ class FunctionBinding:
         self._function, self._form, self._leading = function, form, tuple(values[:leading])
         # What `hidden` reads from. It never needs the arrays, which should not outlive their call.
         self._values = [
-            None if isinstance(value, np.ndarray) and name not in form.static else value
+            None if is_array(value) and name not in form.static else value
             for name, value in zip(form.names, values)
         ]
         self._recipe, self._assemble = traced.recipe, traced.assemble
@@ -126,7 +143,8 @@ class FunctionBinding:
 
     def results(self, arrays: list[Any], /) -> Any:
         for position in self._scalar_outputs:
-            arrays[position] = arrays[position][()]
+            if isinstance(arrays[position], np.ndarray):
+                arrays[position] = arrays[position][()]
         return self._assemble(arrays)
 
     @cached_property

@@ -10,12 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects.module import options_of, set_options
 
-TARGETS = ("cpu", "reference")
+TARGETS = ("cpu", "cuda", "cuda-sim", "reference")
 
 _CHOICES: dict[str, tuple[object, ...]] = {
     "target": TARGETS,
     "opt_level": (0, 1, 2, 3),
     "fast_math": (False, True),
+    "grid_reduce": (False, True),
 }
 
 
@@ -26,6 +27,11 @@ class CompileOptions:
     target: str = "cpu"
     opt_level: int | None = None
     fast_math: bool | None = None
+    grid_reduce: bool | None = None
+
+    @property
+    def is_for_gpu(self) -> bool:
+        return self.target in ("cuda", "cuda-sim")
 
     @staticmethod
     def of(**options: Any) -> CompileOptions:
@@ -42,6 +48,7 @@ class CompileOptions:
         return CompileOptions(**checked)
 
     def record_in(self, module: ModuleOp) -> None:
-        given: dict[str, Any] = {"opt_level": self.opt_level, "fast_math": self.fast_math}
-        changes = {name: value for name, value in given.items() if value is not None}
+        changes = {
+            name: value for name, value in vars(self).items() if name != "target" and value is not None
+        }
         set_options(module, replace(options_of(module), **changes))

@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NoReturn, Protocol
 
-import numpy as np
-from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.launches import Launch, launches
-from cinn_xdsl.api import counters, reports
+from cinn_xdsl.api import counters, destinations, reports
+from cinn_xdsl.api.building import Native, build, machine_for
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.spec import Spec, spec_of
-from cinn_xdsl.backends.llvm.module import translate
 from cinn_xdsl.backends.reference import Evaluator
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.dialects.module import options_of, stage_of, target_of
+from cinn_xdsl.dialects.module import choose_target, stage_of
 from cinn_xdsl.passes.pipelines import load_pipeline, paused_collector, run_pipeline
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.executable import Executable
@@ -50,8 +48,8 @@ class Program:
 
     def __init__(self, module: ModuleOp, options: CompileOptions, binding: Binding | None = None) -> None:
         self._binding = binding
-        self._target = options.target
-        self._executable: Executable | Evaluator
+        self._options, self._target = options, options.target
+        self._executable: Native | Evaluator
         with paused_collector():
             # Other stages are made again when someone asks, which spares every compile their copies.
             self._module = module.clone()
@@ -59,7 +57,8 @@ class Program:
             if options.target == "reference":
                 self._executable = Evaluator(self._module)
             else:
-                self._llvm_ir, self._executable = _build(self._at_stage("loop"))
+                choose_target(self._module, machine_for(options))
+                self._source, self._executable = build(self._at_stage("loop"), options)
         self._fast: Callable[..., Any] = self._executable.direct if binding is None else miss
         """Makes a whole call by position, or returns `NotImplemented`."""
         self._signature = self._executable.signature
@@ -73,9 +72,7 @@ class Program:
             return self._binding.results(self._execute(self._binding.inputs(args, named)))
         return self._executable(*(self._ordered(args, named) if named else args))
 
-    def run(
-        self, feed: Mapping[str, Any], out: Mapping[str, NDArray[Any]] | None = None
-    ) -> dict[str, NDArray[Any]]:
+    def run(self, feed: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Run it by name. The outputs that `out` names are written to those arrays, and returned in them."""
         for what, given in (("feed", feed), ("out", {} if out is None else out)):
             if not isinstance(given, Mapping):
@@ -83,10 +80,7 @@ class Program:
         hidden = [] if self._binding is None else self._binding.hidden()
         arrays = self._execute([*self._ordered((), feed), *hidden])
         results = {output.name: array for output, array in zip(self._signature.outputs, arrays)}
-        for name, destination in (out or {}).items():
-            _check_destination(name, destination, results)
-        for name, destination in (out or {}).items():
-            np.copyto(destination, results[name])
+        destinations.fill(out or {}, results, self._options.is_for_gpu)
         return {**results, **(out or {})}
 
     @property
@@ -112,9 +106,9 @@ class Program:
         return f"{self._module if stage is None else self._at_stage(stage)!s}\n"
 
     def source(self) -> str:
-        """The LLVM IR."""
+        """The LLVM IR, or the CUDA C."""
         self._native("source")
-        return self._llvm_ir
+        return self._source
 
     def explain(self) -> reports.Table:
         """What fused into each kernel, from which source lines, and why not more."""
@@ -126,7 +120,8 @@ class Program:
         """Run it several times, and give each kernel's time, GB/s and GFLOP/s."""
         executable = self._native("profile")
         inputs = self._ordered(args, named) if self._binding is None else self._binding.inputs(args, named)
-        arrays, symbols = prepare(self._signature, inputs)
+        stage = partial(prepare, self._signature) if isinstance(executable, Executable) else executable.stage
+        arrays, symbols = stage(inputs)
         return reports.profile(self._launches, lambda: executable.profile(*arrays), symbols)
 
     def clone(self) -> Program:
@@ -160,14 +155,14 @@ class Program:
         run_pipeline(module, until=stage)
         return module
 
-    def _native(self, method: str) -> Executable:
-        if not isinstance(self._executable, Executable):
+    def _native(self, method: str) -> Native:
+        if isinstance(self._executable, Evaluator):
             raise CinnValueError(
                 f"the reference target compiles no kernels, so it has no {method}()", hint='use target="cpu"'
             )
         return self._executable
 
-    def _execute(self, inputs: Sequence[Any]) -> list[NDArray[Any]]:
+    def _execute(self, inputs: Sequence[Any]) -> list[Any]:
         results = self._executable(*inputs)
         return list(results) if isinstance(results, tuple) else [results]
 
@@ -184,26 +179,5 @@ class Program:
         return [*args, *(named[name] for name in names[len(args) :])]
 
 
-def _build(lowered: ModuleOp) -> tuple[str, Executable]:
-    llvm_ir, signature = translate(lowered)
-    executable = Executable(llvm_ir, signature, target_of(lowered), options_of(lowered).opt_level)
-    counters.count(kernels_compiled=signature.launches, plans_built=1)
-    return llvm_ir, executable
-
-
 def _specs(parameters: Sequence[Parameter]) -> dict[str, Spec]:
     return {parameter.name: spec_of(parameter.shape, parameter.dtype) for parameter in parameters}
-
-
-def _check_destination(name: str, destination: object, results: Mapping[str, NDArray[Any]]) -> None:
-    if name not in results:
-        raise CinnValueError(f"out names {name!r}, but the outputs are {', '.join(results)}")
-    result = results[name]
-    if not isinstance(destination, np.ndarray):
-        raise CinnTypeError(f"out[{name!r}] must be a NumPy array, not {type(destination).__name__}")
-    if destination.dtype.newbyteorder("=") != result.dtype:
-        raise CinnTypeError(f"out[{name!r}] must have dtype {result.dtype}, not {destination.dtype}")
-    if destination.shape != result.shape:
-        raise CinnValueError(f"out[{name!r}] must have shape {result.shape}, not {destination.shape}")
-    if not destination.flags.writeable:
-        raise CinnValueError(f"out[{name!r}] is read-only")

@@ -7,7 +7,7 @@ import statistics
 import sys
 import timeit
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.api.compiling import compile
-from cinn_xdsl.api.options import TARGETS
+from cinn_xdsl.api.options import TARGETS, CompileOptions
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
@@ -45,6 +45,10 @@ examples:
   cinn-run softmax.mlir --extent rows=4096 --bench     time it at one size
   cinn-run softmax.mlir --input x=x.npy -o out.npz     run it on your own data"""
 
+_TARGET_HELP = (
+    "`cuda-sim` runs the CUDA kernels without a GPU; `reference` runs each op in NumPy (default: cpu)"
+)
+
 
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
@@ -61,9 +65,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--input", **pairs, metavar="NAME=x.npy", help="read an input from a file")
     add("--extent", **pairs, metavar="SYMBOL=N", help=f"for random inputs (default: {DEFAULT_EXTENT})")
     add("--seed", type=int, default=0, help="for random inputs (default: 0)")
-    add("--target", choices=TARGETS, default="cpu", help="`reference` runs each op in NumPy (default: cpu)")
+    add("--target", choices=TARGETS, default="cpu", help=_TARGET_HELP)
     add("--opt-level", type=int, choices=range(4), help="LLVM's effort (default: the module's, or 2)")
     add("--fast-math", action="store_true", default=None, help="allow rewrites that change results")
+    off: dict[str, Any] = {"dest": "grid_reduce", "action": "store_false", "default": None}
+    add("--no-grid-reduce", **off, help="never split a reduction across the blocks of one launch")
     add("--check", action="store_true", help="compare with the reference evaluator; exit 1 on a difference")
     add("--bench", action="store_true", help="time the whole call")
     add("--profile", action="store_true", help="give each kernel's time, GB/s and GFLOP/s")
@@ -110,7 +116,7 @@ def _pairs(words: Sequence[str], flag: str, form: str) -> dict[str, str]:
 def _run(argv: Sequence[str] | None) -> int:
     args = _parse_arguments(argv)
     module = parse_module(*read_input(args.file))
-    options = {name: getattr(args, name) for name in ("target", "opt_level", "fast_math")}
+    options = {name: getattr(args, name) for name in ("target", "opt_level", "fast_math", "grid_reduce")}
     program = compile(module, **{name: value for name, value in options.items() if value is not None})
     reference = compile(module, target="reference") if args.check else None
     inputs = make_inputs(module, program._signature.inputs, args.input, args.extent, args.seed)
@@ -125,7 +131,7 @@ def _run(argv: Sequence[str] | None) -> int:
     if reference is not None and not _check(outputs, reference.run(inputs), _tolerance(module)):
         return 1
     if args.bench:
-        print(_bench(program, inputs))
+        print(_bench(program, inputs, args.target))
     if args.profile:
         print(program.profile(**inputs))
     return 0
@@ -172,15 +178,30 @@ def differences(actual: NDArray[Any], expected: NDArray[Any], tolerance: float) 
     return np.asarray(~np.isclose(actual, expected, tolerance, tolerance * typical, equal_nan=True))
 
 
-def _bench(program: Program, inputs: Arrays) -> str:
-    arrays = list(inputs.values())
-    timer = timeit.Timer(lambda: program(*arrays))
+def _bench(program: Program, inputs: Arrays, target: str) -> str:
+    timer = timeit.Timer(_whole_call(program, list(inputs.values()), target))
     calls = max(1, int(_BENCH_ROUND_SECONDS / timer.timeit(1)))
     times = [seconds / calls * 1e6 for seconds in timer.repeat(_BENCH_ROUNDS, calls)]
     return (
         f"time: {statistics.median(times):.2f} us a call "
         f"(the median of {_BENCH_ROUNDS} rounds of {calls} calls; the best was {min(times):.2f} us)"
     )
+
+
+def _whole_call(program: Program, arrays: Sequence[NDArray[Any]], target: str) -> Callable[[], object]:
+    """On a GPU, the arrays stay there, and the call lasts until its kernels have finished."""
+    if not CompileOptions(target).is_for_gpu or not arrays:
+        return lambda: program(*arrays)
+    from cinn_xdsl.runtime.cuda.array import DeviceArray
+
+    on_device = [DeviceArray.from_numpy(array, target) for array in arrays]
+
+    def call() -> None:
+        program(*on_device)
+        # The kernels run on the stream of their inputs.
+        on_device[0].synchronize()
+
+    return call
 
 
 def main(argv: Sequence[str] | None = None) -> int:

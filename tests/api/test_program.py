@@ -154,7 +154,11 @@ def test_shapes_pin_symbols():
 @pytest.mark.parametrize(
     ("options", "kind", "message"),
     [
-        ({"target": "tpu"}, ValueError, "target must be one of 'cpu', 'reference', not 'tpu'"),
+        (
+            {"target": "tpu"},
+            ValueError,
+            "target must be one of 'cpu', 'cuda', 'cuda-sim', 'reference', not 'tpu'",
+        ),
         ({"opt_level": 7}, ValueError, "opt_level must be one of 0, 1, 2, 3, not 7"),
         ({"fast_math": "yes"}, ValueError, "fast_math must be one of False, True"),
         ({"fastmath": True}, TypeError, "there is no option `fastmath`\nthe options are target, opt_level"),

@@ -185,7 +185,8 @@ class _Loaded:
     def __init__(self, plan: Plan, context: Context) -> None:
         self._plan, self._context = plan, context
         self._sequences: dict[tuple[Any, ...], LaunchSequence] = {}
-        self._module = context.device.load(plan.source, plan.fast_math)
+        if plan.steps:
+            self._module = context.device.load(plan.source, plan.fast_math)
         self._constants = [context.pool.take_once(constant.nbytes) for constant in plan.signature.constants]
         for block, constant in zip(self._constants, plan.signature.constants):
             if constant.size:

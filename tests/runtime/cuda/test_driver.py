@@ -11,8 +11,12 @@ HERE = "tests/runtime/cuda"
 
 @pytest.mark.parametrize(
     "selection",
-    [[f"{HERE}/driver_cases.py"], ["-k", "card", f"{HERE}/test_executable.py", f"{HERE}/test_array.py"]],
-    ids=["the driver", "the host code"],
+    [
+        [f"{HERE}/driver_cases.py"],
+        ["-k", "card", f"{HERE}/test_executable.py", f"{HERE}/test_array.py"],
+        ["-k", "card or same_text", "tests/api/test_cuda.py"],
+    ],
+    ids=["the driver", "the host code", "the API"],
 )
 def test_on_the_mock(selection):
     # A process loads its driver once, so the mock needs one to itself.

@@ -1,0 +1,45 @@
+"""From a module at the `loop` stage to code that can be called. A CPU program imports nothing of CUDA's."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, TypeAlias
+
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.api import counters
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.backends.llvm.module import translate
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.module import options_of, target_of
+from cinn_xdsl.runtime.executable import Executable
+
+if TYPE_CHECKING:
+    from cinn_xdsl.runtime.cuda.executable import CudaExecutable
+
+Native: TypeAlias = "Executable | CudaExecutable"
+
+
+def machine_for(options: CompileOptions) -> Target | Gpu:
+    if not options.is_for_gpu:
+        return Target.host()
+    from cinn_xdsl.runtime.cuda.targets import description
+
+    return description()
+
+
+def build(lowered: ModuleOp, options: CompileOptions) -> tuple[str, Native]:
+    """The source, and the executable."""
+    machine = target_of(lowered)
+    executable: Native
+    if isinstance(machine, Gpu):
+        from cinn_xdsl.backends.cuda.module import translate as translate_to_cuda
+        from cinn_xdsl.runtime.cuda.executable import CudaExecutable
+
+        plan = translate_to_cuda(lowered)
+        source, executable = plan.source, CudaExecutable(plan, options.target, machine.arch)
+    else:
+        source, signature = translate(lowered)
+        executable = Executable(source, signature, machine, options_of(lowered).opt_level)
+    counters.count(kernels_compiled=executable.signature.launches, plans_built=1)
+    return source, executable
