@@ -1,6 +1,6 @@
 """Seeded random NumPy programs, each with a bound on how far a right answer can be from NumPy's.
 
-Run as `python tests/random_graphs.py FIRST LAST` to check many more seeds than the tests do.
+Run as `python tests/random_graphs.py FIRST LAST [gpu]` to check many more seeds than the tests do.
 """
 
 import random
@@ -9,6 +9,7 @@ import traceback
 import warnings
 from dataclasses import dataclass, replace
 
+import gpus
 import ml_dtypes
 import numpy as np
 
@@ -274,7 +275,7 @@ class Graph:
         )
 
 
-def check(seed, thorough=False):
+def check(seed, thorough=False, on_gpu=False):
     """Compile the graph of `seed` and compare. `thorough` verifies each pass and resumes from each stage."""
     graph, names = Graph(seed), {"np": np}
     exec(graph.source, names)
@@ -289,11 +290,13 @@ def check(seed, thorough=False):
         except cinn.CinnError as error:
             # Some graphs broadcast only because of what the extents happen to be.
             assert any(symbol in str(error) for symbol in symbols.values()) or "symbolic" in str(error)
-    if seed % 3:
+    if on_gpu:
+        set_target(module, gpus.gpu(**gpus.CRAMPED) if seed % 3 else gpus.gpu())
+    elif seed % 3:
         set_target(module, replace(Target.host(), **CRAMPED))
-    program = cinn.compile(module)
+    program = cinn.compile(module, target=(target := gpus.TARGET if on_gpu else "cpu"))
     try:
-        results = program(*arrays)
+        results = gpus.in_every_order(program, *arrays) if on_gpu else program(*arrays)
     except cinn.CinnError as error:
         # A symbolic extent that turns out to be 1 does not stretch.
         assert any(symbol in str(error) for symbol in symbols.values()) and "broadcast" in str(error)
@@ -309,15 +312,18 @@ def check(seed, thorough=False):
             )
         else:
             np.testing.assert_array_equal(found, value.array, err_msg=message)
+    if on_gpu:
+        gpus.assert_no_spills(program)
     if thorough:
         run_pipeline(module.clone(), verify=True)
         for stage in ("hlir", "fused", "sched", "loop"):
-            assert cinn.compile(parse_module(program.ir(stage), stage)).source() == program.source(), stage
+            resumed = cinn.compile(parse_module(program.ir(stage), stage), target=target)
+            assert resumed.source() == program.source(), stage
 
 
 if __name__ == "__main__":
     for seed in range(int(sys.argv[1]), int(sys.argv[2])):
         try:
-            check(seed, thorough=seed % 10 == 1)
+            check(seed, thorough=seed % 10 == 1, on_gpu="gpu" in sys.argv)
         except Exception:
             print(f"seed {seed} fails:", traceback.format_exc(limit=-3), flush=True)
