@@ -6,31 +6,12 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 import workloads
-from execution.compare import as_tuple, assert_close, eager, in_float64, signature_of
+from execution.compare import as_tuple, eager, in_float64, signature_of
+from execution.workload_checks import assert_right, most_kernels, symbolic_specs, with_leading_extent
 
 import cinn_xdsl as cinn
 from cinn_xdsl.dialects.module import STAGES
 from cinn_xdsl.dialects.reading import parse_module
-
-MAY_HAVE_TWO_KERNELS = {"batch_norm_nhwc", "batch_norm_nchw", "layer_norm_backward", "cross_entropy"}
-
-# Results are near 1, but for those that add this many terms of both signs.
-TERMS = {"layer_norm_backward": (1, 4096, 4096), "summary_stats": (2**24, 1, 1, 1)}
-
-# Each argument's axes that have the first argument's leading extent, where that is not just its own.
-LEADING_AXES = {
-    "attention_softmax": (0, 0),
-    "residual_layer_norm": (0, 0),
-    "layer_norm_backward": (0, 0, 0, 0),
-    "cross_entropy": (0, 0),
-    "adam_step": (0, 0, 0, 0),
-    "transpose_add": (0, 1),
-    "haversine": (0, 0, 0, 0),
-}
-
-
-def leading_axes(name):
-    return dict(enumerate(LEADING_AXES.get(name, (0,))))
 
 
 def compiled(name):
@@ -41,11 +22,7 @@ def compiled(name):
 @pytest.fixture(scope="module", params=workloads.NAMES)
 def workload(request):
     name = request.param
-    function, arrays, axes = getattr(workloads, name), workloads.inputs(name), leading_axes(name)
-    specs = [
-        cinn.Spec(["n" if axis == axes.get(i) else n for axis, n in enumerate(array.shape)], array.dtype)
-        for i, array in enumerate(arrays)
-    ]
+    function, arrays = getattr(workloads, name), workloads.inputs(name)
     jitted = cinn.jit(function)
     return SimpleNamespace(
         name=name,
@@ -54,20 +31,8 @@ def workload(request):
         expected=in_float64(function, *arrays),
         jitted=jitted,
         static=jitted.compile(*arrays),
-        symbolic=jitted.compile(*specs),
+        symbolic=jitted.compile(*symbolic_specs(name, arrays)),
     )
-
-
-def assert_right(name, found, expected):
-    found = as_tuple(found)
-    for result, exact, terms in zip(found, expected, TERMS.get(name, [1] * len(found)), strict=True):
-        # Near the antipode, arcsin magnifies the rounding of its argument.
-        assert_close(result, exact, ulps=4096 if name == "haversine" else 16, scale=scale(name, terms))
-
-
-def scale(name, terms):
-    """Probabilities are judged against their own size, since nothing cancels in them."""
-    return 0 if name.endswith("softmax") else terms**0.5
 
 
 def test_it_matches_float64(workload):
@@ -79,15 +44,14 @@ def test_it_matches_with_a_symbolic_leading_extent(workload):
 
 
 def test_the_symbolic_program_takes_another_extent(workload):
-    axes = leading_axes(workload.name)
-    arrays = [a.take(range(3), axes[i]) if i in axes else a for i, a in enumerate(workload.arrays)]
+    arrays = with_leading_extent(workload.name, workload.arrays, 3)
     found = as_tuple(workload.symbolic(*arrays))
     assert [a.dtype for a in found] == [a.dtype for a in eager(workload.function, *arrays)]
     assert_right(workload.name, found, in_float64(workload.function, *arrays))
 
 
 def test_kernel_count(workload):
-    most = 2 if workload.name in MAY_HAVE_TWO_KERNELS else 1
+    most = most_kernels(workload.name)
     assert 1 <= len(workload.static.kernels) <= most
     assert 1 <= len(workload.symbolic.kernels) <= most
 
