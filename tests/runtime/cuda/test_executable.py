@@ -118,6 +118,21 @@ def test_counters_are_not_reused_after_a_kernel_broke_off():
     assert CudaExecutable(SUM, device)(X) == X.sum()
 
 
+def test_a_kernel_never_sees_what_an_earlier_call_left_in_its_memory():
+    device = Simulator()
+    lazy = replace(
+        ADD, source=ADD.source.replace("(i < n) out[i] = x[i] + y", "(i < n - 1) out[i] = x[i] + y")
+    )
+    add, all_but_last = CudaExecutable(ADD, device), CudaExecutable(lazy, device)
+    x = DeviceArray.from_numpy(X, device)
+    address = add(x, x)._view.address
+    result = all_but_last(x, x)
+    assert result._view.address == address
+    assert_array_equal(result, [*(X + X)[:-1], np.nan])
+    with pytest.raises(SimulationError, match=r"reads x\[69\], which was never written"):
+        add(result, x)
+
+
 def test_many_launches_replay_as_a_graph_with_new_addresses(gpu):
     add = CudaExecutable(chain(6), gpu.target)
     with counting(gpu.device) as calls:

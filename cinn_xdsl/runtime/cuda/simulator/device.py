@@ -87,6 +87,11 @@ class Simulator(Device):
         with self._call():
             self._memory.free(address)
 
+    def forget(self, address: int, size: int) -> None:
+        # The pool reuses memory before any device is current, since a card has nothing to do here.
+        with native.LOCK:
+            self._memory.forget(address, size)
+
     def upload(self, address: int, array: NDArray[Any], stream: Stream) -> None:
         with self._call():
             operation = self._streams.enqueue(stream, "an upload")

@@ -70,6 +70,13 @@ class Memory:
         size = self._allocations.pop(number).data.size
         self.used -= size
 
+    def forget(self, address: int, size: int) -> None:
+        """Make the bytes as undefined as fresh ones. Their earlier uses may still race with later ones."""
+        number, start = _split(address)
+        if (allocation := self._allocations.get(number)) is None:
+            raise SimulationError(f"cannot reuse {address:#x}, which is not allocated")
+        allocation.data[start : start + size], allocation.defined[start : start + size] = _POISON, False
+
     def use(self, operation: Operation, name: str, address: int, size: int, writes: bool) -> Bytes:
         """The bytes, once it is clear that they exist and that no other stream may be using them."""
         if size == 0:
