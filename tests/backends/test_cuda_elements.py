@@ -6,6 +6,7 @@ The other tests in this folder hold that back end to NumPy's answers, on the sam
 import re
 from functools import cache
 
+import gpus
 import numpy as np
 import pytest
 from backends.cuda_harness import Module
@@ -26,7 +27,6 @@ from cinn_xdsl.backends.elements.reducers import PLAIN_REDUCERS
 from cinn_xdsl.backends.elements.table import EXPANSIONS
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.runtime.cuda.nvrtc import compile_source
-from cinn_xdsl.runtime.cuda.simulator import simulator
 
 HALVES = [DType.f16, DType.bf16]
 WIDE_FLOATS = [DType.f32, DType.f64]
@@ -41,11 +41,6 @@ RESULT_DTYPES = {
     **dict.fromkeys(("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"), DType.bool),
     **{"signbit": DType.bool, "frexp_exponent": DType.i32, "bitwise_count": DType.u8},
 }
-
-
-@pytest.fixture(scope="module")
-def device():
-    return simulator()
 
 
 def operations(dtype):
@@ -146,12 +141,12 @@ def compiled(name, dtype, fast_math=False, uses=1):
 
 
 @pytest.mark.parametrize("name", GROUPS)
-def test_gives_the_bits_of_the_llvm_back_end(name, device):
+def test_gives_the_bits_of_the_llvm_back_end(name):
     if GROUPS[name][0].kind == "f" and not HOST.has_fma:
         pytest.skip("without FMA, the LLVM back end's last bits differ")
     found, module = group(name)
     operands = {kernel: make() for kernel, (_, _, make) in found.items()}
-    for kernel, results in module.run(device, **operands).items():
+    for kernel, results in module.run(gpus.device(), **operands).items():
         outputs, definition, _ = found[kernel]
         for output, actual, want in zip(outputs, results, Kernel(*definition, lanes=1)(*operands[kernel])):
             assert_identical(actual, want, operands[kernel], f"{kernel}: {output}")

@@ -5,6 +5,7 @@ from collections import Counter
 from contextlib import contextmanager
 from types import SimpleNamespace
 
+import gpus
 import numpy as np
 import pytest
 
@@ -13,9 +14,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.runtime import dlpack
-from cinn_xdsl.runtime.cuda import driver
 from cinn_xdsl.runtime.cuda.plan import Buffer, Launch, Plan
-from cinn_xdsl.runtime.cuda.targets import default_device
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
 N, ONE, F32 = Expr.of("n"), Expr.of(1), DType.f32
@@ -113,20 +112,19 @@ def ramp(n, start=0):
     return np.arange(start, start + n, dtype=np.float32)
 
 
-@pytest.fixture(params=["cuda-sim", "cuda"], ids=["simulator", "card"])
-def gpu(request):
-    if request.param == "cuda" and not driver.is_available():
-        pytest.skip("there is no GPU; test_driver.py runs this test on a mock of the driver")
-    device = default_device(request.param)
+@pytest.fixture
+def gpu():
+    """The simulator, or with `CINN_TEST_TARGET=cuda` a card, which in `test_driver.py` is a mock."""
+    device = gpus.device()
 
     def new_stream():
         with device.current():
             return device.create_stream()
 
     def put(array):
-        return DeviceArray.from_numpy(array, request.param)
+        return DeviceArray.from_numpy(array, gpus.TARGET)
 
-    return SimpleNamespace(target=request.param, device=device, put=put, new_stream=new_stream)
+    return SimpleNamespace(target=gpus.TARGET, device=device, put=put, new_stream=new_stream)
 
 
 @contextmanager

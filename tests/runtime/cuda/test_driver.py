@@ -1,5 +1,6 @@
 """The driver's side of the host code, through the real cuda-python and a mock of `libcuda`."""
 
+import os
 import subprocess
 import sys
 
@@ -13,8 +14,8 @@ HERE = "tests/runtime/cuda"
     "selection",
     [
         [f"{HERE}/driver_cases.py"],
-        ["-k", "card", f"{HERE}/test_executable.py", f"{HERE}/test_array.py"],
-        ["-k", "card or same_text", "tests/api/test_cuda.py"],
+        [f"{HERE}/test_executable.py", f"{HERE}/test_array.py"],
+        ["tests/api/test_cuda.py"],
     ],
     ids=["the driver", "the host code", "the API"],
 )
@@ -31,6 +32,7 @@ def test_on_the_mock(selection):
         "no:cacheprovider",
     ]
     command += ["-W", "error::pytest.PytestUnraisableExceptionWarning", *selection]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert done.returncode == 0 and "there is no GPU" not in done.stdout, done.stdout + done.stderr
+    environment = {**os.environ, "CINN_TEST_TARGET": "cuda"}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
     assert "Exception ignored" not in done.stderr
