@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench
+.PHONY: demo test lint format bench gpu-check
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,10 @@ format: .venv/.test
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py
+
+# It compares with PyTorch if .venv has a build of that for CUDA.
+gpu-check: .venv/.test
+	$(BIN)/python scripts/gpu_check.py
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import workloads
 from engines import ENGINES, PEERS, Arrays, Form, cpus
+from numpy.typing import NDArray
 
 # Tells glibc to keep freed memory, which spares the peers the page faults of fresh outputs.
 PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4294967296", "MALLOC_ARENA_MAX": "1"}
@@ -80,10 +81,19 @@ def median_seconds(call: Callable[[], Any], seconds: float) -> float:
     return statistics.median(sample(seconds, MIN_CALLS))
 
 
-def difference(name: str, inputs: Arrays, results: Any) -> str | None:
-    """How the results differ from those computed in float64, if they do."""
-    exact_inputs = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
-    actual, expected = _arrays(results), _arrays(getattr(workloads, name)(*exact_inputs))
+def in_float64(name: str, inputs: Arrays) -> Arrays:
+    exact = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
+    if name != "nearest_centre":
+        return _arrays(getattr(workloads, name)(*exact))
+    # The workload's own formula holds a copy of the points for each centre, which may not fit.
+    points, centres = exact
+    norms = (centres**2).sum(axis=-1)
+    return [np.concatenate([(norms - 2 * part @ centres.T).argmin(axis=-1) for part in _pieces(points)])]
+
+
+def difference(name: str, inputs: Arrays, results: Any, expected: Arrays) -> str | None:
+    """How the results differ from those of `in_float64`, if they do."""
+    actual = _arrays(results)
     if [x.shape for x in actual] != [x.shape for x in expected]:
         return f"shapes {[x.shape for x in actual]}, not {[x.shape for x in expected]}"
     for i, (got, want) in enumerate(zip(actual, expected)):
@@ -91,12 +101,26 @@ def difference(name: str, inputs: Arrays, results: Any) -> str | None:
             return f"result {i} has dtype {got.dtype}"
         if name == "nearest_centre":
             # Rounding may break a near tie either way, so the distances are compared.
-            points, centres = exact_inputs
-            got, want = (((points - centres[index]) ** 2).sum(axis=-1) for index in (got, want))
-        error = (np.abs(got - want) / (np.abs(want) + np.abs(want).mean())).max()
+            if got.min() < 0 or got.max() >= len(inputs[1]):
+                return f"result {i} names a centre that does not exist"
+            got, want = _distances(*inputs, got), _distances(*inputs, want)
+        pairs = list(zip(_pieces(got.reshape(-1)), _pieces(want.reshape(-1))))
+        typical = sum(np.abs(b).sum() for _, b in pairs) / want.size
+        error = np.max([(np.abs(a - b) / (np.abs(b) + typical)).max() for a, b in pairs])
         if not error <= TOLERANCES[inputs[0].dtype.name]:
             return f"result {i} is off by {error:.1e}"
     return None
+
+
+def _distances(points: NDArray[Any], centres: NDArray[Any], chosen: NDArray[Any]) -> NDArray[Any]:
+    exact = centres.astype(np.float64)
+    pairs = zip(_pieces(points), _pieces(chosen))
+    return np.concatenate([((part - exact[index]) ** 2).sum(axis=-1) for part, index in pairs])
+
+
+def _pieces(array: NDArray[Any], rows: int = 1 << 15) -> Arrays:
+    """Their temporaries stay in the cache, which checks a large array several times sooner."""
+    return [array[start : start + rows] for start in range(0, len(array), rows)]
 
 
 def _arrays(results: Any) -> Arrays:
@@ -107,7 +131,7 @@ def _measure_form(name: str, inputs: Arrays, form: Form, seconds: float, cold: b
     start = time.perf_counter()
     results = form.call()
     first_call = time.perf_counter() - start
-    if problem := difference(name, inputs, results):
+    if problem := difference(name, inputs, results, in_float64(name, inputs)):
         return Result(problem=f"wrong: {problem}")
     del results
     taken = first_call if cold else median_seconds(form.call, seconds)

@@ -157,6 +157,7 @@ class Card(Device):
             for name in ("COMPUTE_CAPABILITY_MAJOR", "COMPUTE_CAPABILITY_MINOR", "MULTIPROCESSOR_COUNT")
         )
         self.description = Gpu(arch=f"sm_{major}{minor}", multiprocessors=multiprocessors)
+        self.name: str = api("cuDeviceGetName", 256, device).partition(b"\0")[0].decode()
         self.dlpack = dlpack.CUDA, number
         self.memory_bytes = api("cuDeviceTotalMem", device)
         self._context = _PrimaryContext(api, device)

@@ -32,7 +32,7 @@ def no_context_is_left_current():
 
 
 def test_compiling_describes_the_card_and_makes_no_context():
-    assert targets.description() == Gpu("sm_80", 108)
+    assert targets.description() == Gpu("sm_80", 108) and driver.card().name == "a mock, not a GPU"
     assert ".target sm_80" in CudaExecutable(ADD, "cuda", "sm_90").compiled.ptx
     assert not mock.calls["cuDevicePrimaryCtxRetain"] and not mock.calls["cuCtxPushCurrent"]
 

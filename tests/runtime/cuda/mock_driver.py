@@ -136,6 +136,13 @@ def cuDeviceGetAttribute(value, attribute, device):
     value[0] = {16: gpu.multiprocessors, 75: int(gpu.arch[3:-1]), 76: int(gpu.arch[-1])}[attribute]
 
 
+@entry(c_void_p, c_int, c_int, context=False)
+def cuDeviceGetName(name, size, device):
+    text = b"a mock, not a GPU\0"
+    require(size >= len(text), INVALID_VALUE)
+    ctypes.memmove(name, text, len(text))
+
+
 @entry(out(c_size_t), c_int, context=False)
 def cuDeviceTotalMem(size, device):
     size[0] = cards[device].memory_bytes
@@ -218,6 +225,12 @@ def cuMemcpyHtoDAsync(card, target, source, size, stream):
 @entry(c_void_p, c_uint64, c_size_t, c_void_p)
 def cuMemcpyDtoHAsync(card, target, source, size, stream):
     card.download(host(target, size), source, stream_of(stream, card))
+
+
+@entry(c_uint64, c_uint64, c_size_t, c_void_p)
+def cuMemcpyDtoDAsync(card, target, source, size, stream):
+    card.download(staged := np.empty(size, np.uint8), source, stream_of(stream, card))
+    card.upload(target, staged, stream_of(stream, card))
 
 
 @entry(c_uint64, c_ubyte, c_size_t, c_void_p)
