@@ -34,7 +34,7 @@ RESERVED_SECONDS = 6
 # With less time than this, starting torch.compile would cost the workload its other times too.
 SECONDS_FOR_TORCH_COMPILE = 45
 SECONDS_TO_FIND_A_CARD = 30
-# Of the card's memory, for each process that waits: a context, and the inputs twice.
+# Of the card's memory, for each process: a context, the inputs twice, and a share of what one call needs.
 BYTES_PER_WORKER = 2 << 30
 
 _DESCRIBE = """
@@ -135,7 +135,7 @@ def benchmark(
     (setting.logs / "benchmark.log").write_text("")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as cache:
         workers = [Worker(name, setting, cache) for name in (COPY, *setting.names)]
-        at_once = max(setting.card_bytes // BYTES_PER_WORKER - 2, 1)
+        at_once = max(setting.card_bytes // BYTES_PER_WORKER, 1)
         for first in range(0, len(workers), at_once):
             wave = workers[first : first + at_once]
             compiled_by = deadline - min(RESERVED_SECONDS * len(wave), processes.left(deadline) / 3)

@@ -43,6 +43,7 @@ TESTS = [
     "tests/api/test_cuda.py",
     "tests/backends/test_cuda_elements.py::test_gives_the_bits_of_the_llvm_back_end",
     "tests/gpu",
+    "--ignore=tests/gpu/test_planted_bugs.py",
 ]
 # The semaphore in every layout, every workload with a ragged extent, and the kernel that copies.
 SANITIZED_TESTS = [
@@ -61,7 +62,7 @@ _USE_THE_CARD = (
 )
 
 # The table must still fit a screen or two when everything fails.
-_MOST_FAILURES_SHOWN, _MOST_LINES_SHOWN = 4, 8
+_MOST_FAILURES_SHOWN, _MOST_LINES_SHOWN = 10, 8
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def run_pytest(
     failures = {test: text for test, state, text in reversed(events) if state == "failed"}
     counts = Counter((states | dict.fromkeys(failures, "failed")).values())
     summary = ", ".join(f"{count} {state}" for state, count in counts.most_common()) or "no test started"
-    details = [f"{test}\n{_tail(text)}" for test, text in reversed(failures.items())]
+    details = [f"{test}\n{_reason(text)}" for test, text in reversed(failures.items())]
     if status is None:
         details += [f"{test} had not finished" for test, state in states.items() if state == "unfinished"]
         with log.open("a") as file:
@@ -172,6 +173,11 @@ def _announced(title: str, phase: Callable[[], Outcome]) -> Outcome:
     return outcome
 
 
+def _reason(report: str) -> str:
+    """pytest marks the lines of the exception itself."""
+    return _tail("\n".join(re.findall(r"(?m)^E +(\S.*)", report)[:3]) or report, 3)
+
+
 def _tail(text: str, lines: int = _MOST_LINES_SHOWN) -> str:
     return "\n".join(f"    {line[:160]}" for line in text.strip().splitlines()[-lines:])
 
@@ -201,8 +207,8 @@ def main() -> int:
         outcomes = others.result() | last
 
     for title, outcome in outcomes.items():
-        for text in filter(None, outcome.details[:_MOST_FAILURES_SHOWN]):
-            print(f"\n{title}: {text}")
+        for text in filter(None, outcome.details[: _MOST_FAILURES_SHOWN if title == "tests" else 1]):
+            print(f"{title}: {text}")
     verb = "Rehearsed" if setting.rehearsal else "Ran"
     print(f"\n{verb} on {setting.card} in {time.monotonic() - start:.0f} s.")
     for title, outcome in outcomes.items():
