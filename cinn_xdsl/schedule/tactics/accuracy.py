@@ -82,6 +82,10 @@ def _cascade(
 ) -> bool:
     write, reducing, additions = block.write, loops.reduce_loops(block), 1
     assert isinstance(write, sched.ReduceOp)
+    # A sum that is used while it grows, as in a scan, cannot be regrouped.
+    users = (use.operation for buffer in write.buffers for use in buffer.uses if use.operation is not write)
+    if reducing and any(map(reducing[0].is_ancestor, users)):
+        return False
     for loop in reversed(reducing):
         lanes, allowed = accumulators(loop), limit
         if write.takes_samples:
