@@ -26,7 +26,7 @@ def conflict(
         if write is None or loops.lives_within(buffer, loop) or (loop.extent.const or 2) < 2:
             continue
         folds = all(isinstance(access, sched.ReduceOp) for access in found) and len(found) == 1
-        uses_loop = any(loop.var in position.symbols for position in write.index.data)
+        uses_loop = any(loop.var in position.symbols for position in write.index.data) or loops.gathers(write)
         if (folds and reductions_commute and not uses_loop) or _kept_apart(loop, found):
             continue
         element = f"%{buffer.name_hint or 'buffer'}{list(write.index.data)}"
@@ -34,6 +34,35 @@ def conflict(
             return f"iterations {loop.var}=0 and {loop.var}=1 both write {element}"
         return f"one iteration writes {element}, and another may use that element"
     return None
+
+
+def conflict_beside(loop: sched.ForOp) -> str | None:
+    """What would race if `loop` were parallel. Each task runs what is beside it, and the first stores."""
+    parent, outputs = loop.parent_op(), loops.kernel_of(loop).outputs
+    assert parent is not None
+    accesses = [access for access in loops.accesses_in(parent) if access.buffers[0] in outputs]
+    inside = set(loops.accesses_in(loop))
+    for write in (access for access in accesses if isinstance(access, sched.StoreOp)):
+        for other in accesses:
+            reads, within = isinstance(other, sched.LoadOp), (write in inside) + (other in inside)
+            one_task = within == 2 or (within == 0 and not reads)
+            if other.buffers[0] is write.buffer and not one_task and not _never_meet(write, other):
+                element = f"%{write.buffer.name_hint or 'buffer'}{list(write.index.data)}"
+                return (
+                    f"one task writes {element}, and another may use that element, "
+                    "since every task runs the statements beside the loop"
+                )
+    return None
+
+
+def _never_meet(first: sched.AccessOp, second: sched.AccessOp) -> bool:
+    """Whether some coordinate of one access is always less than that of the other."""
+    return any(
+        (most := loops.ranges_at(low).upper(below)) is not None
+        and loops.ranges_at(high).holds(above - most - 1)
+        for low, high in ((first, second), (second, first))
+        for below, above in zip(low.index.data, high.index.data)
+    )
 
 
 def _kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr, flatten, maximum
+from cinn_xdsl.base.expr import ZERO, Expr, flatten, maximum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.locations import place_of
@@ -115,7 +115,16 @@ def most_iterations(loop: sched.ForOp) -> Expr:
         return first
     if constant is not None:
         return Expr.of(constant)
-    raise ScheduleError(f"cannot bound the extent {loop.extent} of loop `{loop.var}`", place=place_of(loop))
+    # A written kernel may have a triangle, whose extent is greatest in the last iteration of another loop.
+    ends: dict[str, Expr] = {}
+    for around in (around for around in loops_around(loop) if around.var in outer):
+        falls = ranges.never_rises(loop.extent, around.var)
+        if not falls and not ranges.never_rises(-loop.extent, around.var):
+            raise ScheduleError(
+                f"cannot bound the extent {loop.extent} of loop `{loop.var}`", place=place_of(loop)
+            )
+        ends[around.var] = ZERO if falls else most_iterations(around) - 1
+    return assumptions(loop).simplify(maximum(loop.extent.substitute(ends), 0))
 
 
 def offset_of(access: sched.AccessOp) -> Expr:
@@ -164,6 +173,9 @@ def reduce_loops(block: sched.BlockOp) -> list[sched.ForOp]:
     if not isinstance(write := block.write, sched.ReduceOp):
         return []
     indexed = {symbol for position in write.index.data for symbol in position.symbols}
+    if indexed and indexed & gathered_symbols(block):
+        # Loaded data picks the element, so any iteration may have its own.
+        return []
     return [loop for loop in loops_around(block, scope_of(write.buffers[0])) if loop.var not in indexed]
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.dependences import conflict_beside
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import sched
@@ -18,6 +19,8 @@ def parallel(editor: Editor, loop: sched.ForOp) -> None:
     action = f"run loop `{loop.var}` in parallel"
     require_serial(action, loop)
     require_any_order(action, loop, reductions_commute=False)
+    if found := conflict_beside(loop):
+        raise ScheduleError(f"cannot {action}: {found}")
     loop.mark = WordAttr("parallel")
 
 

@@ -32,13 +32,16 @@ def rfactor(editor: Editor, loop: sched.ForOp) -> None:
 
     `for a { for b { s += x[a, b] } }` becomes `for a { for b { t[b] += x[a, b] } }; for b { s += t[b] }`.
     """
-    copiers: dict[sched.ForOp, NestCopier] = {}
+    plans = []
     for block in _reductions("rfactor", loop):
         reducing = loops.reduce_loops(block)
-        top = reducing[0]
-        nest = loops.loops_around(block, top.parent_op())
+        nest = loops.loops_around(block, reducing[0].parent_op())
         spatial = [inner for inner in nest if inner not in reducing]
         require_rectangular(f"rfactor loop `{loop.var}`", spatial, reducing)
+        _require_bounded([*spatial, loop])
+        plans.append((block, nest, spatial, reducing[0]))
+    copiers: dict[sched.ForOp, NestCopier] = {}
+    for block, nest, spatial, top in plans:
         fold = _redirect(editor, block, [inner for inner in nest if inner in spatial or inner is loop], top)
         shrinks = bool(loop.extent.symbols & {inner.var for inner in nest})
         copier = copiers.setdefault(top, NestCopier(editor, InsertPoint.after(top)))
@@ -51,12 +54,21 @@ def cascade(editor: Editor, loop: sched.ForOp) -> None:
     `for a { for b { s += x[a, b] } }` becomes `for a { t = 0; for b { t += x[a, b] }; s += t }`.
     """
     copier = NestCopier(editor, InsertPoint.at_end(loop.body.block))
-    first = loops.children(loop)[0]
+    first, plans = loops.children(loop)[0], []
     for block in _reductions("cascade", loop):
         reducing = [inner for inner in loops.reduce_loops(block) if loop in loops.loops_around(inner)]
         spatial = [inner for inner in loops.loops_around(block, loop) if inner not in reducing]
         require_rectangular(f"cascade loop `{loop.var}`", spatial, reducing)
+        _require_bounded(spatial)
+        plans.append((block, spatial))
+    for block, spatial in plans:
         copier.add(_redirect(editor, block, spatial, first), spatial)
+
+
+def _require_bounded(nest: Sequence[sched.ForOp]) -> None:
+    """Each loop will size an axis of an accumulator, and a refusal must come before any change."""
+    for loop in nest:
+        loops.most_iterations(loop)
 
 
 def _reductions(name: str, loop: sched.ForOp) -> list[sched.BlockOp]:

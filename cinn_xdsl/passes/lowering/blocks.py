@@ -65,10 +65,33 @@ class BlockLowering:
     def _leave_to_writers(self) -> None:
         """Of the threads that have the same result, only the first writes it to memory that they all see."""
         memory, folded = self.buffers.memory.get(self.block.write.buffers[0]), {a.symbol for a in self.across}
-        conditions = [guard for guard in self.scope.guards if not guard.symbols & folded]
+        active = (*self.scope.mask, *self.scope.guards)
+        tests = [test for test in active if not test.symbols & folded]
+        if len(tests) < len(active):
+            tests += self._has_accumulator(folded)
+        mask = tuple(test for test in tests if LANE in test.symbols)
+        conditions = [test for test in tests if test not in mask]
         if memory is not None and not memory.local:
             conditions += first_threads([*self.buffers.threads.unbound_at(self.block), *self.across])
-        self.scope = self.emit.scope = replace(self.scope.only_if(conditions, self.block), guards=())
+        self.scope = self.emit.scope = replace(
+            self.scope.only_if(conditions, self.block), mask=mask, guards=()
+        )
+
+    def _has_accumulator(self, folded: set[str]) -> list[Expr]:
+        """The folded threads differ in how far their spatial loops go, and the result is for the furthest."""
+        write, reducing = self.block.write, loops.reduce_loops(self.block)
+        ragged = [
+            around
+            for around in loops.loops_around(self.block)
+            if around not in reducing and self.scope.expr(around.extent).symbols & folded
+        ]
+        limits = [loops.most_iterations(around) - 1 - around.var for around in ragged]
+        for position, extent in zip(write.index.data, loop.buffer_of(write.buffers[0]).shape):
+            if any(around.var in position.symbols for around in ragged):
+                limits += [position, extent - 1 - position]
+        # The scope knows only of the lanes that are active in this thread.
+        tests = (limit.substitute(self.scope.values) for limit in dict.fromkeys(limits))
+        return [test for test in tests if LANE in test.symbols or not self.scope.ranges.holds(test)]
 
     def _operands(self, op: Operation) -> Sequence[SSAValue]:
         """What `op` needs here: one branch of a decided select, and the factors of a summed product."""
@@ -140,6 +163,7 @@ class BlockLowering:
             raise ScheduleError(
                 f"block `{self.block.label}` reads what other tasks write, and does more than fold it",
                 place=place_of(op),
+                hint="the loop over their results must hold only folds, and be neither a vector nor bound",
             )
         offset = self.buffers.offset(op, op.buffer, self.scope)
         is_harmless = memory.local and offset.const is not None
@@ -173,7 +197,7 @@ class BlockLowering:
         if across_lanes:
             state = self._across_lanes(reducer, dtypes, state)
         if self.across:
-            state = self._across_threads(reducer, dtypes, state)
+            state = self._across_threads(reducer, dtypes, state, () if across_lanes else self.scope.mask)
             self._leave_to_writers()
         # Each partial result is reduced into once, which makes that a plain store.
         if not partial:
@@ -181,7 +205,7 @@ class BlockLowering:
             if len(state) > len(old):
                 state = [emit.add(loop.MultiplyAddOp(state[0], state[1], old[0]))]
             else:
-                if not across_lanes and self._positions_rise(op):
+                if not (across_lanes or self.across) and self._positions_rise(op):
                     reducer = reducers.IN_ORDER[reducer]
                 state = list(self.scope.add(loop.CombineOp(reducer, dtypes, [*old, *state], lanes), op).state)
         for value, place in zip(state, places):
@@ -191,8 +215,10 @@ class BlockLowering:
         state = self._identity_unless(self.scope.mask, reducer, dtypes, state)
         return list(self.scope.add(loop.ReduceLanesOp(reducer, dtypes, state, 1), self.emit.source).state)
 
-    def _across_threads(self, reducer: str, dtypes: Sequence[DType], state: list[SSAValue]) -> list[SSAValue]:
-        state = self._identity_unless(self.scope.guards, reducer, dtypes, state)
+    def _across_threads(
+        self, reducer: str, dtypes: Sequence[DType], state: list[SSAValue], mask: Sequence[Expr]
+    ) -> list[SSAValue]:
+        state = self._identity_unless((*mask, *self.scope.guards), reducer, dtypes, state)
         fold = loop.ReduceThreadsOp(reducer, dtypes, state, [axis.symbol for axis in self.across])
         return list(self.scope.add(fold, self.emit.source).state)
 

@@ -30,16 +30,25 @@ class GpuBuffers(Buffers):
         self._common: set[SSAValue] = set(kernel.outputs)
         partials: set[SSAValue] = set()
         for alloc in loops.statements(kernel):
-            if not isinstance(alloc, sched.AllocOp):
+            if not isinstance(alloc, sched.AllocOp) or alloc.result in self._common:
                 continue
             if _is_left_by_blocks(alloc):
                 partials.add(alloc.result)
             elif (part := own_part(alloc, self.threads)) is not None and _fits_a_thread(alloc, part):
                 self._views[alloc.result] = part
             else:
-                self._views[alloc.result] = _padded(View.of(alloc))
-                self._common.add(alloc.result)
+                self._make_common(alloc.result)
         self.threads.plan(self._common, partials)
+
+    def _make_common(self, buffer: SSAValue) -> None:
+        """One thread updates what all can see, so the other accumulators of a reduction must follow."""
+        assert isinstance(buffer.owner, sched.AllocOp)
+        self._views[buffer] = _padded(View.of(buffer.owner))
+        self._common.add(buffer)
+        for use in buffer.uses:
+            for other in use.operation.buffers if isinstance(use.operation, sched.ReduceOp) else ():
+                if other not in self._common:
+                    self._make_common(other)
 
     def _place(self, alloc: sched.AllocOp, scope: Scope) -> Memory:
         size = self._views[alloc.result].size * scope.lanes

@@ -44,6 +44,9 @@ class _GridLowering:
             self.parallel.append(parent := nest)
             extent = maximum(nest.extent, 1) if any(map(loops.stores_beside, self.parallel)) else nest.extent
             self.grid.append((nest.var, loops.assumptions(kernel).simplify(extent)))
+        for nest in loops.loops_in(kernel):
+            if nest.kind == "parallel" and nest not in self.parallel:
+                raise _refusal(nest, "a kernel has one nest of parallel loops, and they are outermost")
         self.body = Block(arg_types=[argument.type for argument in kernel.args])
         for old, new in zip(kernel.args, self.body.args):
             new.name_hint = old.name_hint
@@ -80,7 +83,9 @@ class _GridLowering:
                     continue
                 if loops.reduce_loops(block):
                     raise _refusal(
-                        nest, f"block `{block.label}` accumulates in shared memory", "cascade the loop first"
+                        nest,
+                        f"block `{block.label}` accumulates in memory that tasks share",
+                        "cascade the loop first",
                     )
                 if nest is not self.parallel[-1] or scope.block is not self.body:
                     raise _refusal(
@@ -92,6 +97,8 @@ class _GridLowering:
                         f"tasks share %{buffer.name_hint}, and its initial value would still matter",
                         "write all of it, and let a reduction start from its identity",
                     )
+                if sum(isinstance(use.operation, sched.StoreOp | sched.ReduceOp) for use in buffer.uses) > 1:
+                    raise _refusal(nest, f"tasks share %{buffer.name_hint}, and two blocks write it")
                 if buffer not in shared:
                     self.buffers.share(buffer.owner, self.grid[:depth])
                     shared.add(buffer)

@@ -66,12 +66,6 @@ def is_grid_fold(op: Operation, buffers: Buffers) -> bool:
 
 def _lower_loop(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
     body = loops.children(op)
-    if op.kind == "parallel":
-        raise ScheduleError(
-            f"cannot run loop `{op.var}` in parallel: "
-            "a kernel has one nest of parallel loops, and they are outermost",
-            place=place_of(op),
-        )
     if op.kind == "vector":
         _lower_vector(op, buffers, scope)
     elif op.is_bound:

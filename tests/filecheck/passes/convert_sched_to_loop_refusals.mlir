@@ -31,7 +31,7 @@ sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
 
 // -----
 
-// CHECK: error: cannot run loop `r` in parallel: block `sum` accumulates in shared memory
+// CHECK: error: cannot run loop `r` in parallel: block `sum` accumulates in memory that tasks share
 // CHECK: cascade the loop first
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
   %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
@@ -72,6 +72,89 @@ sched.kernel @k(%x: !loop.buffer<f32[4]>) -> () {
     sched.block sum {
       %v = sched.load %x[c] : f32
       sched.reduce add %v into %t[c]
+    }
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `c` in parallel: tasks share %t, and two blocks write it
+sched.kernel @k(%x: !loop.buffer<f32[8]>) -> () {
+  %t = sched.alloc : !loop.buffer<f32[8]>
+  sched.block before {
+    %v = sched.load %x[0] : f32
+    sched.store %v, %t[0]
+  }
+  sched.for c < 8 parallel {
+    sched.block within {
+      %v = sched.load %x[c] : f32
+      sched.store %v, %t[c]
+    }
+  }
+}
+
+// -----
+
+// CHECK: error: loop `i` is bound to threadIdx.x, but the target is a CPU
+// CHECK: compile it for cuda
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < 8 threadIdx.x 32 {}
+}
+
+// -----
+
+// CHECK: error: cannot run loop `j` on threads: loop `i` has given threadIdx.x 32 threads, not 8
+builtin.module attributes {cinn.target = {arch = "sm_90"}} {
+  sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+    sched.for i < 8 threadIdx.x 32 {}
+    sched.for j < 8 threadIdx.x 8 {}
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `j` on threads: a loop around it is bound to threadIdx.x too
+builtin.module attributes {cinn.target = {arch = "sm_90"}} {
+  sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+    sched.for i < 8 threadIdx.x 8 {
+      sched.for j < 8 threadIdx.x 8 {}
+    }
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `j` on threads: its extent n may be more than 32
+builtin.module attributes {cinn.target = {arch = "sm_90"}} {
+  sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+    sched.for j < n threadIdx.x 32 {}
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `j` on threads: a block has at most 1024 threads, not 2048
+builtin.module attributes {cinn.target = {arch = "sm_90"}} {
+  sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+    sched.for j < 8 threadIdx.y 64 {
+      sched.for i < 8 threadIdx.x 32 {}
+    }
+  }
+}
+
+// -----
+
+// CHECK: error: cannot run loop `j` in parallel: a kernel has one nest of parallel loops, and they are outermost
+builtin.module attributes {cinn.target = {arch = "sm_90"}} {
+  sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+    %t = sched.alloc : !loop.buffer<f32[8]>
+    sched.for i < n {
+      sched.for j < 8 parallel {
+        sched.block copy {
+          %v = sched.load %x[i] : f32
+          sched.store %v, %t[j]
+        }
+      }
     }
   }
 }

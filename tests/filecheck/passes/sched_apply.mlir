@@ -415,3 +415,25 @@ func.func @main(%x: !hlir.tensor<f32[n]>) -> !hlir.tensor<f32[n]> {
   %y = sched.call [@buckets](%x) : !hlir.tensor<f32[n]>
   func.return %y : !hlir.tensor<f32[n]>
 }
+
+// -----
+
+// A statement beside a parallel loop may store to a part of the output that the loop leaves alone.
+// CHECK-LABEL: sched.kernel @apart(
+// CHECK:       sched.for i < 7 parallel {
+sched.kernel @apart(%x: !loop.buffer<f32[8]>) -> (%y: !loop.buffer<f32[8]>) {
+  sched.block first {
+    %v = sched.load %x[0] : f32
+    sched.store %v, %y[0]
+  }
+  sched.for i < 7 {
+    sched.block rest {
+      %v = sched.load %x[i] : f32
+      sched.store %v, %y[i + 1]
+    }
+  }
+}
+sched.script @apart {
+  %i = sched.get_loop i
+  sched.parallel %i
+}

@@ -418,3 +418,37 @@ sched.script @k {
   %j = sched.get_loop j
   sched.rfactor %j
 }
+
+// -----
+
+// CHECK: error: cannot run loop `i` in parallel: one task writes %y[0], and another may use that element
+// CHECK-SAME: since every task runs the statements beside the loop
+sched.kernel @k(%x: !loop.buffer<f32[8]>) -> (%y: !loop.buffer<f32[8]>) {
+  sched.block first {
+    %v = sched.load %x[0] : f32
+    sched.store %v, %y[0]
+  }
+  sched.for i < 8 {
+    sched.block rest {
+      %v = sched.load %x[i] : f32
+      sched.store %v, %y[i]
+    }
+  }
+}
+sched.script @k {
+  %i = sched.get_loop i
+  sched.parallel %i
+}
+
+// -----
+
+// CHECK: error: cannot bound the extent i mod n of loop `j`
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n * 2 {
+    sched.for j < i mod n {}
+  }
+}
+sched.script @k {
+  %j = sched.get_loop j
+  sched.sink %j
+}
