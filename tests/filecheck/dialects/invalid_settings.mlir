@@ -44,3 +44,34 @@ builtin.module attributes {cinn.target = {vector_bytes = 24}} {}
 
 // CHECK: error: cinn.target has tasks = 0, but it must be from 1 to
 builtin.module attributes {cinn.target = {tasks = 0}} {}
+
+// -----
+
+// CHECK: error: cinn.target has arch = "hopper", but an architecture is written as "sm_90" is
+builtin.module attributes {cinn.target = {arch = "hopper"}} {}
+
+// -----
+
+// An `arch` makes it a GPU, which has none of a CPU's fields.
+// CHECK: error: cinn.target cannot hold vector_bytes = 32
+builtin.module attributes {cinn.target = {arch = "sm_90", vector_bytes = 32}} {}
+
+// -----
+
+// CHECK: error: cinn.target has threads = 48, but a block is whole warps of 32
+builtin.module attributes {cinn.target = {arch = "sm_90", threads = 48}} {}
+
+// -----
+
+// CHECK: error: cinn.target has max_row_threads = 2048, but it must be from 32 to 1024
+builtin.module attributes {cinn.target = {arch = "sm_90", max_row_threads = 2048}} {}
+
+// -----
+
+// CHECK: error: cinn.target has shared_bytes = 65536, but it must be from 1 to
+builtin.module attributes {cinn.target = {arch = "sm_90", shared_bytes = 65536}} {}
+
+// -----
+
+// CHECK: error: cinn.options cannot hold grid_reduce = "no"
+builtin.module attributes {cinn.options = {grid_reduce = "no"}} {}

@@ -97,3 +97,46 @@ builtin.module attributes {cinn.target = {vector_bytes = 32, far_cache_bytes = 4
     func.return %y : !x
   }
 }
+
+// -----
+
+!x = !hlir.tensor<f32[2000, 1024]>
+!row = !hlir.tensor<f32[1024]>
+
+// A GPU wants a tile for each of its multiprocessors.
+// CHECK-LABEL: @large_gpu
+// CHECK:       hlir.reduce_sum
+// CHECK:       hlir.fusion
+// CHECK-SAME:  too few spatial tiles (32)
+builtin.module attributes {cinn.target = {arch = "sm_90", min_tile_columns = 32, multiprocessors = 132}} {
+  func.func @large_gpu(%x: !x) -> !x {
+    %y = hlir.fusion(%a = %x : !x) {
+      %sum = hlir.reduce_sum %a over [0] : !x -> !row
+      %sums = hlir.broadcast %sum : !row -> !x
+      %b = hlir.div %a, %sums : !x
+      hlir.yield %b : !x
+    }
+    func.return %y : !x
+  }
+}
+
+// -----
+
+!x = !hlir.tensor<f32[2000, 1024]>
+!row = !hlir.tensor<f32[1024]>
+
+// The same tiles fill a smaller one.
+// CHECK-LABEL: @small_gpu
+// CHECK:       hlir.reduce_sum
+// CHECK-NEXT:  hlir.broadcast
+builtin.module attributes {cinn.target = {arch = "sm_90", min_tile_columns = 32, multiprocessors = 16}} {
+  func.func @small_gpu(%x: !x) -> !x {
+    %y = hlir.fusion(%a = %x : !x) {
+      %sum = hlir.reduce_sum %a over [0] : !x -> !row
+      %sums = hlir.broadcast %sum : !row -> !x
+      %b = hlir.div %a, %sums : !x
+      hlir.yield %b : !x
+    }
+    func.return %y : !x
+  }
+}

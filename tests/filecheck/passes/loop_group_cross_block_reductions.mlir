@@ -38,6 +38,52 @@ loop.kernel @through_memory(%y: !row, %sums: !row) blocks [c < 64] {
   loop.prefetch %sums[c]
 }
 
+// Downstream is carried along a chain: a value, a symbol, a local buffer, and a branch.
+// CHECK-LABEL: @chain
+// CHECK-NEXT:    %cell = loop.alloc local
+// CHECK-NEXT:    %free = loop.load %x[c]
+// CHECK-NEXT:    %sum = loop.grid_reduce
+// CHECK-NEXT:    %index = loop.cast %sum
+// CHECK-NEXT:    loop.let at = %index
+// CHECK-NEXT:    %found = loop.holds [at < 3]
+// CHECK-NEXT:    loop.store %found, %cell[0]
+// CHECK-NEXT:    %flag = loop.load %cell[0]
+// CHECK-NEXT:    loop.if %flag
+loop.kernel @chain(%x: !row, %y: !row, %sums: !row) blocks [c < 64] {
+  %sum = loop.grid_reduce add %sums[k] over [k < 64] : f32
+  %index = loop.cast %sum from f32 to i64 : i64
+  loop.let at = %index
+  %found = loop.holds [at < 3] : i1
+  %cell = loop.alloc local : !loop.buffer<bool[1]>
+  loop.store %found, %cell[0]
+  %flag = loop.load %cell[0] : i1
+  %free = loop.load %x[c] : f32
+  loop.if %flag {
+    loop.store %free, %y[0]
+  }
+}
+
+// Statements that a barrier parted are still parted by one, in each phase.
+// CHECK-LABEL: @barriers
+// CHECK:         loop.store %v, %before[t]
+// CHECK-NEXT:    loop.barrier
+// CHECK-NEXT:    loop.load %before[63 - t]
+// CHECK-NEXT:    %sum = loop.grid_reduce
+// CHECK-NEXT:    loop.store %sum, %after[t]
+// CHECK-NEXT:    loop.barrier
+// CHECK-NEXT:    loop.load %after[63 - t]
+loop.kernel @barriers(%x: !row, %sums: !row) blocks [c < 64] threads [t < 64] {
+  %before = loop.alloc shared : !row
+  %after = loop.alloc shared : !row
+  %v = loop.load %x[t] : f32
+  loop.store %v, %before[t]
+  %sum = loop.grid_reduce add %sums[k] over [k < 64] : f32
+  loop.store %sum, %after[t]
+  loop.barrier
+  %late = loop.load %after[63 - t] : f32
+  %early = loop.load %before[63 - t] : f32
+}
+
 // -----
 
 !row = !loop.buffer<f32[64]>

@@ -64,3 +64,24 @@ loop.kernel @not_grouped(%x: !loop.buffer<f32[8]>, %sums: !loop.buffer<f32[8]>) 
   %sum = loop.grid_reduce add %sums[k] over [k < 8] : f32
   %v = loop.load %x[c] : f32
 }
+
+// -----
+
+!row = !loop.buffer<f32[64]>
+
+// One fence serves three reductions, and a barrier among them stays in its place.
+// CHECK-LABEL: loop.kernel @three(
+// CHECK-NEXT:    %[[LAST:.*]] = loop.update_semaphore %counters[0] of (64)
+// CHECK-NEXT:    loop.if %[[LAST]] {
+// CHECK-NEXT:      loop.grid_reduce add
+// CHECK-NEXT:      loop.grid_reduce min
+// CHECK-NEXT:      loop.barrier
+// CHECK-NEXT:      loop.grid_reduce argmax
+// CHECK-NEXT:    }
+// CHECK-NEXT:  }
+loop.kernel @three(%a: !row, %b: !row, %c: !row, %at: !loop.buffer<i64[64]>) blocks [chunk < 64] threads [t < 32] {
+  %sum = loop.grid_reduce add %a[k] over [k < 64] across [t] : f32
+  %min = loop.grid_reduce min %b[k] over [k < 64] across [t] : f32
+  loop.barrier
+  %max, %where = loop.grid_reduce argmax %c, %at[k] over [k < 64] across [t] : f32, i64
+}

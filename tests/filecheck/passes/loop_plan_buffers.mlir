@@ -47,3 +47,26 @@ func.func @sizes() {
   loop.launch @use(%d, %c)
   func.return
 }
+
+// -----
+
+!small = !loop.buffer<i32[1]>
+
+// On a GPU, semaphores have an arena of their own, which stays zero. No scratch takes the place of one.
+// CHECK-LABEL: func.func @gpu
+// CHECK:         %a = loop.alloc semaphore at (0) :
+// CHECK:         %b = loop.alloc scratch at (0) :
+// CHECK:         %c = loop.alloc scratch at (0) :
+// CHECK:         %d = loop.alloc scratch at (64) :
+builtin.module attributes {cinn.target = {arch = "sm_90"}} {
+  loop.kernel @use(%first: !small, %second: !small) blocks [] {}
+  func.func @gpu() {
+    %a = loop.alloc semaphore : !small
+    %b = loop.alloc scratch : !small
+    loop.launch @use(%a, %b)
+    %c = loop.alloc scratch : !small
+    %d = loop.alloc scratch : !small
+    loop.launch @use(%c, %d)
+    func.return
+  }
+}

@@ -142,3 +142,11 @@ func.func @main(%x: !loop.buffer<f32[n]>) {
   loop.launch @k(%b)
   func.return
 }
+
+// -----
+
+// CHECK: error: only a kernel can allocate a shared buffer
+func.func @main() {
+  %t = loop.alloc shared : !loop.buffer<f32[4]>
+  func.return
+}

@@ -73,6 +73,20 @@ loop.kernel @cooperation(%sums: !loop.buffer<f32[8, 4]>, %counters: !loop.buffer
   }
 }
 
+// CHECK-LABEL: loop.kernel @threads({{.*}}) blocks [c < 8] threads [ty < 3, tx < 32] {
+// CHECK-NEXT:    %tile = loop.alloc shared : !loop.buffer<f32[96]>
+// CHECK-NEXT:    loop.barrier
+// CHECK-NEXT:    %s = loop.grid_reduce add %sums[k] over [k < 8] where [ty < 1] across [tx] : f32
+// CHECK-NEXT:    %i = loop.index (ty) : i64
+// CHECK-NEXT:    %best, %at = loop.reduce_threads argmax f32 %s, %i across [ty, tx] : f32, i64
+loop.kernel @threads(%sums: !loop.buffer<f32[8]>) blocks [c < 8] threads [ty < 3, tx < 32] {
+  %tile = loop.alloc shared : !loop.buffer<f32[96]>
+  loop.barrier
+  %s = loop.grid_reduce add %sums[k] over [k < 8] where [ty < 1] across [tx] : f32
+  %i = loop.index (ty) : i64
+  %best, %at = loop.reduce_threads argmax f32 %s, %i across [ty, tx] : f32, i64
+}
+
 // CHECK-LABEL: func.func @main
 // CHECK-NEXT:    %table = loop.constant f32[1.0, 2.0] : !loop.buffer<f32[2]>
 // CHECK-NEXT:    %counters = loop.alloc semaphore : !loop.buffer<i32[2]>

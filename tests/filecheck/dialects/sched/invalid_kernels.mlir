@@ -209,3 +209,10 @@ sched.kernel @k(%x: !loop.buffer<f32[4]>) -> () {
     }
   }
 }
+
+// -----
+
+// CHECK: error: the threadIdx.x loop i cannot have 2000 threads
+sched.kernel @k(%x: !loop.buffer<f32[4]>) -> () {
+  sched.for i < 4 threadIdx.x 2000 {}
+}

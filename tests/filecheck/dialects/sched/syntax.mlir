@@ -50,6 +50,15 @@ sched.kernel @argmax(%x: !column) -> (%y: !loop.buffer<i64[]>) when [n > 0] {
   }
 }
 
+// CHECK-LABEL: sched.kernel @threads(
+// CHECK-NEXT:    sched.for i < 3 threadIdx.y 4 {
+// CHECK-NEXT:      sched.for j < 8 threadIdx.x 32 {
+sched.kernel @threads(%x: !matrix) -> () {
+  sched.for i < 3 threadIdx.y 4 {
+    sched.for j < 8 threadIdx.x 32 {}
+  }
+}
+
 // Steps are checked when they are applied, so these need not make sense together.
 // CHECK-LABEL: sched.script @loops when [n < 64] {
 // CHECK-NEXT:    %i = sched.get_loop i
@@ -61,6 +70,7 @@ sched.kernel @argmax(%x: !column) -> (%y: !loop.buffer<i64[]>) when [n > 0] {
 // CHECK-NEXT:    sched.parallel %i
 // CHECK-NEXT:    sched.unroll %i
 // CHECK-NEXT:    sched.vectorize %i lanes 16
+// CHECK-NEXT:    sched.bind %i to threadIdx.x of 32
 // CHECK-NEXT:    sched.rfactor %i
 // CHECK-NEXT:    sched.cascade %i
 // CHECK-NEXT:    sched.two_pass %b
@@ -82,6 +92,7 @@ sched.script @loops when [n < 64] {
   sched.parallel %i
   sched.unroll %i
   sched.vectorize %i lanes 16
+  sched.bind %i to threadIdx.x of 32
   sched.rfactor %i
   sched.cascade %i
   sched.two_pass %b
