@@ -40,6 +40,11 @@ class Gpu:
     max_additions: int = 256
 
     @property
+    def kept_bytes(self) -> int:
+        """What the largest block can keep in its registers."""
+        return self.max_row_threads * self.register_bytes
+
+    @property
     def min_tiles(self) -> int:
         """With fewer spatial tiles than this, some multiprocessors have nothing to do."""
         return self.multiprocessors

@@ -81,6 +81,8 @@ def _find_cut(plan: Plan, target: Target | Gpu) -> _Cut | None:
             reason = _why_tiles_fail(plan, nodes, outer, target)
             between = nodes[: nodes.index(heavy[1])]
             return _Cut(list(stages_in([*earlier, *between])), reason) if reason else None
+        if isinstance(target, Gpu) and (wide := _wide_accumulators(plan, heavy[0], outer, target)):
+            return _Cut(wide, "its accumulators would not fit in the registers of a block")
         if plan.nester.points(outer) < target.min_tiles:
             if plan.work(before) > plan.nester.points(outer) * target.min_bytes_per_task / 4:
                 return _Cut(list(stages_in([*earlier, *before])), "every task would have to repeat it")
@@ -95,6 +97,18 @@ def _find_cut(plan: Plan, target: Target | Gpu) -> _Cut | None:
         nodes = heavy[0].children
         outer.append(heavy[0].variable)
     return None
+
+
+def _wide_accumulators(plan: Plan, nest: Nest, outer: Sequence[str], gpu: Gpu) -> list[Stage]:
+    """The reductions that sum whole rows into one while others reduce along them, if the rows are too long."""
+    reductions = [stage for stage in stages_in([nest]) if stage.is_reduction]
+    wide = [stage for stage in reductions if nest.variable in stage.reduce and stage.spatial - set(outer)]
+    size = sum(
+        plan.nester.points(stage.spatial - set(outer))
+        * hlir.type_of(stage.instance.value).dtype.accumulator.bytes
+        for stage in wide
+    )
+    return wide if wide != reductions and size > gpu.kept_bytes // 2 else []
 
 
 def _why_tiles_fail(

@@ -57,14 +57,12 @@ class Indices:
         self.bind(symbol, Index(name, wide))
 
     @contextmanager
-    def counting(
-        self, symbol: str, start: Expr, stop: Expr, step: int = 1, pragma: str = ""
-    ) -> Iterator[None]:
+    def counting(self, symbol: str, start: Expr, stop: Expr, pragma: str, step: int = 1) -> Iterator[None]:
         name, wide = self._names.fresh(symbol), not (self.fits(start) and self.fits(stop + step))
         advance = f"++{name}" if step == 1 else f"{name} += {step}"
         test = infix("<", name, self.text(stop))
         heading = f"for ({type_name(wide)} {name} = {self.text(start)}; {test}; {advance})"
-        with self.nested(*filter(None, [pragma, heading])):
+        with self.nested(pragma, heading):
             self.ranges = self.ranges.within(symbol, start, stop - 1)
             self.bind(symbol, Index(name, wide))
             yield

@@ -66,7 +66,8 @@ class KernelEmitter:
         self._statements(self.kernel.body.block)
         self._check_shared_memory()
         threads = math.prod(self.kernel.thread_counts.values())
-        heading = f'extern "C" __global__ void __launch_bounds__({threads})\n{name}('
+        # Unless it is told that one resident block will do, the assembler spills to fit more.
+        heading = f'extern "C" __global__ void __launch_bounds__({threads}, 1)\n{name}('
         separator = ", " if len(", ".join(parameters)) < 100 else ",\n" + " " * (len(name) + 1)
         words = f"    __shared__ {WORD} {self.words}[{self.word_count}];\n" if self.word_count else ""
         return f"{heading}{separator.join(parameters)}) {{\n{words}{self.lines.text()}}}\n"
@@ -257,7 +258,7 @@ class KernelEmitter:
         state = self._state(op.state, list(identity))
         shape = [Expr.of(self.kernel.thread_counts[str(axis)]) for axis in op.across.data]
         first, step = flatten(op.across.data, shape), product(shape).evaluate({})
-        with self.indices.counting(chunk, first, chunks, step, _FOLD_PRAGMA):
+        with self.indices.counting(chunk, first, chunks, _FOLD_PRAGMA, step):
             places = (
                 Access(self.buffers[p], op.index.data[0], lanes, op.conditions.data) for p in op.partials
             )
@@ -316,8 +317,9 @@ class KernelEmitter:
     @_translate.register
     def _(self, op: loop.ForOp) -> None:
         self.values.settle_all()
-        pragma = "#pragma unroll" if op.unrolled else ""
-        with self.indices.counting(op.variable.data, op.start.data, op.stop.data, pragma=pragma):
+        # Left to itself, the compiler unrolls until the loads in flight take all the registers.
+        pragma = "#pragma unroll" if op.unrolled else "#pragma unroll 1"
+        with self.indices.counting(op.variable.data, op.start.data, op.stop.data, pragma):
             self._statements(op.body.block)
 
     @_translate.register

@@ -15,6 +15,8 @@ from cinn_xdsl.schedule.tactics.estimates import instructions
 
 # Independent vectors hide each other's latency, until a long body runs out of registers.
 _VECTORS_BY_INSTRUCTIONS = ((16, 4), (120, 2))
+# Three levels of 256 additions hold more elements than a task ever has.
+_MAX_CASCADES = 2
 _MAX_UNROLLED_TRIPS = 16
 _MAX_UNROLLED_INSTRUCTIONS = 128
 
@@ -36,12 +38,14 @@ def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
 
 
 def vectorize(schedule: Schedule, costs: Costs) -> None:
-    bound_additions(schedule, costs, costs.target.max_additions, partial(_accumulators, costs=costs))
+    bound_additions(
+        schedule, costs, costs.target.max_additions, _MAX_CASCADES, partial(_accumulators, costs=costs)
+    )
     _vectorize_loops(schedule, costs)
 
 
 def keep_scalar(schedule: Schedule, costs: Costs) -> None:
-    bound_additions(schedule, costs, costs.target.max_additions, lambda loop: 1)
+    bound_additions(schedule, costs, costs.target.max_additions, _MAX_CASCADES, lambda loop: 1)
 
 
 def _accumulators(loop: sched.ForOp, costs: Costs) -> int:

@@ -5,10 +5,11 @@ from __future__ import annotations
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.base.expr import ONE, Expr, maximum, minimum, total
+from cinn_xdsl.base.gpu import ACCESS_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.gpu.layout import Layout
-from cinn_xdsl.schedule.gpu.threads import SAMPLES_PER_THREAD, is_leaf, takes_samples
-from cinn_xdsl.schedule.gpu.unrolling import LOADS_IN_FLIGHT
+from cinn_xdsl.schedule.gpu.threads import is_leaf
+from cinn_xdsl.schedule.gpu.unrolling import BYTES_IN_FLIGHT
 from cinn_xdsl.schedule.script import Schedule
 from cinn_xdsl.schedule.tactics.nests import is_self_contained
 
@@ -71,10 +72,8 @@ def _split_reduction(schedule: Schedule, loop: sched.ForOp, tiles: Expr, layout:
     chunks = maximum(
         minimum(Expr.of(gpu.multiprocessors * gpu.blocks_per_multiprocessor) // tiles, foldable), 1
     )
-    if loop in layout.rows:
-        unit = layout.height * (SAMPLES_PER_THREAD if takes_samples(loop) else 1)
-    else:
-        unit = layout.width * LOADS_IN_FLIGHT if is_leaf(loop) else 1
+    unit = layout.height if loop in layout.rows else layout.width if is_leaf(loop) else 1
+    unit *= BYTES_IN_FLIGHT // ACCESS_BYTES if is_leaf(loop) else 1
     fewest = max(gpu.min_bytes_per_task // max(layout.size(layout.body_work(loop)), 1), 1)
     if loops.ranges_at(loop).holds(2 * max(fewest, unit) - 1 - loop.extent):
         return

@@ -9,7 +9,7 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.gpu.registers import inline_large_temporaries
 from cinn_xdsl.schedule.script import Schedule
-from cinn_xdsl.schedule.tactics.nests import can_reorder, can_sink, contiguous_loop, strided_loads
+from cinn_xdsl.schedule.tactics.nests import can_reorder, can_sink, contiguous_loop
 
 _LINE_BYTES = 128
 # With fewer tiles of columns than this, or fewer rows, the width of a tile is chosen for that reason.
@@ -59,23 +59,35 @@ def _tile_width(loop: sched.ForOp, layout: Layout) -> int:
 
 
 def transpose_tiles(schedule: Schedule, layout: Layout) -> None:
-    """Copy a tile of each input that runs the other way. Other threads read it, so it is in shared memory."""
+    """Copy a tile of each array that runs the other way. It changes threads, so it is in shared memory."""
     for columns in layout.leaves(schedule.kernel):
-        strided = strided_loads(columns, layout)
-        rows = next(filter(None, (contiguous_loop(load, layout) for load in strided)), None)
+        strided = [
+            access
+            for access in global_accesses(columns)
+            if abs(layout.stride(access, columns) or 0) > 1 and not loops.gathers(access)
+        ]
+        rows = next(filter(None, (contiguous_loop(access, layout) for access in strided)), None)
         if rows is None or min(layout.trips(rows), layout.trips(columns)) < _TILE_SIDES[-1]:
             continue
         between = loops.loops_around(columns, rows)
-        loads = [load for load in strided if layout.stride(load, rows) == 1]
-        needed = sum({(load.buffer, load.index): element_bytes(load) for load in loads}.values())
+        copied = [access for access in strided if layout.stride(access, rows) == 1]
+        needed = sum({(access.buffers[0], access.index): element_bytes(access) for access in copied}.values())
         side = next((n for n in _TILE_SIDES if needed * n * (n + 1) <= layout.gpu.shared_bytes), None)
         if side is None or not can_reorder([rows, *between, columns]):
             continue
         row_tiles, rows = schedule.split(rows, side)
         column_tiles, columns = schedule.split(columns, side)
         schedule.reorder(row_tiles, *between, column_tiles, rows, columns)
-        copies = dict.fromkeys(schedule.cache_load(load, [columns, rows]) for load in loads)
+        copies = dict.fromkeys(_copy(schedule, access, [columns, rows]) for access in copied)
         layout.rows += [rows, *(loops.loops_around(copy)[-2] for copy in copies)]
+
+
+def _copy(schedule: Schedule, access: sched.AccessOp, tile: list[sched.ForOp]) -> sched.BlockOp:
+    if isinstance(access, sched.LoadOp):
+        return schedule.cache_load(access, tile)
+    block = access.parent_op()
+    assert isinstance(block, sched.BlockOp)
+    return schedule.cache_write(block, tile)
 
 
 def flatten_nests(schedule: Schedule, layout: Layout, within: sched.ForOp | None = None) -> None:

@@ -7,10 +7,11 @@ from collections import defaultdict
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import Expr, product
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes
 from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.accuracy import has_fixed_count
 from cinn_xdsl.schedule.tactics.temporaries import inline_temporaries
 
 _REGISTER_BYTES = 4
@@ -20,45 +21,56 @@ def inline_large_temporaries(
     schedule: Schedule, layout: Layout, within: sched.ForOp | None = None, copies: int = 1
 ) -> None:
     """Until those that are left, `copies` of each, take half of a block's registers. Inputs have the rest."""
-    parent, room = within or schedule.kernel, _capacity(layout) // 2 // copies
+    parent, room = within or schedule.kernel, layout.gpu.kept_bytes // 2 // copies
     inline_temporaries(schedule, parent, room, lambda *_: True)
     inline_temporaries(schedule, parent, room // 16, lambda *_: kept_bytes(parent) > room)
 
 
-def keep_rows(schedule: Schedule, layout: Layout) -> None:
-    """Take a row's variance in two passes, and load once what several passes read."""
-    for leaf in layout.leaves(schedule.kernel):
-        length = loops.ranges_at(leaf).upper(leaf.extent)
-        if length is None or length > layout.gpu.max_additions * layout.gpu.threads // 8:
-            continue
-        for block in loops.reductions_over(leaf):
-            write = block.write
-            if (
-                isinstance(write, sched.ReduceOp)
-                and write.takes_samples
-                and loops.reduce_loops(block) == [leaf]
-            ):
+def take_two_passes(schedule: Schedule, layout: Layout) -> None:
+    """For each variance whose samples one block takes. That is more accurate than merging, and no slower."""
+    for block in loops.blocks_in(schedule.kernel):
+        if (
+            isinstance(write := block.write, sched.ReduceOp)
+            and write.takes_samples
+            and has_fixed_count(block)
+        ):
+            nest = loops.loops_around(block, loops.reduce_loops(block)[0].parent_op())
+            samples = loops.assumptions(block).upper(product(map(loops.most_iterations, nest)))
+            if samples is not None and samples * write.dtypes[0].bytes <= 2 * layout.gpu.min_bytes_per_task:
                 schedule.two_pass(block)
+
+
+def keep_rows(schedule: Schedule, layout: Layout) -> None:
+    """Load once what several passes read."""
     for parent in dict.fromkeys(leaf.parent_op() for leaf in layout.leaves(schedule.kernel)):
         assert isinstance(parent, loops.Parent)
         for loads in _repeated_loads(parent):
             leaf = loops.loops_around(loads[0])[-1]
             size = loops.ranges_at(leaf).upper(leaf.extent * max(element_bytes(loads[0]), _REGISTER_BYTES))
-            if size is not None and kept_bytes(schedule.kernel) + size <= _capacity(layout):
+            if size is not None and kept_bytes(schedule.kernel) + size <= layout.gpu.kept_bytes:
                 for load in loads:
                     schedule.cache_load(load, loops.loops_around(load)[-1:])
 
 
 def kept_bytes(parent: loops.Parent) -> int:
     """The registers that the bounded arrays within `parent` take, in all the threads that share them."""
-    arrays = (op for op in loops.statements(parent) if isinstance(op, sched.AllocOp))
-    types = (type for alloc in arrays if (type := loop_dialect.buffer_of(alloc.result)).rank)
-    ranges = loops.assumptions(parent)
-    return sum(ranges.upper(type.size * max(type.dtype.bytes, _REGISTER_BYTES)) or 0 for type in types)
+    ranges, kept = loops.assumptions(parent), 0
+    for alloc in arrays_in(parent):
+        size = loop_dialect.buffer_of(alloc.result).size
+        # Where nothing bounds a sum, it cascades into a second accumulator.
+        copies = 2 if alloc.init is not None and size.const is None else 1
+        kept += copies * register_bytes(alloc) * (ranges.upper(size) or 0)
+    return kept
 
 
-def _capacity(layout: Layout) -> int:
-    return layout.gpu.max_row_threads * layout.gpu.register_bytes
+def arrays_in(parent: loops.Parent) -> list[sched.AllocOp]:
+    allocs = (op for op in loops.statements(parent) if isinstance(op, sched.AllocOp))
+    return [alloc for alloc in allocs if loop_dialect.buffer_of(alloc.result).rank]
+
+
+def register_bytes(alloc: sched.AllocOp) -> int:
+    """Of one element."""
+    return max(loop_dialect.buffer_of(alloc.result).dtype.bytes, _REGISTER_BYTES)
 
 
 def _repeated_loads(parent: loops.Parent) -> list[list[sched.LoadOp]]:

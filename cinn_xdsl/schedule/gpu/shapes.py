@@ -10,12 +10,14 @@ from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.loop import LANE
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
-from cinn_xdsl.schedule.gpu.registers import kept_bytes
+from cinn_xdsl.schedule.gpu.registers import arrays_in, kept_bytes, register_bytes
 from cinn_xdsl.schedule.script import Schedule
-from cinn_xdsl.schedule.tactics.estimates import instructions, power_of_two_above
+from cinn_xdsl.schedule.tactics.estimates import instructions, power_of_two_above, widest
 
 # A body of more instructions has at most this many lanes, or their registers would spill.
 _LANES_BY_INSTRUCTIONS = (40, 16), (100, 8), (400, 4), (math.inf, 2)
+# A thread of a large block has half the registers, which a longer kernel might overflow.
+_MAX_LARGE_BLOCK_INSTRUCTIONS = 100
 # What a thread takes of a reduced row, so that its loads overlap and the shuffles are few beside them.
 _VECTORS_PER_THREAD, _ELEMENTS_PER_THREAD = 4, 16
 # Memory is written in sectors of this size.
@@ -35,10 +37,16 @@ def choose_shape(schedule: Schedule, layout: Layout) -> None:
         wanted = max(_reducing_width(main, vectors, layout), _storing_width(leaves, vectors, layout))
     else:
         wanted = power_of_two_above(vectors)
+    light = sum(map(instructions, leaves)) <= _MAX_LARGE_BLOCK_INSTRUCTIONS
     roomy = min(math.ceil(kept / gpu.register_bytes), vectors, gpu.max_row_threads)
-    layout.width = _whole_warps(max(min(wanted, gpu.threads), roomy))
-    # Each block of a split reduction leaves its accumulators to the last, so wide ones want few large blocks.
-    threads = gpu.max_row_threads if layout.width >= WARP and _has_wide_accumulators(main) else gpu.threads
+    # Rows that have a block each, and are too few to fill the machine, want large blocks.
+    few = len(leaves) > 1 and layout.points(main) < gpu.multiprocessors * gpu.blocks_per_multiprocessor
+    layout.width = _whole_warps(
+        max(min(wanted, gpu.max_row_threads if few and light else gpu.threads), roomy)
+    )
+    # So do wide accumulators, since each block leaves a set for the last to fold.
+    wide = layout.width >= WARP and main.extent.const and _has_wide_accumulators(main)
+    threads = gpu.max_row_threads if wide and light else gpu.threads
     if (height := threads // layout.width) > 1:
         layout.rows = layout.rows or _rows(schedule.kernel, height, layout) or _longest(leaves, layout)
         layout.height = min(height, power_of_two_above(max(map(layout.trips, layout.rows), default=1)))
@@ -58,11 +66,18 @@ def _lanes(leaves: list[sched.ForOp], layout: Layout) -> int:
         access: min(layout.bytes_of(access), layout.points(access) * element_bytes(access))
         for access in accesses
     }
-    widest = max(
+    element = max(
         element_bytes(access) for access, moved in traffic.items() if moved * 4 >= max(traffic.values())
     )
     size = max(map(instructions, leaves))
-    lanes = min(ACCESS_BYTES // widest, next(count for most, count in _LANES_BY_INSTRUCTIONS if size <= most))
+    lanes = min(
+        ACCESS_BYTES // element, next(count for most, count in _LANES_BY_INSTRUCTIONS if size <= most)
+    )
+    # Each lane of a column has its own accumulators, and cascades make several of each.
+    columns = (alloc for alloc in arrays_in(loops.kernel_of(leaves[0])) if alloc.init is not None)
+    each = max(sum(map(register_bytes, columns)), *map(widest, leaves))
+    while lanes > 1 and lanes * each > layout.gpu.register_bytes * 3 // 4:
+        lanes //= 2
     while lanes > 1:
         aligned = sum(
             moved for access, moved in traffic.items() if _is_aligned(access, accesses[access], lanes)

@@ -11,7 +11,7 @@ from cinn_xdsl.schedule.tactics.accuracy import bound_additions, folds_chunks
 from cinn_xdsl.schedule.tactics.nests import can_sink
 
 # Merging a variance divides, so a thread first takes this many rows in two passes over its registers.
-SAMPLES_PER_THREAD = 4
+_SAMPLES_PER_THREAD = 4
 
 
 def vectorize(schedule: Schedule, layout: Layout) -> None:
@@ -20,6 +20,13 @@ def vectorize(schedule: Schedule, layout: Layout) -> None:
             if not loops.ranges_at(leaf).holds(layout.lanes - leaf.extent):
                 leaf = schedule.split(leaf, layout.lanes)[1]
             schedule.vectorize(leaf, layout.lanes)
+
+
+def group_samples(schedule: Schedule, layout: Layout) -> None:
+    for number, row in enumerate(layout.rows):
+        of_columns = any(loops.reduce_loops(block)[-1] is row for block in _variances(row))
+        if of_columns and layout.trips(row) >= layout.height * _SAMPLES_PER_THREAD:
+            layout.rows[number] = schedule.split(row, _SAMPLES_PER_THREAD)[0]
 
 
 def is_leaf(loop: sched.ForOp) -> bool:
@@ -43,26 +50,21 @@ def spread_along_rows(schedule: Schedule, layout: Layout) -> None:
 def spread_down_rows(schedule: Schedule, layout: Layout) -> None:
     for row in layout.rows:
         if layout.height > 1 and row.kind == "serial" and not conflict(row, True):
-            if takes_samples(row) and layout.trips(row) >= layout.height * SAMPLES_PER_THREAD:
-                row = schedule.split(row, SAMPLES_PER_THREAD)[0]
             _spread(schedule, row, sched.THREAD_Y, layout.height)
 
 
 def _spread(schedule: Schedule, loop: sched.ForOp, axis: str, threads: int) -> None:
-    """Neighbouring threads take neighbouring iterations. Each reduces its own, and then they are folded."""
+    """Neighbouring threads take neighbouring iterations."""
     if not loops.ranges_at(loop).holds(threads - loop.extent):
         loop = schedule.split(loop, threads)[1]
     schedule.bind(loop, axis, threads)
-    if samples := [block for block in takes_samples(loop) if _has_own_samples(block, loop)]:
+    if samples := [block for block in _variances(loop) if _has_own_samples(block, loop)]:
         schedule.cascade(loop)
         for block in samples:
             schedule.two_pass(block)
-    repeats = (inner for block in loops.reductions_over(loop) for inner in loops.reduce_loops(block))
-    if any(inner.kind == "serial" for inner in repeats):
-        schedule.rfactor(loop)
 
 
-def takes_samples(loop: sched.ForOp) -> list[sched.BlockOp]:
+def _variances(loop: sched.ForOp) -> list[sched.BlockOp]:
     """The variances over a loop that would merge one sample at a time."""
     blocks = loops.reductions_over(loop)
     return [
@@ -74,9 +76,24 @@ def _has_own_samples(block: sched.BlockOp, loop: sched.ForOp) -> bool:
     """Whether one iteration of `loop` gives the variance a few samples, in a loop of their own."""
     inner = [each for each in loops.loops_around(block, loop) if each in loops.reduce_loops(block)]
     return len(inner) == 1 and (
-        inner[0].kind == "vector" or loops.most_iterations(inner[0]) == SAMPLES_PER_THREAD
+        inner[0].kind == "vector" or loops.most_iterations(inner[0]) == _SAMPLES_PER_THREAD
     )
 
 
 def cascade_sums(schedule: Schedule, layout: Layout) -> None:
-    bound_additions(schedule, layout, layout.gpu.max_additions, lambda loop: loop.lanes)
+    """With the whole grid at work, two levels of accumulators hold all that a thread can get."""
+    cascades = 1 if layout.grid_reduce else 2
+    bound_additions(schedule, layout, layout.gpu.max_additions, cascades, lambda loop: loop.lanes)
+
+
+def accumulate_in_threads(schedule: Schedule, layout: Layout) -> None:
+    """Let each thread reduce all of its iterations before the threads fold theirs."""
+    bound = [loop for loop in loops.loops_in(schedule.kernel) if loop.is_bound]
+    for loop in bound:
+        inner = (each for block in loops.reductions_over(loop) for each in loops.reduce_loops(block))
+        if any(each.is_bound and each is not loop and loop.is_ancestor(each) for each in inner):
+            schedule.cascade(loop)
+    for loop in bound:
+        repeats = (each for block in loops.reductions_over(loop) for each in loops.reduce_loops(block))
+        if any(each.kind == "serial" for each in repeats):
+            schedule.rfactor(loop)

@@ -6,12 +6,13 @@ import math
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.gpu.layout import Layout, global_accesses
+from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.gpu.threads import folds_chunks_in
 from cinn_xdsl.schedule.script import Schedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
 
-LOADS_IN_FLIGHT = 4
+BYTES_IN_FLIGHT = 64
+"""What one thread should be loading at once."""
 
 # In instructions once it is unrolled. An array stays in registers only if the loops that index it are.
 _MAX_UNROLLED, _MAX_UNROLLED_FOR_REGISTERS = 512, 8192
@@ -23,15 +24,15 @@ def unroll(schedule: Schedule, layout: Layout) -> None:
         rolled = [inner for inner in loops.loops_in(loop) if inner.kind in ("serial", "parallel")]
         if loop.kind != "serial" or folds_chunks_in(loop) or not all(map(folds_chunks_in, rolled)):
             continue
-        trips, size = loops.ranges_at(loop).upper(loop.extent) or math.inf, _size(loop)
+        trips, size = loops.ranges_at(loop).upper(loop.extent) or math.inf, max(_size(loop), 1)
         if _indexes_an_array(loop):
             fits = trips <= _MAX_TRIPS_FOR_REGISTERS and trips * size <= _MAX_UNROLLED_FOR_REGISTERS
         else:
             fits = trips <= _MAX_TRIPS and trips * size <= _MAX_UNROLLED
         if fits:
             schedule.unroll(loop)
-        elif trips > LOADS_IN_FLIGHT and size * LOADS_IN_FLIGHT <= _MAX_UNROLLED and _loads_once(loop):
-            schedule.unroll(schedule.split(loop, LOADS_IN_FLIGHT)[1])
+        elif (factor := min(_iterations_in_flight(loop), _MAX_UNROLLED // size)) > 1 and trips > factor:
+            schedule.unroll(schedule.split(loop, 1 << factor.bit_length() - 1)[1])
 
 
 def _size(loop: sched.ForOp) -> int:
@@ -51,9 +52,12 @@ def _indexes_an_array(loop: sched.ForOp) -> bool:
     return any(loop.var in position.symbols for access in temporaries for position in access.index.data)
 
 
-def _loads_once(loop: sched.ForOp) -> bool:
-    """Whether an iteration has too few loads of its own to hide their latency."""
-    loads = any(isinstance(access, sched.LoadOp) for access in global_accesses(loop))
-    return loads and not any(
-        inner.kind == "unrolled" and _copies(inner) > 1 for inner in loops.loops_in(loop)
-    )
+def _iterations_in_flight(loop: sched.ForOp) -> int:
+    """How many it takes for their loads to hide the latency of memory."""
+    loads = {
+        (load.buffer, load.index): element_bytes(load)
+        * math.prod(map(_copies, loops.loops_around(load, loop)))
+        for load in global_accesses(loop)
+        if isinstance(load, sched.LoadOp)
+    }
+    return min(BYTES_IN_FLIGHT // sum(loads.values()), _MAX_TRIPS) if loads else 1

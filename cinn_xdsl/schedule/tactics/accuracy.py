@@ -11,17 +11,15 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.script import Schedule
 from cinn_xdsl.schedule.tactics.estimates import Estimates
 
-# Three levels of 256 additions hold more elements than a task ever has.
-_MAX_CASCADES = 2
 # The samples of a variance are read twice, so each block of them is this small, but has at least these rows.
 _VARIANCE_BLOCK_BYTES = 64 * 1024
 _MIN_VARIANCE_ROWS = 16
 
 
 def bound_additions(
-    schedule: Schedule, costs: Estimates, most: int, lanes: Callable[[sched.ForOp], int]
+    schedule: Schedule, costs: Estimates, most: int, cascades: int, lanes: Callable[[sched.ForOp], int]
 ) -> None:
-    """Cascade each sum of floats whose accumulator would take more than `most` additions.
+    """Cascade each sum of floats whose accumulator would take more than `most` additions, up to `cascades` times.
 
     A sum over a loop is spread over `lanes(loop)` accumulators.
     """
@@ -29,7 +27,7 @@ def bound_additions(
     pending, accumulators = list(depth), cache(lanes)
     while pending:
         block = pending.pop(0)
-        if depth[block] == _MAX_CASCADES or not _rounds(block) or folds_chunks(block):
+        if depth[block] == cascades or not _rounds(block) or folds_chunks(block):
             continue
         if _cascade(schedule, block, accumulators, most, costs):
             accumulators.cache_clear()
