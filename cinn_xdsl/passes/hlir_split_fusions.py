@@ -100,7 +100,7 @@ def _find_cut(plan: Plan, target: Target | Gpu) -> _Cut | None:
 
 
 def _wide_accumulators(plan: Plan, nest: Nest, outer: Sequence[str], gpu: Gpu) -> list[Stage]:
-    """The reductions that sum whole rows into one while others reduce along them, if the rows are too long."""
+    """The reductions that sum whole rows into one while others reduce along them, if rows are too long."""
     reductions = [stage for stage in stages_in([nest]) if stage.is_reduction]
     wide = [stage for stage in reductions if nest.variable in stage.reduce and stage.spatial - set(outer)]
     size = sum(

@@ -9,6 +9,7 @@ from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.multiples import Multiples
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
@@ -31,9 +32,14 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
     if not ranges.holds(factor - 1) or not factor.symbols <= editor.symbols:
         raise ScheduleError(f"cannot {action}: a factor is at least 1, and uses only the kernel's symbols")
     factor = ranges.simplify(factor)
-    outer = editor.loop(f"{loop.var}o", ranges.simplify(loop.extent.ceil_div(factor)))
+    is_exact = (
+        factor.const and Multiples(editor.kernel.conditions.data).factor(loop.extent) % factor.const == 0
+    )
+    tiles = loop.extent // factor if is_exact else loop.extent.ceil_div(factor)
+    outer = editor.loop(f"{loop.var}o", ranges.simplify(tiles))
     start = factor * outer.var
-    extent = ranges.loops([(outer.var, outer.extent)]).simplify(minimum(factor, loop.extent - start))
+    extent = factor if is_exact else minimum(factor, loop.extent - start)
+    extent = ranges.loops([(outer.var, outer.extent)]).simplify(extent)
     inner = editor.loop(f"{loop.var}i", extent)
     substitute_in(loop, {loop.var: start + inner.var})
     move(loops.children(loop), inner)

@@ -10,6 +10,7 @@ from functools import singledispatchmethod
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
+from cinn_xdsl.analysis.multiples import Multiples
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.analysis.verification.kernels import lanes_of_op, written_buffers
 from cinn_xdsl.backends.cuda.element_syntax import converted, prefix
@@ -50,7 +51,7 @@ class KernelEmitter:
         self.lines, self.names = Lines(), Identifiers(())
         self.indices = Indices(self.lines, self.names, Ranges().assuming(assumed))
         self.values = Values(self.lines, self.names, elements)
-        self.memory = Memory(self.lines, self.names, self.indices, elements, self.symbols)
+        self.memory = Memory(self.lines, self.names, self.indices, elements, Multiples(assumed))
         self.buffers: dict[SSAValue, Buffer] = {
             argument: Buffer(self.names.fresh(argument.name_hint or "buffer"), loop.buffer_of(argument).dtype)
             for argument in kernel.args

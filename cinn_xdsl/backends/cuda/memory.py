@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from cinn_xdsl.backends.cuda.element_syntax import conditional, infix
+from cinn_xdsl.analysis.multiples import Multiples
+from cinn_xdsl.backends.cuda.element_syntax import conditional
 from cinn_xdsl.backends.cuda.elements import Elements
-from cinn_xdsl.backends.cuda.indices import Indices, conjunction
+from cinn_xdsl.backends.cuda.indices import Indices
 from cinn_xdsl.backends.cuda.text import Identifiers, Lines, for_lanes
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
@@ -33,18 +34,13 @@ class Access:
     conditions: Sequence[Expr]
 
 
+@dataclass(frozen=True)
 class Memory:
-    def __init__(
-        self, lines: Lines, names: Identifiers, indices: Indices, elements: Elements, sizes: Collection[str]
-    ) -> None:
-        """`sizes` are the symbols that have one value for the whole call."""
-        self.lines, self.names, self.indices, self.elements, self.sizes = (
-            lines,
-            names,
-            indices,
-            elements,
-            sizes,
-        )
+    lines: Lines
+    names: Identifiers
+    indices: Indices
+    elements: Elements
+    multiples: Multiples
 
     def element(self, access: Access) -> str:
         name = access.buffer.name
@@ -92,7 +88,6 @@ class Memory:
 
     def _move(self, access: Access, packed: Callable[[int, str], str], each: Callable[[], str]) -> None:
         conditions = [self._for_all_lanes(condition, access.lanes) for condition in access.conditions]
-        varying = [condition for condition in conditions if self.indices.varies(condition)]
         if (width := self._width(access)) == 1:
             self.lines.add(for_lanes(access.lanes, _only_if(self.indices.holds(conditions), each())))
             return
@@ -102,11 +97,9 @@ class Memory:
             for condition in conditions
             for lane in _deciding_lanes(condition, access.lanes)
         )
-        unaligned = Expr({atoms: size for atoms, size in start.terms if size % width})
-        aligned = infix("==", infix("%", self.indices.text(unaligned), str(width)), "0")
-        whole = conjunction([self.indices.holds(ends), *[aligned] * (unaligned != 0)])
+        whole = self.indices.holds(ends)
         self.lines.add(_only_if(whole, packed(width, f"&{access.buffer.name}[{self.indices.text(start)}]")))
-        if varying or unaligned != 0:
+        if any(map(self.indices.varies, conditions)):
             self.lines.add(
                 f"else {for_lanes(access.lanes, _only_if(self.indices.holds(conditions), each()))}"
             )
@@ -117,13 +110,12 @@ class Memory:
         return coarse if LANE in condition.symbols and not self.indices.varies(coarse) else condition
 
     def _width(self, access: Access) -> int:
-        """How many lanes one instruction moves. Where a size decides their alignment, the kernel tests it."""
+        """How many lanes one instruction can be proved to move."""
         start = access.offset - LANE
         others = (condition.substitute({LANE: 0}) for condition in access.conditions)
         if access.buffer.is_local or access.lanes == 1 or self.indices.varies(start, *others):
             return 1
-        known = (size for atoms, size in start.terms if Expr({atoms: 1}).symbols.isdisjoint(self.sizes))
-        return math.gcd(access.lanes, ACCESS_BYTES // access.buffer.dtype.bytes, *known)
+        return math.gcd(access.lanes, ACCESS_BYTES // access.buffer.dtype.bytes, self.multiples.factor(start))
 
 
 def _deciding_lanes(condition: Expr, lanes: int) -> Sequence[int]:

@@ -18,7 +18,6 @@ from cinn_xdsl.dialects.loop.memory import (
     StoreOp as StoreOp,
 )
 from cinn_xdsl.dialects.loop.structure import (
-    MAX_UNROLL as MAX_UNROLL,
     BucketsOp as BucketsOp,
     ForOp as ForOp,
     IfOp as IfOp,

@@ -17,7 +17,7 @@ from cinn_xdsl.passes.lowering.scope import Scope
 from cinn_xdsl.passes.lowering.threads import Axis
 
 # A larger array would not stay in registers, and a thread's stack is slower than shared memory.
-_MAX_LOCAL_BYTES = 1024
+_MAX_LOCAL_REGISTERS = 128
 
 
 class GpuBuffers(Buffers):
@@ -67,10 +67,14 @@ class GpuBuffers(Buffers):
         assert alloc.init is not None
         memory, size = self.memory[alloc.result], self._views[alloc.result].size * scope.lanes
         value = scope.add(scalars.constant(alloc.init.array[0], alloc.init.data.dtype), alloc).result
-        position, step = _position([] if memory.local else self.threads.unbound_at(alloc))
+        if memory.local:
+            lanes = size.evaluate({})
+            value = scope.add(loop.SplatOp(value, lanes), alloc).result if lanes > 1 else value
+            scope.add(loop.StoreOp(value, memory.buffer, Expr.of(loop.LANE if lanes > 1 else 0)), alloc)
+            return
+        position, step = _position(self.threads.unbound_at(alloc))
         if (steps := size.ceil_div(step)) != 1:
-            unrolled = memory.local and steps.evaluate({}) <= loop.MAX_UNROLL
-            scope = scope.inside(scope.add(loop.ForOp("fill.i", ZERO, steps, unrolled), alloc))
+            scope = scope.inside(scope.add(loop.ForOp("fill.i", ZERO, steps), alloc))
             position += step * "fill.i"
         inside = [] if steps * step == size else [size - 1 - position]
         scope.add(loop.StoreOp(value, memory.buffer, memory.base + position, inside), alloc)
@@ -97,8 +101,8 @@ def _is_left_by_blocks(alloc: sched.AllocOp) -> bool:
 
 def _fits_a_thread(alloc: sched.AllocOp, part: View) -> bool:
     lanes = product(around.lanes for around in loops.loops_around(alloc) if around.kind == "vector")
-    size = (part.size * lanes * loop.buffer_of(alloc.result).dtype.bytes).const
-    return size is not None and size <= _MAX_LOCAL_BYTES
+    registers = (part.size * lanes * max(loop.buffer_of(alloc.result).dtype.bytes // 4, 1)).const
+    return registers is not None and 0 < registers <= _MAX_LOCAL_REGISTERS
 
 
 def _padded(view: View) -> View:

@@ -1,29 +1,59 @@
-"""Divides the values of a symbolic row length into the ranges that want different numbers of threads."""
+"""Divides the values of a symbolic row length into the ranges that want different schedules."""
 
 from __future__ import annotations
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.multiples import is_multiple
 from cinn_xdsl.base.expr import Expr
-from cinn_xdsl.base.gpu import WARP, Gpu
+from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP, Gpu
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.gpu.layout import global_accesses
+from cinn_xdsl.schedule.gpu.layout import element_bytes, global_accesses
+from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.tactics.estimates import Estimates
+from cinn_xdsl.schedule.tactics.nests import merge_loops
 from cinn_xdsl.schedule.tactics.writing import Bucket
 
 # What a thread takes of a row that a warp or a block keeps.
 _ELEMENTS_PER_THREAD = 32
 _LONG_ROW = 2**20
+_FEW_COLUMNS = 8
 
 
 def choose_buckets(kernel: sched.KernelOp, gpu: Gpu) -> list[Bucket]:
-    """A row has a few threads, a warp, a block, or as many blocks as it needs."""
+    """A row has a few threads, a warp, a block, or many blocks. It has vectors if every row is aligned."""
+    if not _row_lengths(kernel):
+        return [Bucket()]
+    merge_loops(Schedule(kernel := kernel.clone()), Estimates({}))
+    if not (lengths := _row_lengths(kernel)):
+        return [Bucket()]
+    length, aligned = next(iter(lengths)), tuple(is_multiple(*pair) for pair in lengths.items())
+
+    def up_to(limit: int, *conditions: Expr) -> Bucket:
+        return Bucket((limit - Expr.of(length), *conditions), {length: limit})
+
+    reducing = [loop for loop in loops.loops_in(kernel) if loops.reductions_over(loop)]
+    if not reducing:
+        return [up_to(gpu.threads), Bucket(aligned), Bucket()]
+    if not any(length in loop.extent.symbols for loop in reducing):
+        return [up_to(_FEW_COLUMNS), up_to(gpu.threads, *aligned), Bucket(aligned), Bucket()]
+    short, warp, block = (threads * _ELEMENTS_PER_THREAD for threads in (1, WARP, gpu.threads))
+    long = {length: _LONG_ROW}
+    return [
+        up_to(short),
+        up_to(warp, *aligned),
+        up_to(warp),
+        up_to(block, *aligned),
+        Bucket(aligned, long),
+        Bucket((), long),
+    ]
+
+
+def _row_lengths(kernel: sched.KernelOp) -> dict[str, int]:
+    """The symbols in the last extents of the arrays that nests walk, and how many elements fill an access."""
+    lengths: dict[str, int] = {}
     for access in global_accesses(kernel):
         shape = loop_dialect.buffer_of(access.buffers[0]).shape
         if len(loops.loops_around(access)) > 1 and len(shape) > 1 and len(shape[-1].symbols) == 1:
-            (length,) = shape[-1].symbols
-            rows = [leaf for leaf in loops.loops_in(kernel) if length in leaf.extent.symbols]
-            limits = [gpu.threads]
-            if any(map(loops.reductions_over, rows)):
-                limits = [threads * _ELEMENTS_PER_THREAD for threads in (1, WARP, gpu.threads)]
-            bounded = (Bucket((limit - Expr.of(length),), {length: limit}) for limit in dict.fromkeys(limits))
-            return [*bounded, Bucket((), {length: _LONG_ROW if len(limits) > 1 else 4 * gpu.threads})]
-    return [Bucket()]
+            (symbol,), lanes = shape[-1].symbols, ACCESS_BYTES // element_bytes(access)
+            lengths[symbol] = min(lanes, lengths.get(symbol, lanes))
+    return lengths

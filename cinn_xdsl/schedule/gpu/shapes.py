@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.multiples import Multiples
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP
 from cinn_xdsl.dialects import sched
@@ -89,14 +90,12 @@ def _lanes(leaves: list[sched.ForOp], layout: Layout) -> int:
 
 
 def _is_aligned(access: sched.AccessOp, leaf: sched.ForOp, lanes: int) -> bool:
-    """Or may be, for some values of the kernel's symbols."""
-    ranges, variables = loops.ranges_at(access), {loop.var for loop in loops.loops_around(access)}
     offset = loops.offset_of(access).substitute({leaf.var: Expr.of(leaf.var) * lanes + LANE})
-    offset = ranges.within(LANE, 0, lanes - 1).simplify(offset)
+    offset = loops.ranges_at(access).within(LANE, 0, lanes - 1).simplify(offset)
     if (stride := offset.stride(LANE)) not in (1, -1):
         return False
     first = offset.substitute({LANE: 0 if stride == 1 else lanes - 1})
-    return all(size % lanes == 0 or Expr({atoms: 1}).symbols - variables for atoms, size in first.terms)
+    return Multiples(loops.kernel_of(leaf).conditions.data).factor(first) % lanes == 0
 
 
 def _reducing_width(leaf: sched.ForOp, vectors: int, layout: Layout) -> int:
@@ -138,7 +137,8 @@ def _occupies(loop: sched.ForOp, height: int, layout: Layout) -> bool:
     busy_anyway = max(outer, default=0) >= height and (
         math.prod(outer) * layout.width >= layout.gpu.multiprocessors * 2 * WARP
     )
-    if not (busy_anyway and loops.reductions_over(loop)):
+    fits_without = kept_bytes(loops.kernel_of(loop)) <= layout.width * layout.gpu.register_bytes // 2
+    if not (busy_anyway and fits_without and loops.reductions_over(loop)):
         return layout.trips(loop) >= height
     # Threads that would read the same elements of the largest array are better off with rows of their own.
     largest = max(global_accesses(loop), key=layout.bytes_of, default=None)

@@ -19,7 +19,7 @@ _MIN_VARIANCE_ROWS = 16
 def bound_additions(
     schedule: Schedule, costs: Estimates, most: int, cascades: int, lanes: Callable[[sched.ForOp], int]
 ) -> None:
-    """Cascade each sum of floats whose accumulator would take more than `most` additions, up to `cascades` times.
+    """Cascade, up to `cascades` times, each sum of floats with more than `most` additions to an accumulator.
 
     A sum over a loop is spread over `lanes(loop)` accumulators.
     """
