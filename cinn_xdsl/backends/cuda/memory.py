@@ -50,15 +50,13 @@ class Memory:
         """An expression for a lane of the result. That of a local buffer still reads it."""
         buffer, lanes = access.buffer, access.lanes
         if buffer.is_local:
-            zero = self.elements.constant(0, buffer.dtype)
-            return self._where(access.conditions, self.element(access), zero)
-        name, type = self.names.fresh(f"{buffer.name}_in"), self.elements.memory_type(buffer.dtype)
+            return self._or_zero(access, self.element(access))
+        name = self.names.fresh(f"{buffer.name}_in")
         if lanes == 1:
-            value = self._where(
-                access.conditions, self.element(access), f"({type})0.0f" if "__" in type else "0"
-            )
-            self.lines.add(f"const {type} {name} = {value};")
-            return self.elements.from_memory(name, buffer.dtype)
+            value = self._or_zero(access, self.elements.from_memory(self.element(access), buffer.dtype))
+            self.lines.add(f"const {self.elements.register_type(buffer.dtype)} {name} = {value};")
+            return name
+        type = self.elements.memory_type(buffer.dtype)
         self.lines.add(f"{type} {name}[{lanes}]{' = {}' if access.conditions else ''};")
         self._move(
             access,
@@ -83,8 +81,9 @@ class Memory:
             lambda: f"{self.element(access)} = {value};",
         )
 
-    def _where(self, conditions: Sequence[Expr], value: str, otherwise: str) -> str:
-        return conditional(self.indices.holds(conditions), value, otherwise) if conditions else value
+    def _or_zero(self, access: Access, value: str) -> str:
+        zero = self.elements.constant(0, access.buffer.dtype)
+        return conditional(self.indices.holds(access.conditions), value, zero) if access.conditions else value
 
     def _move(self, access: Access, packed: Callable[[int, str], str], each: Callable[[], str]) -> None:
         conditions = [self._for_all_lanes(condition, access.lanes) for condition in access.conditions]
