@@ -299,7 +299,7 @@ def check(seed, thorough=False, on_gpu=False):
         results = gpus.in_every_order(program, *arrays) if on_gpu else program(*arrays)
     except cinn.CinnError as error:
         # A symbolic extent that turns out to be 1 does not stretch.
-        assert any(symbol in str(error) for symbol in symbols.values()) and "broadcast" in str(error)
+        assert any(symbol in str(error) for symbol in symbols.values()) and "broadcast" in str(error), error
         return
     for value, found in zip(graph.outputs, results if isinstance(results, tuple) else [results], strict=True):
         message = (

@@ -45,7 +45,9 @@ class Accesses:
             # The spare lanes may never have been written.
             whole = self.add(loop.LoadOp(memory.buffer, offset, lanes))
             return self.where(mask, whole, self.constant(0, loop.dtype_of(whole), lanes))
-        if not conditions and (shuffled := self._load_and_shuffle(memory, offset)) is not None:
+        # On a GPU, another thread may be writing the elements in between.
+        reads_more = not conditions and (memory.is_input or not self.scope.on_gpu)
+        if reads_more and (shuffled := self._load_and_shuffle(memory, offset)) is not None:
             return shuffled
         return self.add(loop.LoadOp(memory.buffer, offset, lanes, (*mask, *conditions)))
 

@@ -27,6 +27,7 @@ class Memory:
     """Whether one task owns it, and any vector that starts within it may be read and written whole."""
     partial: bool = False
     """Whether the blocks of a tile each leave a partial result in it."""
+    is_input: bool = False
     local: bool = False
     """Whether each thread of a GPU block has its own."""
 
@@ -35,7 +36,9 @@ class Buffers(ABC):
     def __init__(self, kernel: sched.KernelOp, body: Block, grid: Sequence[tuple[str, Expr]]) -> None:
         self.kernel, self.body, self.grid = kernel, body, grid
         self.threads = Threads(kernel)
-        self.memory: dict[SSAValue, Memory] = {old: Memory(new) for old, new in zip(kernel.args, body.args)}
+        self.memory: dict[SSAValue, Memory] = {
+            old: Memory(new, is_input=old in kernel.inputs) for old, new in zip(kernel.args, body.args)
+        }
         self.registers: dict[SSAValue, SSAValue] = {}
         """The values of the temporaries that need no memory."""
 

@@ -39,7 +39,8 @@ def choose_shape(schedule: Schedule, layout: Layout) -> None:
     else:
         wanted = power_of_two_above(vectors)
     light = sum(map(instructions, leaves)) <= _MAX_LARGE_BLOCK_INSTRUCTIONS
-    roomy = min(math.ceil(kept / gpu.register_bytes), vectors, gpu.max_row_threads)
+    longest = math.ceil(max(map(layout.trips, leaves)) / layout.lanes)
+    roomy = min(math.ceil(kept / gpu.register_bytes), longest, gpu.max_row_threads)
     # Rows that have a block each, and are too few to fill the machine, want large blocks.
     few = len(leaves) > 1 and layout.points(main) < gpu.multiprocessors * gpu.blocks_per_multiprocessor
     layout.width = _whole_warps(
