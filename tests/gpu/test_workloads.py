@@ -21,6 +21,7 @@ SPLIT_ACROSS_BLOCKS = (
     "cross_entropy",
     "summary_stats",
 )
+WIDE_LOAD = r"ld\.global\.nc\.(v4\.[a-z]32|v2\.[a-z]64)"
 
 
 @cache
@@ -51,8 +52,9 @@ class TestWorkload:
         assert 1 <= len(program.kernels) <= most_kernels(name)
         report = assert_no_spills(program)
         assert not any(kernel.stack_bytes for kernel in report.kernels.values())
-        for kernel in report.ptx.split(".entry")[1:]:
-            assert re.search(r"ld\.global\.nc\.(v4\.[a-z]32|v2\.[a-z]64)", kernel)
+        # Rows of a symbolic length also have buckets for when they are not aligned.
+        wide = [code for code in report.ptx.split(".entry") if re.search(WIDE_LOAD, code)]
+        assert {re.match(r" (kernel\d+)", code)[1] for code in wide} == {k.name for k in program.kernels}
 
     def test_it_resumes_from_each_printed_stage(self, name):
         program = compiled(name)
