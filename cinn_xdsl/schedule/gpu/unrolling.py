@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import math
 
+from xdsl.ir import SSAValue
+
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.gpu.threads import folds_chunks_in
@@ -54,10 +57,9 @@ def _indexes_an_array(loop: sched.ForOp) -> bool:
 
 def _iterations_in_flight(loop: sched.ForOp) -> int:
     """How many it takes for their loads to hide the latency of memory."""
-    loads = {
-        (load.buffer, load.index): element_bytes(load)
-        * math.prod(map(_copies, loops.loops_around(load, loop)))
-        for load in global_accesses(loop)
-        if isinstance(load, sched.LoadOp)
-    }
+    loads: dict[tuple[SSAValue, Expr], int] = {}
+    for load in (access for access in global_accesses(loop) if isinstance(access, sched.LoadOp)):
+        inner = loops.loops_around(load, loop)
+        first = loops.offset_of(load).substitute({each.var: 0 for each in inner})
+        loads[load.buffer, first] = element_bytes(load) * math.prod(map(_copies, inner))
     return min(BYTES_IN_FLIGHT // sum(loads.values()), _MAX_TRIPS) if loads else 1
