@@ -13,7 +13,7 @@ from cinn_xdsl.base.errors import CinnError
 def missing(part: str) -> CinnError:
     return CinnError(
         f"compiling for CUDA needs {part}, which is not installed",
-        hint="install it with: pip install 'cinn-xdsl[cuda]'",
+        hint="in a checkout of cinn-xdsl, run: pip install '.[cuda]'",
     )
 
 

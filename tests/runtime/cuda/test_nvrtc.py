@@ -91,4 +91,4 @@ except CinnError as error:
     print(error)
 """
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert "pip install 'cinn-xdsl[cuda]'" in result.stdout, result.stderr
+    assert "pip install '.[cuda]'" in result.stdout, result.stderr
