@@ -1,5 +1,6 @@
 """PyTorch's and CuPy's own arrays, on a card. Elsewhere, stand-ins check the same rules in the simulator."""
 
+import gc
 from functools import partial
 from types import SimpleNamespace
 
@@ -153,6 +154,15 @@ def test_bfloat16(torch):
 def test_a_tensor_that_needs_a_gradient_is_refused(torch):
     with pytest.raises(TypeError, match="detach"):
         double(torch.ones(3, device="cuda", requires_grad=True))
+
+
+def test_a_call_within_their_graph_capture_is_refused(torch):
+    x = torch.ones(3, device="cuda")
+    double(x + 1).synchronize()
+    # Dropping a program waits for the card, which would end the capture.
+    gc.collect()
+    with torch.cuda.graph(torch.cuda.CUDAGraph()), pytest.raises(cinn.CinnError, match="being captured"):
+        double(x + 1)
 
 
 def test_both_libraries_in_one_call_on_their_own_streams(torch):

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import dense
-from cinn_xdsl.runtime.cuda.device import Device, Handle, Stream
+from cinn_xdsl.runtime.cuda.device import LEGACY_STREAM, Device, Handle, Stream
 from cinn_xdsl.runtime.cuda.pool import Pool
 
 
@@ -81,6 +82,12 @@ class Context:
 
     def begin(self, views: Sequence[View], stream: Stream) -> None:
         """Before work on `stream` that uses the views."""
+        if stream != LEGACY_STREAM and self.device.is_capturing(stream):
+            # Each replay would write to blocks that the pool has since given to others.
+            raise CinnError(
+                "cannot run a program while its stream is being captured as a CUDA graph",
+                hint="call it outside the capture",
+            )
         if self._loans:
             self.repay()
         for view in views:
@@ -100,12 +107,10 @@ class Context:
 
     def repay(self) -> None:
         """Let go of the other libraries' arrays that our kernels have finished with."""
-        if self._repaying.acquire(blocking=False):
-            try:
+        if not self._repaying.locked():
+            with self._repaying:
                 while self._loans and self.device.has_happened(self._loans[0][0]):
                     self._loans.popleft()
-            finally:
-                self._repaying.release()
 
 
 contexts: dict[Device, Context] = {}

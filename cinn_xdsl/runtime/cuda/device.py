@@ -108,6 +108,10 @@ class Device(ABC):
     def create_stream(self) -> Stream:
         """One that is not ordered with the legacy default stream."""
 
+    def is_capturing(self, stream: Stream) -> bool:
+        """Whether another library is recording the stream's work as a graph. The legacy stream never is."""
+        return False
+
     @abstractmethod
     def synchronize(self, stream: Stream) -> None: ...
 

@@ -80,12 +80,16 @@ def _start() -> _Api | str:
         return "there is no CUDA driver on this machine"
     except CinnError as error:
         return f"the CUDA driver does not start: {error.message}"
+    except MemoryError as error:
+        return f"the CUDA driver does not start: {error}"
     return api
 
 
 class _Module:
-    def __init__(self, handle: Any, functions: dict[str, Any]) -> None:
-        self.handle, self.functions = handle, functions
+    def __init__(self, api: _Api, handle: Any) -> None:
+        self.handle = handle
+        self.function = cache(lambda name: api("cuModuleGetFunction", handle, name.encode(), subject=name))
+        """Finding a kernel loads it, so a bucket that never runs is never loaded."""
 
 
 class _Event:
@@ -104,7 +108,8 @@ class _Graph:
     """Nodes are updated by their names in the graph, so that must live as long as its instance."""
 
     def __init__(self, owner: Card, handle: Any, calls: Sequence[KernelCall]) -> None:
-        self._owner, self.handle, self.calls = owner, handle, list(calls)
+        self._owner, self.handle = owner, handle
+        self.calls: list[KernelCall | None] = list(calls)
         self.instance: Any = None
         self.nodes: list[Any] = []
         self.lock = threading.Lock()
@@ -168,12 +173,8 @@ class Card(Device):
 
     def load(self, source: str, fast_math: bool = False) -> Handle:
         compiled = nvrtc.compile_source(source, self.description.arch, fast_math)
-        module = _Module(self._api("cuModuleLoadData", compiled.cubin, subject=self.description.arch), {})
-        for name in compiled.kernels:
-            module.functions[name] = self._api(
-                "cuModuleGetFunction", module.handle, name.encode(), subject=name
-            )
-        return module
+        handle = self._api("cuModuleLoadData", compiled.cubin, subject=self.description.arch)
+        return _Module(self._api, handle)
 
     def unload(self, module: Handle) -> None:
         self._api("cuCtxSynchronize")
@@ -204,7 +205,7 @@ class Card(Device):
 
     def launch(self, call: KernelCall, stream: Stream) -> None:
         (columns, rows), (width, height) = call.grid, call.threads
-        function = call.module.functions[call.kernel]
+        function = call.module.function(call.kernel)
         # The driver has copied the parameters by the time it returns.
         (code,) = self._bindings.cuLaunchKernel(
             function, columns, rows, 1, width, height, 1, 0, stream, call.parameters or None, 0
@@ -214,6 +215,9 @@ class Card(Device):
 
     def create_stream(self) -> Stream:
         return int(self._api("cuStreamCreate", int(self._bindings.CUstream_flags.CU_STREAM_NON_BLOCKING)))
+
+    def is_capturing(self, stream: Stream) -> bool:
+        return bool(int(self._api("cuStreamIsCapturing", stream)))
 
     def synchronize(self, stream: Stream) -> None:
         self._api("cuStreamSynchronize", stream)
@@ -261,6 +265,8 @@ class Card(Device):
         with graph.lock:
             for at, (old, call) in enumerate(zip(graph.calls, calls, strict=True)):
                 if call is not old and call != old:
+                    # After an interrupt, the node may have either's arguments.
+                    graph.calls[at] = None
                     node = graph.nodes[at], self._node(call)
                     self._api("cuGraphExecKernelNodeSetParams", graph.instance, *node, subject=call.kernel)
                 graph.calls[at] = call
@@ -268,7 +274,7 @@ class Card(Device):
 
     def _node(self, call: KernelCall) -> Any:
         node = self._bindings.CUDA_KERNEL_NODE_PARAMS()
-        node.func = call.module.functions[call.kernel]
+        node.func = call.module.function(call.kernel)
         node.gridDimX, node.gridDimY, node.gridDimZ = *call.grid, 1
         node.blockDimX, node.blockDimY, node.blockDimZ = *call.threads, 1
         node.kernelParams = call.parameters or None

@@ -100,11 +100,10 @@ class Pool:
 
     def _settle(self) -> None:
         # The collector may call this while the same thread has the lock, so the holder finishes the job.
-        while self._returned and self._lock.acquire(blocking=False):
-            try:
+        # Ctrl-C could come between an `acquire` and its `try`, but not into a `with`.
+        while self._returned and not self._lock.locked():
+            with self._lock:
                 surplus = self._surplus(self.limit)
-            finally:
-                self._lock.release()
             self._release(surplus)
 
     def _surplus(self, limit: int) -> list[int]:
@@ -119,7 +118,7 @@ class Pool:
                 addresses.append(address)
                 self.pooled_bytes += kind[1]
                 self._pooled_blocks += 1
-        while self.pooled_bytes > limit or self._pooled_blocks > _MOST_BLOCKS:
+        while self._free and (self.pooled_bytes > limit or self._pooled_blocks > _MOST_BLOCKS):
             surplus.append(self._pop(next(iter(self._free)), 0))
         return surplus
 

@@ -1,13 +1,18 @@
 """Tests of what the driver is asked. `test_driver.py` runs them in a process that has the mock."""
 
 import gc
+import itertools
 import multiprocessing
+import sys
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from runtime.cuda import mock_driver as mock
-from runtime.cuda.samples import ADD, BUCKETS, Foreign, chain, ramp
+from runtime.cuda.samples import ADD, BUCKETS, Foreign, Tensor, chain, pretending, ramp
 
 from cinn_xdsl import DeviceArray
 from cinn_xdsl.base.errors import CinnError, CinnValueError
@@ -43,6 +48,13 @@ def test_the_first_call_does_not_compile_again(monkeypatch):
     assert_array_equal(add(X, Y), X + Y)
 
 
+def test_kernels_are_found_without_the_assemblers_report(monkeypatch):
+    monkeypatch.setattr(nvrtc, "_resources", lambda log: {})
+    plan = replace(ADD, source=f"{ADD.source}// Compiled afresh.")
+    assert_array_equal(CudaExecutable(plan, "cuda")(X, Y), X + Y)
+    assert mock.calls["cuModuleGetFunction"] == 1
+
+
 def test_a_warm_call_makes_three_calls_of_the_driver():
     add, x = CudaExecutable(ADD, "cuda"), put(X)
     add(x, x)
@@ -72,6 +84,70 @@ def test_a_graph_updates_only_the_nodes_that_changed():
     kept = add(x, y)
     assert_array_equal(add(x, y), kept)
     assert mock.calls["cuGraphExecKernelNodeSetParams"] == 1
+
+
+def test_a_node_whose_update_was_interrupted_is_updated_again(monkeypatch):
+    add, x, y, other = CudaExecutable(chain(4), "cuda"), put(X), put(Y), put(-X)
+    add(x, y), add(x, y)
+    bindings, name = driver.card()._bindings, "cuGraphExecKernelNodeSetParams"
+    update = getattr(bindings, name)
+
+    def update_and_stop(*arguments):
+        update(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, suppress(KeyboardInterrupt):
+        patch.setattr(bindings, name, update_and_stop)
+        add(other, y)
+    assert mock.calls[name] == 1
+    assert_array_equal(add(x, y), X + 4 * Y)
+
+
+@contextmanager
+def interrupted(after):
+    """Ctrl-C, after that many of the host code's calls and returns, which is where Python notices it."""
+    folder, steps = Path(driver.__file__).parent, itertools.count()
+
+    def watch(frame, event, _):
+        if event != "c_call" and Path(frame.f_code.co_filename).parent == folder and next(steps) == after:
+            raise KeyboardInterrupt
+
+    with suppress(KeyboardInterrupt):
+        sys.setprofile(watch)
+        try:
+            yield steps
+        finally:
+            sys.setprofile(None)
+    mock.stack().clear()
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_interrupt_at_any_point_spoils_no_later_call():
+    add, x, y, other = CudaExecutable(chain(4), "cuda"), put(X), put(Y), Foreign(put(-X))
+    context = context_of(driver.card())
+    add(x, y), add(x, y)
+    for after in itertools.count():
+        with interrupted(after) as steps:
+            add(other, y), add(other, y)
+        assert not context.pool._lock.locked()
+        assert_array_equal(add(x, y), X + 4 * Y)
+        assert not context._loans
+        context.pool.empty()
+        if next(steps) < after:
+            break
+
+
+def test_a_call_is_refused_while_its_stream_is_captured(monkeypatch):
+    add, x = CudaExecutable(ADD, "cuda"), Tensor(put(X))
+    with driver.card().current():
+        stream = driver.card().create_stream()
+    x.base.synchronize()
+    with pretending("torch", stream):
+        assert_array_equal(add(x, x), X + X)
+        monkeypatch.setattr(mock.objects[stream], "is_capturing", True)
+        with pytest.raises(CinnError, match="while its stream is being captured"):
+            add(x, x)
+    assert mock.calls["cuLaunchKernel"] == 1
 
 
 def test_a_dropped_program_leaves_no_handles():
@@ -144,6 +220,9 @@ def test_a_driver_that_cannot_be_used_says_why(monkeypatch):
     assert driver._start.__wrapped__() == "the driver is for CUDA 12.4, and 13 is needed"
     monkeypatch.setitem(mock.forced, "cuInit", mock.NO_DEVICE)
     assert driver._start.__wrapped__().endswith("cuInit failed with CUDA_ERROR_NO_DEVICE")
+    # As under a limit on the address space.
+    monkeypatch.setitem(mock.forced, "cuInit", mock.OUT_OF_MEMORY)
+    assert driver._start.__wrapped__().endswith("cuInit failed with CUDA_ERROR_OUT_OF_MEMORY")
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")

@@ -270,7 +270,12 @@ def cuLaunchKernel(card, function, *arguments):
 @entry(out(c_void_p), c_uint)
 def cuStreamCreate(card, stream, flags):
     require(flags == 1, INVALID_VALUE)
-    stream[0] = new("stream", card, stream=card.create_stream())
+    stream[0] = new("stream", card, stream=card.create_stream(), is_capturing=False)
+
+
+@entry(c_void_p, out(c_int))
+def cuStreamIsCapturing(card, stream, status):
+    status[0] = get(stream, "stream", card).is_capturing
 
 
 @entry(c_void_p)
