@@ -36,6 +36,11 @@ class DeviceArray:
     @staticmethod
     def from_numpy(array: Any, target: str | Device = "cuda") -> DeviceArray:
         """A copy of a host array, on the first GPU, or in the simulator for `"cuda-sim"`."""
+        if dlpack.device_of(array) is not None:
+            raise CinnTypeError(
+                "from_numpy takes a host array, and this one is on a device",
+                hint="give it to a call as it is",
+            )
         array = as_array(array, "array")
         DType.of(array.dtype)
         device = target if isinstance(target, Device) else default_device(target)

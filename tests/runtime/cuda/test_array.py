@@ -90,6 +90,8 @@ def test_misuse_is_explained(gpu):
         copy.copy(array)
     with pytest.raises(CinnTypeError, match="from_numpy"):
         DeviceArray(X)
+    with pytest.raises(CinnTypeError, match="takes a host array, and this one is on a device"):
+        gpu.put(array)
     with pytest.raises(CinnTypeError, match="complex64 is not supported"):
         gpu.put(X.astype(np.complex64))
     with pytest.raises(CinnValueError, match="target must be one of 'cuda', 'cuda-sim', not 'cpu'"):
