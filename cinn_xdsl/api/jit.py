@@ -6,7 +6,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial, reduce, update_wrapper
+from functools import cache, lru_cache, partial, reduce, update_wrapper
 from typing import Any, cast, overload
 
 import numpy as np
@@ -176,14 +176,20 @@ def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
     """Narrows down the versions that may serve a call. Their guards decide."""
     key: tuple[Any, ...] = form.keywords if form else ()
     for value in values:
-        kind = type(value)
+        kind: type = type(value)
         if kind is np.ndarray:
             key += (value.shape,)
-        elif kind in (int, float) or not hasattr(kind, "__dlpack_device__") or not hasattr(value, "shape"):
-            key += (kind,)
-        else:
+        elif _has_dlpack(kind) and hasattr(value, "shape"):
             key += (tuple(value.shape),)
+        else:
+            key += (kind,)
     return key
+
+
+@lru_cache
+def _has_dlpack(kind: type) -> bool:
+    """Looking for an attribute that a type lacks takes as long as a small call."""
+    return hasattr(kind, "__dlpack_device__")
 
 
 class _Method(partial[Any]):

@@ -48,7 +48,7 @@ class Program:
 
     def __init__(self, module: ModuleOp, options: CompileOptions, binding: Binding | None = None) -> None:
         self._binding = binding
-        self._options, self._target = options, options.target
+        self._options = options
         self._executable: Native | Evaluator
         with paused_collector():
             # Other stages are made again when someone asks, which spares every compile their copies.
@@ -80,8 +80,10 @@ class Program:
         hidden = [] if self._binding is None else self._binding.hidden()
         arrays = self._execute([*self._ordered((), feed), *hidden])
         results = {output.name: array for output, array in zip(self._signature.outputs, arrays)}
-        destinations.fill(out or {}, results, self._options.is_for_gpu)
-        return {**results, **(out or {})}
+        if out:
+            destinations.fill(out, results, self._options.is_for_gpu)
+            results.update(out)
+        return results
 
     @property
     def inputs(self) -> dict[str, Spec]:
@@ -144,11 +146,11 @@ class Program:
             ", ".join(f"{p.name}: {p.dtype}{list(p.shape)}" for p in parameters)
             for parameters in (self._visible, self._signature.outputs)
         )
-        return f"<Program ({inputs}) -> ({outputs}) for {self._target}>"
+        return f"<Program ({inputs}) -> ({outputs}) for {self._options.target}>"
 
     @cached_property
     def _launches(self) -> tuple[Launch, ...]:
-        return () if self._target == "reference" else tuple(launches(self._at_stage("loop")))
+        return () if self._options.target == "reference" else tuple(launches(self._at_stage("loop")))
 
     def _at_stage(self, stage: str) -> ModuleOp:
         module = self._module.clone()
