@@ -111,7 +111,7 @@ class Ranges:
         for call in rest.calls() if kind == "floordiv" and divisor.const else ():
             if call.kind in ("min", "max") and (parts := rest.linear_in(call)) and parts[0] == 1:
                 quotients = [(arg + parts[1]) // divisor for arg in call.args]
-                if not all(value.calls() for value in quotients):
+                if not any(value.calls() for value in quotients):
                     return quotient + apply(call.kind, quotients)
         # In (a * 8 + b) // 64 with b < 8, b is a lower digit that cannot carry.
         for unit in self._units(rest, divisor):

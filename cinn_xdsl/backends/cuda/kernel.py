@@ -56,6 +56,7 @@ class KernelEmitter:
             argument: Buffer(self.names.fresh(argument.name_hint or "buffer"), loop.buffer_of(argument).dtype)
             for argument in kernel.args
         }
+        self.written = written_buffers(kernel)
         self.can_fail = any(isinstance(op, loop.CheckOp) for op in kernel.walk())
         self.status, self.words = self.names.fresh("status"), self.names.fresh("words")
         self.word_count = 0
@@ -79,7 +80,7 @@ class KernelEmitter:
             {isinstance(use.operation, loop.StoreOp) for use in argument.uses},
         )
         type = self.elements.memory_type(buffer.dtype)
-        if argument not in written_buffers(self.kernel):
+        if argument not in self.written:
             return f"const {type}* __restrict__ {buffer.name}"
         # Threads and blocks talk through what they both write and read, so those accesses must not move.
         return f"{type}* {'__restrict__ ' * all(stores)}{buffer.name}"

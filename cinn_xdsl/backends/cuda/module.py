@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis.launches import buckets_of
-from cinn_xdsl.analysis.verification.kernels import written_buffers
 from cinn_xdsl.backends.cuda.elements import Elements
 from cinn_xdsl.backends.cuda.folds import Folds
 from cinn_xdsl.backends.cuda.kernel import KernelEmitter
@@ -76,7 +75,7 @@ class _Module:
         )
         self.functions.append(emitter.emit(name, self.gpu))
 
-        blocks, written = product(extent for _, extent in kernel.blocks.data), written_buffers(kernel)
+        blocks = product(extent for _, extent in kernel.blocks.data)
         x, y, *_ = *reversed(kernel.thread_counts.values()), 1, 1
         grid = minimum(blocks, self.gpu.max_grid_x), blocks.ceil_div(self.gpu.max_grid_x)
         status = [Buffer(emitter.status, "status", DType.u32, ONE, written=True)] * emitter.can_fail
@@ -84,7 +83,7 @@ class _Module:
         def buffer(parameter: SSAValue, value: SSAValue) -> Buffer:
             (region, number, offset), type = self.places[value], loop.buffer_of(value)
             name = emitter.buffers[parameter].name
-            return Buffer(name, region, type.dtype, type.size, number, offset, parameter in written)
+            return Buffer(name, region, type.dtype, type.size, number, offset, parameter in emitter.written)
 
         return [
             Launch(

@@ -48,10 +48,14 @@ class Buffers(ABC):
         self.memory[alloc.result] = Memory(*self._scratch_for_each(tiles, alloc, size), partial=True)
 
     def allocate(self, alloc: sched.AllocOp, scope: Scope) -> None:
-        # A value does not outlive the `if` that guards its statement.
-        if _is_register(alloc) and not scope.guards:
-            return
-        self.memory[alloc.result] = self._place(alloc, scope)
+        """The pieces of a loop share a temporary's memory, except that each declares a thread's own."""
+        if alloc.result in self.memory and self.memory[alloc.result].local:
+            del self.memory[alloc.result]
+        if alloc.result not in self.memory:
+            # A value does not outlive the `if` that guards its statement.
+            if _is_register(alloc) and not scope.guards:
+                return
+            self.memory[alloc.result] = self._place(alloc, scope)
         if alloc.init is not None and loop.buffer_of(alloc.result).size != 0:
             self._fill(alloc, scope)
 
