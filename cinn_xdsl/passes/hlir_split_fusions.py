@@ -14,7 +14,7 @@ from cinn_xdsl.analysis.fusion.nesting import Nest, stages_in
 from cinn_xdsl.analysis.fusion.partition import Group, Partition
 from cinn_xdsl.analysis.fusion.plan import Plan
 from cinn_xdsl.analysis.fusion.stages import Stage
-from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP, Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function, target_of
@@ -81,8 +81,8 @@ def _find_cut(plan: Plan, target: Target | Gpu) -> _Cut | None:
             reason = _why_tiles_fail(plan, nodes, outer, target)
             between = nodes[: nodes.index(heavy[1])]
             return _Cut(list(stages_in([*earlier, *between])), reason) if reason else None
-        if isinstance(target, Gpu) and (wide := _wide_accumulators(plan, heavy[0], outer, target)):
-            return _Cut(wide, "its accumulators would not fit in the registers of a block")
+        if isinstance(target, Gpu) and (cut := _part_reductions(plan, heavy[0], outer, target)):
+            return cut
         if plan.nester.points(outer) < target.min_tiles:
             if plan.work(before) > plan.nester.points(outer) * target.min_bytes_per_task / 4:
                 return _Cut(list(stages_in([*earlier, *before])), "every task would have to repeat it")
@@ -99,27 +99,38 @@ def _find_cut(plan: Plan, target: Target | Gpu) -> _Cut | None:
     return None
 
 
-def _wide_accumulators(plan: Plan, nest: Nest, outer: Sequence[str], gpu: Gpu) -> list[Stage]:
-    """The reductions that sum whole rows into one while others reduce along them, if rows are too long."""
+def _part_reductions(plan: Plan, nest: Nest, outer: Sequence[str], gpu: Gpu) -> _Cut | None:
+    """Blocks can share only the outermost reduce loop, so each takes whole the reductions within it."""
     reductions = [stage for stage in stages_in([nest]) if stage.is_reduction]
-    wide = [stage for stage in reductions if nest.variable in stage.reduce and stage.spatial - set(outer)]
-    size = sum(
+    across = [stage for stage in reductions if nest.variable in stage.reduce]
+    within = [stage for stage in reductions if nest.variable not in stage.reduce]
+    if not across or not within:
+        return None
+    accumulators = sum(
         plan.nester.points(stage.spatial - set(outer))
         * hlir.type_of(stage.instance.value).dtype.accumulator.bytes
-        for stage in wide
+        for stage in across
     )
-    return wide if wide != reductions and size > gpu.kept_bytes // 2 else []
+    if accumulators > gpu.kept_bytes // 4:
+        return _Cut(within, "the accumulators of both would not fit in the registers of a block")
+    tiles, _ = _tiles(plan, [*outer, nest.variable], WARP * ACCESS_BYTES // 4)
+    if tiles < gpu.min_tiles and plan.work([nest]) > tiles * 4 * gpu.min_bytes_per_task:
+        return _Cut(within, f"it reduces too few results ({tiles} tiles) to give every multiprocessor one")
+    return None
+
+
+def _tiles(plan: Plan, variables: Sequence[str], columns: int) -> tuple[int, bool]:
+    """How many tiles the variables make, and whether they are `columns` wide since one runs along memory."""
+    contiguous = [name for name in variables if plan.nester.distance[name] < 1]
+    width = min(plan.nester.points(contiguous), columns)
+    return -(-plan.nester.points(variables) // width), bool(contiguous)
 
 
 def _why_tiles_fail(
     plan: Plan, nodes: Sequence[Nest | Stage], outer: Sequence[str], target: Target | Gpu
 ) -> str | None:
     """Why the iterations of `outer` are no good as tasks that each make several passes over their data."""
-    iterations = plan.nester.points(outer)
-    contiguous = [name for name in outer if plan.nester.distance[name] < 1]
-    # A tile of columns must be a few cache lines wide.
-    width = min(plan.nester.points(contiguous), target.min_tile_columns)
-    tiles = -(-iterations // width)
+    tiles, contiguous = _tiles(plan, outer, target.min_tile_columns)
     tile_bytes = plan.traffic(list(stages_in(plan.heavy(nodes)[:1]))) // tiles
     # A tile that is no more than a task would stay whole after a cut too.
     if tiles < target.min_tiles and plan.work(nodes) > tiles * 2 * target.min_bytes_per_task:

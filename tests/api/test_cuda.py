@@ -189,3 +189,11 @@ cinn.jit(lambda x: x + 1)(np.ones(3))
 assert not [name for name in sys.modules if name.startswith(("cuda.bindings", "cinn_xdsl.runtime.cuda"))]
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_device_scalar_compares_and_formats_by_its_value():
+    total = cinn.jit(lambda x: x.sum(), target="cuda-sim")
+    x = cinn.DeviceArray.from_numpy(np.float32([1, 2]), "cuda-sim")
+    assert total(x) == total(x) == 3
+    assert total(x) != 0
+    assert f"{total(x):.2f}" == "3.00"

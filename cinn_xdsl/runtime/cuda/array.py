@@ -66,6 +66,16 @@ class DeviceArray:
         """Its one element, as a Python number."""
         return np.asarray(self).item()
 
+    def __eq__(self, other: object) -> Any:
+        """As NumPy's, on a copy. Comparing identities would silently change `if count == 0`."""
+        return np.asarray(self) == other
+
+    def __ne__(self, other: object) -> Any:
+        return np.asarray(self) != other
+
+    def __format__(self, spec: str) -> str:
+        return format(np.asarray(self), spec) if spec else repr(self)
+
     def __bool__(self) -> bool:
         return bool(np.asarray(self))
 

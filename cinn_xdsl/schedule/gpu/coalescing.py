@@ -92,15 +92,21 @@ def _copy(schedule: Schedule, access: sched.AccessOp, tile: list[sched.ForOp]) -
 
 def flatten_nests(schedule: Schedule, layout: Layout, within: sched.ForOp | None = None) -> None:
     """Fuse nested loops, so that short or odd extents leave no threads idle. Loads pay with a division."""
-    for loop in loops.inner_loops(within or schedule.kernel):
-        if loop in layout.rows:
-            continue
-        flatten_nests(schedule, layout, loop)
-        if (
-            (inner := loops.only_inner_loop(loop))
-            and inner not in layout.rows
-            and _flattens(loop, inner, layout)
-        ):
+    parent = within or schedule.kernel
+    for loop in loops.inner_loops(parent):
+        if loop not in layout.rows:
+            flatten_nests(schedule, layout, loop)
+    pairs = {
+        loop: inner
+        for loop in loops.inner_loops(parent)
+        if (inner := loops.only_inner_loop(loop))
+        and not {loop, inner} & set(layout.rows)
+        and _flattens(loop, inner, layout)
+    }
+    # The passes over one tile share a block's shape, so if one must keep its rows, all do.
+    keep_rows = any(loops.inner_loops(loop) and loop not in pairs for loop in layout.heavy(parent))
+    for loop, inner in pairs.items():
+        if not keep_rows or loops.inner_loops(inner):
             schedule.fuse(loop, inner)
 
 

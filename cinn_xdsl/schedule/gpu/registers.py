@@ -9,7 +9,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr, product
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes
+from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.script import Schedule
 from cinn_xdsl.schedule.tactics.accuracy import has_fixed_count
 from cinn_xdsl.schedule.tactics.temporaries import inline_temporaries
@@ -21,7 +21,7 @@ def inline_large_temporaries(
     schedule: Schedule, layout: Layout, within: sched.ForOp | None = None, copies: int = 1
 ) -> None:
     """Until those that are left, `copies` of each, take half of a block's registers. Inputs have the rest."""
-    parent, room = within or schedule.kernel, layout.gpu.kept_bytes // 2 // copies
+    parent, room = within or schedule.kernel, _room(schedule.kernel, layout) // 2 // copies
     inline_temporaries(schedule, parent, room, lambda *_: True)
     inline_temporaries(schedule, parent, room // 16, lambda *_: kept_bytes(parent) > room)
 
@@ -42,14 +42,22 @@ def take_two_passes(schedule: Schedule, layout: Layout) -> None:
 
 def keep_rows(schedule: Schedule, layout: Layout) -> None:
     """Load once what several passes read."""
+    room = _room(schedule.kernel, layout)
     for parent in dict.fromkeys(leaf.parent_op() for leaf in layout.leaves(schedule.kernel)):
         assert isinstance(parent, loops.Parent)
         for loads in _repeated_loads(parent):
             leaf = loops.loops_around(loads[0])[-1]
             size = loops.ranges_at(leaf).upper(leaf.extent * max(element_bytes(loads[0]), _REGISTER_BYTES))
-            if size is not None and kept_bytes(schedule.kernel) + size <= layout.gpu.kept_bytes:
+            if size is not None and kept_bytes(schedule.kernel) + size <= room:
                 for load in loads:
                     schedule.cache_load(load, loops.loops_around(load)[-1:])
+
+
+def _room(kernel: sched.KernelOp, layout: Layout) -> int:
+    """Each further array that the passes stream needs registers for its loads in flight."""
+    accesses = [access for leaf in layout.leaves(kernel) for access in global_accesses(leaf)]
+    streams = {access.buffers[0] for access in accesses if isinstance(access, sched.LoadOp)}
+    return layout.gpu.kept_bytes // min(max(len(streams), 1), 2)
 
 
 def kept_bytes(parent: loops.Parent) -> int:

@@ -50,7 +50,9 @@ def choose_shape(schedule: Schedule, layout: Layout) -> None:
     wide = layout.width >= WARP and main.extent.const and _has_wide_accumulators(main)
     threads = gpu.max_row_threads if wide and light else gpu.threads
     if (height := threads // layout.width) > 1:
-        layout.rows = layout.rows or _rows(schedule.kernel, height, layout) or _longest(leaves, layout)
+        layout.rows = (
+            layout.rows or _rows(schedule.kernel, height, layout) or _longest(leaves, height, layout)
+        )
         layout.height = min(height, power_of_two_above(max(map(layout.trips, layout.rows), default=1)))
 
 
@@ -133,10 +135,28 @@ def _rows(parent: loops.Parent, height: int, layout: Layout) -> list[sched.ForOp
     return found
 
 
+def _starves(loop: sched.ForOp, height: int, layout: Layout) -> bool:
+    """Whether threads would take a loop that could be blocks, and leave a few blocks much work each."""
+    nest = [*loops.loops_around(loop), loop]
+    parents: list[loops.Parent] = [loops.kernel_of(loop), *nest]
+    if any(
+        layout.heavy(parent) != [inner] or loops.reductions_over(inner)
+        for parent, inner in zip(parents, nest)
+    ):
+        return False
+    blocks = layout.points(loop) * math.ceil(layout.trips(loop) / height)
+    work = layout.size(layout.body_work(loop)) * min(height, layout.trips(loop))
+    return blocks < layout.gpu.multiprocessors and work > 4 * layout.gpu.min_bytes_per_task
+
+
 def _occupies(loop: sched.ForOp, height: int, layout: Layout) -> bool:
-    outer = [layout.trips(around) for around in loops.loops_around(loop)]
-    busy_anyway = max(outer, default=0) >= height and (
-        math.prod(outer) * layout.width >= layout.gpu.multiprocessors * 2 * WARP
+    if _starves(loop, height, layout):
+        return False
+    busy_anyway = any(
+        layout.trips(outer) >= height
+        and layout.points(outer) * layout.trips(outer) * layout.width >= layout.gpu.multiprocessors * 2 * WARP
+        and not _starves(outer, height, layout)
+        for outer in loops.loops_around(loop)
     )
     fits_without = kept_bytes(loops.kernel_of(loop)) <= layout.width * layout.gpu.register_bytes // 2
     if not (busy_anyway and fits_without and loops.reductions_over(loop)):
@@ -147,7 +167,10 @@ def _occupies(loop: sched.ForOp, height: int, layout: Layout) -> bool:
     return moves and layout.trips(loop) >= height * _MIN_SHARED_ITERATIONS
 
 
-def _longest(leaves: list[sched.ForOp], layout: Layout) -> list[sched.ForOp]:
+def _longest(leaves: list[sched.ForOp], height: int, layout: Layout) -> list[sched.ForOp]:
     """For each nest, the loop that keeps the most threads busy."""
-    found = dict.fromkeys(max(nest, key=layout.trips) for nest in map(loops.loops_around, leaves) if nest)
+    nests = (
+        [loop for loop in loops.loops_around(leaf) if not _starves(loop, height, layout)] for leaf in leaves
+    )
+    found = dict.fromkeys(max(nest, key=layout.trips) for nest in nests if nest)
     return [loop for loop in found if not any(around in found for around in loops.loops_around(loop))]

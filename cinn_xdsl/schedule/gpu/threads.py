@@ -16,10 +16,21 @@ _SAMPLES_PER_THREAD = 4
 
 def vectorize(schedule: Schedule, layout: Layout) -> None:
     for leaf in loops.loops_in(schedule.kernel):
-        if layout.lanes > 1 and not loops.inner_loops(leaf) and can_sink(leaf):
+        if (
+            layout.lanes > 1
+            and not loops.inner_loops(leaf)
+            and not _is_scattered(leaf, layout)
+            and can_sink(leaf)
+        ):
             if not loops.ranges_at(leaf).holds(layout.lanes - leaf.extent):
                 leaf = schedule.split(leaf, layout.lanes)[1]
             schedule.vectorize(leaf, layout.lanes)
+
+
+def _is_scattered(leaf: sched.ForOp, layout: Layout) -> bool:
+    """Whether lanes would only take registers, since nothing that the loop touches lies side by side."""
+    strides = [layout.stride(access, leaf) for access in loops.accesses_in(leaf)]
+    return any(strides) and all(stride is not None and abs(stride) != 1 for stride in strides)
 
 
 def group_samples(schedule: Schedule, layout: Layout) -> None:
