@@ -109,6 +109,17 @@ def test_without_grid_reduction_each_tile_has_one_block(layout):
     check(program, axes, x, orders=1)
 
 
+def test_a_row_that_one_block_takes_whole_cascades_twice():
+    def centred(x):
+        return x - x.sum(1, keepdims=True)
+
+    # With 16 additions to an accumulator, this row is as long as one of billions would be with 256.
+    machine = gpu(threads=32, max_row_threads=32, max_additions=16)
+    program = compile_for(machine, centred, cinn.Spec(("n", "m"), np.float32))
+    x = np.full((1, 32 * 16**3 - 1), 0.1, np.float32)
+    assert_close(program(x), in_float64(centred, x), ulps=6)
+
+
 @pytest.mark.parametrize("warps", range(1, 33))
 def test_every_count_of_warps(warps):
     machine = gpu(threads=32 * warps, max_row_threads=32 * warps, multiprocessors=2, min_bytes_per_task=4096)

@@ -92,8 +92,8 @@ def _has_own_samples(block: sched.BlockOp, loop: sched.ForOp) -> bool:
 
 
 def cascade_sums(schedule: Schedule, layout: Layout) -> None:
-    """With the whole grid at work, two levels of accumulators hold all that a thread can get."""
-    cascades = 1 if layout.grid_reduce else 2
+    """Once a reduction is split across the grid, two levels of accumulators hold all that a thread gets."""
+    cascades = 1 if any(map(folds_chunks, loops.blocks_in(schedule.kernel))) else 2
     bound_additions(schedule, layout, layout.gpu.max_additions, cascades, lambda loop: loop.lanes)
 
 
