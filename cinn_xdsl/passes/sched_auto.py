@@ -14,7 +14,6 @@ from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.module import options_of, target_of
 from cinn_xdsl.schedule.cpu import automatic as cpu
-from cinn_xdsl.schedule.gpu import automatic as gpu
 
 
 @dataclass(frozen=True)
@@ -32,6 +31,9 @@ class SchedAuto(ModulePass):
             )
             if plain and kernel.label not in scripted:
                 if isinstance(target, Gpu):
+                    # Importing it would slow the start of every CPU program.
+                    from cinn_xdsl.schedule.gpu import automatic as gpu
+
                     scripts = gpu.write_scripts(kernel, target, grid_reduce)
                 else:
                     scripts = cpu.write_scripts(kernel, target, grid_reduce)

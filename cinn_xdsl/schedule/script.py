@@ -7,6 +7,7 @@ from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import sched
@@ -108,6 +109,10 @@ class Schedule:
     def split(self, loop: sched.ForOp, factor: ExprLike) -> tuple[sched.ForOp, sched.ForOp]:
         outer, inner = self._step(sched.SplitOp, [loop], factor=ExprAttr(Expr.of(factor)))
         return outer, inner
+
+    def tile_of(self, loop: sched.ForOp, most: int) -> sched.ForOp:
+        """A loop of at most that many iterations: this one if it fits, and else the inner part of a split."""
+        return loop if loops.ranges_at(loop).holds(most - loop.extent) else self.split(loop, most)[1]
 
     def fuse(self, outer: sched.ForOp, inner: sched.ForOp) -> sched.ForOp:
         fused: sched.ForOp = self._step(sched.FuseOp, [outer, inner])

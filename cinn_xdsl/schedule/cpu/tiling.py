@@ -9,7 +9,7 @@ from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.short_rows import MAX_TRANSPOSED_LANES
 from cinn_xdsl.schedule.cpu.vector_axis import MIN_REUSE
 from cinn_xdsl.schedule.script import Schedule
-from cinn_xdsl.schedule.tactics.nests import can_reorder, contiguous_loop, strided_loads
+from cinn_xdsl.schedule.tactics.nests import can_reorder, contiguous_loop, is_strided
 
 # A transposed tile, in rows and columns of the result. Both sides then move several whole cache lines.
 _TILE_ROWS = 64
@@ -18,7 +18,7 @@ _TILE_COLUMNS = 128
 
 def pack_strided_loads(schedule: Schedule, costs: Costs) -> None:
     for loop in loops.loops_in(schedule.kernel):
-        if loop.kind != "serial" or loops.inner_loops(loop) or not (strided := strided_loads(loop, costs)):
+        if loop.kind != "serial" or loops.inner_loops(loop) or not (strided := _strided_loads(loop, costs)):
             continue
         across = contiguous_loop(strided[0], costs)
         if across is not None and _can_tile(across, loop, costs):
@@ -26,6 +26,16 @@ def pack_strided_loads(schedule: Schedule, costs: Costs) -> None:
         else:
             for load in strided:
                 _pack_if_reused(schedule, load, costs)
+
+
+def _strided_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
+    inputs = loops.kernel_of(loop).inputs
+    return [
+        load
+        for block in loops.blocks_in(loop)
+        for load in block.loads()
+        if load.buffer in inputs and is_strided(load, loop, costs)
+    ]
 
 
 def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
@@ -39,7 +49,7 @@ def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp
     column_tiles, columns = schedule.split(columns, _TILE_COLUMNS)
     schedule.reorder(row_tiles, *between, column_tiles, rows, columns)
     copies: dict[sched.BlockOp, None] = {}
-    for load in strided_loads(columns, costs):
+    for load in _strided_loads(columns, costs):
         if costs.stride(load, rows) == 1:
             copies[schedule.cache_load(load, [rows, columns])] = None
     for copy in copies:

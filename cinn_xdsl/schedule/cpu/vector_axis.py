@@ -126,8 +126,7 @@ def _make_innermost(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None
     else:
         tile = lanes * (4 if _packs_all(loop, costs) else 1)
     inline_large_temporaries(schedule, costs, loop, copies=min(tile, costs.trips(loop)))
-    if not loops.ranges_at(loop).holds(tile - loop.extent):
-        loop = schedule.split(loop, tile)[1]
+    loop = schedule.tile_of(loop, tile)
     schedule.sink(loop)
 
 

@@ -81,8 +81,7 @@ def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
 
 def _vectorize(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
     lanes = lanes_for(loop, costs)
-    if not loops.ranges_at(loop).holds(lanes - loop.extent):
-        loop = schedule.split(loop, lanes)[1]
+    loop = schedule.tile_of(loop, lanes)
     if any(loops.reduce_loops(block) != [loop] for block in loops.reductions_over(loop)):
         schedule.rfactor(loop)
     schedule.vectorize(loop, lanes)

@@ -9,7 +9,7 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.gpu.registers import inline_large_temporaries
 from cinn_xdsl.schedule.script import Schedule
-from cinn_xdsl.schedule.tactics.nests import can_reorder, can_sink, contiguous_loop
+from cinn_xdsl.schedule.tactics.nests import can_reorder, can_sink, contiguous_loop, is_strided
 
 _LINE_BYTES = 128
 # With fewer tiles of columns than this, or fewer rows, the width of a tile is chosen for that reason.
@@ -25,8 +25,7 @@ def sink_columns(schedule: Schedule, layout: Layout) -> None:
         for loop in _least_scattered(nest, layout)[1]:
             width = _tile_width(loop, layout)
             inline_large_temporaries(schedule, layout, loop, copies=min(width, layout.trips(loop)))
-            if not loops.ranges_at(loop).holds(width - loop.extent):
-                loop = schedule.split(loop, width)[1]
+            loop = schedule.tile_of(loop, width)
             schedule.sink(loop)
 
 
@@ -61,11 +60,7 @@ def _tile_width(loop: sched.ForOp, layout: Layout) -> int:
 def transpose_tiles(schedule: Schedule, layout: Layout) -> None:
     """Copy a tile of each array that runs the other way. It changes threads, so it is in shared memory."""
     for columns in layout.leaves(schedule.kernel):
-        strided = [
-            access
-            for access in global_accesses(columns)
-            if abs(layout.stride(access, columns) or 0) > 1 and not loops.gathers(access)
-        ]
+        strided = [access for access in global_accesses(columns) if is_strided(access, columns, layout)]
         rows = next(filter(None, (contiguous_loop(access, layout) for access in strided)), None)
         if rows is None or min(layout.trips(rows), layout.trips(columns)) < _TILE_SIDES[-1]:
             continue

@@ -22,8 +22,7 @@ def vectorize(schedule: Schedule, layout: Layout) -> None:
             and not _is_scattered(leaf, layout)
             and can_sink(leaf)
         ):
-            if not loops.ranges_at(leaf).holds(layout.lanes - leaf.extent):
-                leaf = schedule.split(leaf, layout.lanes)[1]
+            leaf = schedule.tile_of(leaf, layout.lanes)
             schedule.vectorize(leaf, layout.lanes)
 
 
@@ -66,8 +65,7 @@ def spread_down_rows(schedule: Schedule, layout: Layout) -> None:
 
 def _spread(schedule: Schedule, loop: sched.ForOp, axis: str, threads: int) -> None:
     """Neighbouring threads take neighbouring iterations."""
-    if not loops.ranges_at(loop).holds(threads - loop.extent):
-        loop = schedule.split(loop, threads)[1]
+    loop = schedule.tile_of(loop, threads)
     schedule.bind(loop, axis, threads)
     if samples := [block for block in _variances(loop) if _has_own_samples(block, loop)]:
         schedule.cascade(loop)

@@ -82,11 +82,5 @@ def is_self_contained(loop: sched.ForOp) -> bool:
     return True
 
 
-def strided_loads(loop: sched.ForOp, costs: Estimates) -> list[sched.LoadOp]:
-    inputs = loops.kernel_of(loop).inputs
-    return [
-        load
-        for block in loops.blocks_in(loop)
-        for load in block.loads()
-        if load.buffer in inputs and abs(costs.stride(load, loop) or 0) > 1 and not loops.gathers(load)
-    ]
+def is_strided(access: sched.AccessOp, loop: sched.ForOp, costs: Estimates) -> bool:
+    return abs(costs.stride(access, loop) or 0) > 1 and not loops.gathers(access)
