@@ -15,7 +15,7 @@ from cinn_xdsl.dialects.module import set_stage, set_target
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.passes.convert_hlir_to_sched import ConvertHlirToSched
 from cinn_xdsl.passes.pipelines import run_pipeline
-from cinn_xdsl.schedule.script import Schedule, bucket_of
+from cinn_xdsl.schedule.script import KernelSchedule, bucket_of
 
 
 def softmax(x):
@@ -104,7 +104,7 @@ def random_step(schedule, generator):
 def add_scripts(module, steps, conditions=()):
     """`steps` yields what to try on a kernel. One that is refused must leave it as it was."""
     for kernel in [op for op in module.ops if isinstance(op, sched.KernelOp)]:
-        schedule = Schedule(bucket_of(kernel, conditions, []))
+        schedule = KernelSchedule(bucket_of(kernel, conditions, []))
         for step in steps(schedule):
             before = str(schedule.kernel)
             try:

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from numbers import Real
 from typing import Any
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.dialects.module import options_of, set_options
+from cinn_xdsl.dialects.module import Options, options_of, set_options
+from cinn_xdsl.passes.registry import checked_passes
 
-TARGETS = ("cpu", "cuda", "cuda-sim", "reference")
+TARGETS = ("cpu", "cuda", "cuda-sim", "c", "reference")
 
 _CHOICES: dict[str, tuple[object, ...]] = {
     "target": TARGETS,
@@ -18,6 +23,17 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "fast_math": (False, True),
     "grid_reduce": (False, True),
 }
+
+
+def _checked_budget(value: object) -> bool | float:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise CinnValueError(f"tune must be True, False or a positive number of seconds, not {value!r}")
+    return float(value)
+
+
+_CHECKS: dict[str, Callable[[Any], object]] = {"tune": _checked_budget, "passes": checked_passes}
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,9 @@ class CompileOptions:
     opt_level: int | None = None
     fast_math: bool | None = None
     grid_reduce: bool | None = None
+    tune: bool | float = False
+    """True for the usual time budget, or else the seconds that the search may take."""
+    passes: tuple[Any, ...] = ()
 
     @property
     def is_for_gpu(self) -> bool:
@@ -37,6 +56,9 @@ class CompileOptions:
     def of(**options: Any) -> CompileOptions:
         checked: dict[str, Any] = {}
         for name, value in options.items():
+            if name in _CHECKS:
+                checked[name] = _CHECKS[name](value)
+                continue
             if name not in _CHOICES:
                 known = ", ".join(field.name for field in fields(CompileOptions))
                 raise CinnTypeError(f"there is no option `{name}`", hint=f"the options are {known}")
@@ -48,7 +70,6 @@ class CompileOptions:
         return CompileOptions(**checked)
 
     def record_in(self, module: ModuleOp) -> None:
-        changes = {
-            name: value for name, value in vars(self).items() if name != "target" and value is not None
-        }
+        given = {field.name: getattr(self, field.name) for field in fields(Options)}
+        changes = {name: value for name, value in given.items() if value is not None}
         set_options(module, replace(options_of(module), **changes))

@@ -13,10 +13,11 @@ from cinn_xdsl.api import counters, destinations, reports
 from cinn_xdsl.api.building import Native, build, machine_for
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.spec import Spec, spec_of
+from cinn_xdsl.api.stages import Stages
 from cinn_xdsl.backends.reference import Evaluator
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects.module import choose_target, stage_of
-from cinn_xdsl.passes.pipelines import load_pipeline, paused_collector, run_pipeline
+from cinn_xdsl.passes.pipelines import load_pipeline, paused_collector
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Parameter
@@ -51,14 +52,14 @@ class Program:
         self._options = options
         self._executable: Native | Evaluator
         with paused_collector():
-            # Other stages are made again when someone asks, which spares every compile their copies.
             self._module = module.clone()
             options.record_in(self._module)
+            self._stages = Stages(self._module, options)
             if options.target == "reference":
-                self._executable = Evaluator(self._module)
+                self._executable = Evaluator(self._stages.for_reference())
             else:
                 choose_target(self._module, machine_for(options))
-                self._source, self._executable = build(self._at_stage("loop"), options)
+                self._source, self._executable = build(self._stages.at("loop"), options)
         self._fast: Callable[..., Any] = self._executable.direct if binding is None else miss
         """Makes a whole call by position, or returns `NotImplemented`."""
         self._signature = self._executable.signature
@@ -105,7 +106,7 @@ class Program:
 
     def ir(self, stage: str | None = None) -> str:
         """The text of the module at `"hlir"`, `"fused"`, `"sched"` or `"loop"`, or else as it was given."""
-        return f"{self._module if stage is None else self._at_stage(stage)!s}\n"
+        return f"{self._module if stage is None else self._stages.at(stage)!s}\n"
 
     def source(self) -> str:
         """The LLVM IR, or the CUDA C."""
@@ -115,7 +116,7 @@ class Program:
     def explain(self) -> reports.Table:
         """What fused into each kernel, from which source lines, and why not more."""
         self._native("explain")
-        fused = self._at_stage("fused") if stage_of(self._module) in ("hlir", "fused") else None
+        fused = self._stages.at("fused") if stage_of(self._module) in ("hlir", "fused") else None
         return reports.explanation(self._launches, fused)
 
     def profile(self, /, *args: Any, **named: Any) -> reports.Table:
@@ -150,12 +151,7 @@ class Program:
 
     @cached_property
     def _launches(self) -> tuple[Launch, ...]:
-        return () if self._options.target == "reference" else tuple(launches(self._at_stage("loop")))
-
-    def _at_stage(self, stage: str) -> ModuleOp:
-        module = self._module.clone()
-        run_pipeline(module, until=stage)
-        return module
+        return () if self._options.target == "reference" else tuple(launches(self._stages.at("loop")))
 
     def _native(self, method: str) -> Native:
         if isinstance(self._executable, Evaluator):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -31,6 +31,7 @@ PIPELINE: dict[str, tuple[str, ...]] = {
     ),
     "sched": (
         "convert-hlir-to-sched",
+        "sched-split-kernels",
         "sched-auto",
     ),
     "loop": (
@@ -39,13 +40,22 @@ PIPELINE: dict[str, tuple[str, ...]] = {
         "loop-group-cross-block-reductions",
         "loop-insert-semaphore-fences",
         "loop-plan-buffers",
+        "loop-check-bounds",
     ),
 }
 """Each stage, and the passes that make it from the one before."""
 
 
-def run_pipeline(module: ModuleOp, until: str = "loop", verify: bool = False) -> None:
-    """Take `module`, in place, from its stage to `until`. With `verify`, check it after every pass."""
+def run_pipeline(
+    module: ModuleOp,
+    until: str = "loop",
+    verify: bool = False,
+    write_scripts: Callable[[ModuleOp], None] | None = None,
+) -> None:
+    """Take `module`, in place, from its stage to `until`. With `verify`, check it after every pass.
+
+    `write_scripts` may schedule kernels before `sched-auto` does.
+    """
     stages = _stages_between(stage_of(module), until)
     if stages:
         # Recorded, so that the same code comes out wherever the rest of the pipeline runs.
@@ -54,6 +64,8 @@ def run_pipeline(module: ModuleOp, until: str = "loop", verify: bool = False) ->
     with paused_collector():
         for stage in stages:
             for name in PIPELINE[stage]:
+                if name == "sched-auto" and write_scripts is not None:
+                    write_scripts(module)
                 load_pass(name)().apply(context, module)
                 if verify:
                     verify_after(name, module)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import pkgutil
 from functools import cache
 from importlib import import_module
+from typing import Any
 
 from xdsl.passes import ModulePass
 
@@ -32,6 +33,11 @@ def own_pass_names() -> list[str]:
 
 def pass_names() -> list[str]:
     return [*own_pass_names(), *_UPSTREAM]
+
+
+def checked_passes(passes: Any) -> tuple[Any, ...]:
+    """The value of the option `passes`."""
+    return tuple(passes)
 
 
 @cache

@@ -92,7 +92,7 @@ class Interpreter:
         return op
 
 
-class Schedule:
+class KernelSchedule:
     """Applies primitives to a kernel, and records them as the steps of a script."""
 
     def __init__(self, kernel: sched.KernelOp) -> None:

@@ -157,7 +157,7 @@ def test_shapes_pin_symbols():
         (
             {"target": "tpu"},
             ValueError,
-            "target must be one of 'cpu', 'cuda', 'cuda-sim', 'reference', not 'tpu'",
+            "target must be one of 'cpu', 'cuda', 'cuda-sim', 'c', 'reference', not 'tpu'",
         ),
         ({"opt_level": 7}, ValueError, "opt_level must be one of 0, 1, 2, 3, not 7"),
         ({"fast_math": "yes"}, ValueError, "fast_math must be one of False, True"),

@@ -30,7 +30,7 @@ from xdsl.traits import NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import kernels, syntax
 from cinn_xdsl.dialects.attributes import (
@@ -138,22 +138,28 @@ class CallOp(IRDLOperation):
 class ForOp(IRDLOperation):
     """`sched.for i < n { ... }`, perhaps marked `parallel`, `unrolled`, `vector 4` or `threadIdx.x 32`.
 
-    The variable is also the loop's name, so it is unique in the kernel.
+    The variable is also the loop's name, so it is unique in the kernel. It always counts from 0. A loop
+    `from (i)` stands for the positions `i + 0`, `i + 1` and so on, which only matters to the primitives
+    that tile and reorder it.
     """
 
     name = "sched.for"
     variable = prop_def(WordAttr)
     stop = prop_def(ExprAttr)
+    start = opt_prop_def(ExprAttr)
     mark = prop_def(WordAttr)
     width = prop_def(CountAttr)
     body = region_def("single_block")
     traits = traits_def(NoTerminator())
 
-    def __init__(self, var: str, extent: Expr, kind: str = "serial", lanes: int = 1) -> None:
+    def __init__(
+        self, var: str, extent: Expr, kind: str = "serial", lanes: int = 1, origin: Expr = ZERO
+    ) -> None:
         super().__init__(
             properties={
                 "variable": WordAttr(var),
                 "stop": ExprAttr(extent),
+                "start": None if origin == 0 else ExprAttr(origin),
                 "mark": WordAttr(kind),
                 "width": CountAttr(lanes),
             },
@@ -167,6 +173,10 @@ class ForOp(IRDLOperation):
     @property
     def extent(self) -> Expr:
         return self.stop.data
+
+    @property
+    def origin(self) -> Expr:
+        return ZERO if self.start is None else self.start.data
 
     @property
     def kind(self) -> str:
@@ -192,15 +202,18 @@ class ForOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         mark = "" if self.kind == "serial" else f" {self.kind}"
         width = f" {self.lanes}" if self.kind in _WIDTHS else ""
-        printer.print_string(f" {self.var} < {self.extent}{mark}{width}")
+        origin = "" if self.origin == 0 else f" from ({self.origin})"
+        printer.print_string(f" {self.var} < {self.extent}{origin}{mark}{width}")
         kernels.print_body(printer, self.body)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
         var = parser.parse_identifier()
         parser.parse_punctuation("<")
-        extent, kind = syntax.parse_expr(parser), parser.parse_optional_keyword_in(LOOP_KINDS) or "serial"
-        loop = cls(var, extent, kind, CountAttr.parse_parameter(parser) if kind in _WIDTHS else 1)
+        extent = syntax.parse_expr(parser)
+        origin = ExprAttr.parse_parameter(parser) if parser.parse_optional_keyword("from") else ZERO
+        kind = parser.parse_optional_keyword_in(LOOP_KINDS) or "serial"
+        loop = cls(var, extent, kind, CountAttr.parse_parameter(parser) if kind in _WIDTHS else 1, origin)
         loop.detach_region(0)
         loop.add_region(kernels.parse_body(parser))
         return loop

@@ -6,7 +6,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 
 # A group fills up to this many registers, which is enough for rows of 3 or 5 to end where a register does.
 _MAX_REGISTERS = 5
@@ -38,7 +38,7 @@ def _is_close(access: sched.AccessOp, rows: sched.ForOp, row: sched.ForOp, costs
     return strides == (row.extent.const, 1) or (isinstance(access, sched.ReduceOp) and strides == (0, 1))
 
 
-def vectorize_group(schedule: Schedule, rows: sched.ForOp, count: int) -> None:
+def vectorize_group(schedule: KernelSchedule, rows: sched.ForOp, count: int) -> None:
     row, group = loops.inner_loops(rows)[0], schedule.split(rows, count)[1]
     length = row.extent.evaluate({})
     if loops.reductions_over(group):

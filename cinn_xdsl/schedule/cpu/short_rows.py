@@ -10,7 +10,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 
 # A transposition takes as many registers as it has lanes.
 MAX_TRANSPOSED_LANES = 16
@@ -44,7 +44,7 @@ def transposition_cost(
     return (1.5 * shuffles + (whole + bool(rest)) * lanes) / length
 
 
-def transpose_short_rows(schedule: Schedule, costs: Costs) -> None:
+def transpose_short_rows(schedule: KernelSchedule, costs: Costs) -> None:
     """Copy each tile of short rows to or from a buffer in which the rows are the lanes."""
     reads: dict[sched.BlockOp, int] = {}
     for across in loops.loops_in(schedule.kernel):
@@ -80,7 +80,7 @@ def _is_interleaved(access: sched.AccessOp, row: sched.ForOp, across: sched.ForO
     return stride is not None and stride <= MAX_SHUFFLED_STRIDE and dense
 
 
-def _store_rows(schedule: Schedule, copy: sched.BlockOp, lanes: int, interleaved: bool) -> None:
+def _store_rows(schedule: KernelSchedule, copy: sched.BlockOp, lanes: int, interleaved: bool) -> None:
     row, across = loops.loops_around(copy)[-2:]
     if interleaved:
         length = row.extent.evaluate({})

@@ -9,7 +9,7 @@ from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
 
 # A stream must fill whole cache lines, or the processor writes them out in pieces.
@@ -18,7 +18,7 @@ _MIN_STREAMED_RUN_BYTES = 256
 _SAME_STREAM = 64
 
 
-def stream_large_outputs(schedule: Schedule, costs: Costs) -> None:
+def stream_large_outputs(schedule: KernelSchedule, costs: Costs) -> None:
     kernel, large = schedule.kernel, costs.target.streaming_bytes
     if not _may_reach(large, kernel, *kernel.args):
         return
@@ -45,7 +45,7 @@ def _run_length(write: sched.StoreOp, costs: Costs) -> int:
     return run
 
 
-def prefetch_inputs(schedule: Schedule, costs: Costs) -> None:
+def prefetch_inputs(schedule: KernelSchedule, costs: Costs) -> None:
     """The hardware's prefetcher stops at each page, and idles while a row is passed over again."""
     wanted: dict[tuple[sched.ForOp, int, tuple[Expr, ...]], None] = {}
     for loop in loops.loops_in(schedule.kernel):

@@ -10,7 +10,7 @@ from cinn_xdsl.base.expr import Expr, maximum, product
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.nests import is_self_contained
 
 # Tasks of an innermost loop start at multiples of this, so that only the last has a ragged vector.
@@ -19,7 +19,7 @@ _ALIGNMENT = 256
 _MIN_ROWS_PER_CHUNK = 16
 
 
-def divide_into_tasks(schedule: Schedule, costs: Costs) -> None:
+def divide_into_tasks(schedule: KernelSchedule, costs: Costs) -> None:
     """Follow the bulk of the work inwards, making loops parallel until there are enough tasks."""
     level: loops.Parent = schedule.kernel
     target, tiles = costs.target, 1
@@ -59,7 +59,7 @@ def _whole_vectors(loop: sched.ForOp, iterations: Expr, costs: Costs) -> Expr:
     return iterations.ceil_div(unit) * unit
 
 
-def _split_reduction(schedule: Schedule, loop: sched.ForOp, chunks: int, costs: Costs) -> None:
+def _split_reduction(schedule: KernelSchedule, loop: sched.ForOp, chunks: int, costs: Costs) -> None:
     chain = [loop]
     while costs.trips(chain[-1]) < chunks and (inner := loops.only_inner_loop(chain[-1])):
         if loops.reductions_over(inner) != loops.reductions_over(loop):

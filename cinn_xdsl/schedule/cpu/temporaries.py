@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.temporaries import inline_temporaries
 
 # Up to this many instructions, computing again beats an array that has left the nearest cache.
@@ -12,7 +12,7 @@ _CHEAP = 6
 
 
 def inline_large_temporaries(
-    schedule: Schedule, costs: Costs, within: sched.ForOp | None = None, copies: int = 1
+    schedule: KernelSchedule, costs: Costs, within: sched.ForOp | None = None, copies: int = 1
 ) -> None:
     """Among the arrays that live `within` a loop, each of which is about to be needed `copies` times."""
     inline_temporaries(

@@ -8,7 +8,7 @@ from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.short_rows import MAX_TRANSPOSED_LANES
 from cinn_xdsl.schedule.cpu.vector_axis import MIN_REUSE
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.nests import can_reorder, contiguous_loop, is_strided
 
 # A transposed tile, in rows and columns of the result. Both sides then move several whole cache lines.
@@ -16,7 +16,7 @@ _TILE_ROWS = 64
 _TILE_COLUMNS = 128
 
 
-def pack_strided_loads(schedule: Schedule, costs: Costs) -> None:
+def pack_strided_loads(schedule: KernelSchedule, costs: Costs) -> None:
     for loop in loops.loops_in(schedule.kernel):
         if loop.kind != "serial" or loops.inner_loops(loop) or not (strided := _strided_loads(loop, costs)):
             continue
@@ -43,7 +43,7 @@ def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
     return long_enough and can_reorder([outer, *loops.loops_around(inner, outer), inner])
 
 
-def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> None:
+def _transpose_tiles(schedule: KernelSchedule, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> None:
     between = loops.loops_around(columns, rows)
     row_tiles, rows = schedule.split(rows, _TILE_ROWS)
     column_tiles, columns = schedule.split(columns, _TILE_COLUMNS)
@@ -62,7 +62,7 @@ def _transpose_tiles(schedule: Schedule, rows: sched.ForOp, columns: sched.ForOp
         schedule.vectorize(square_columns, lanes)
 
 
-def _pack_if_reused(schedule: Schedule, load: sched.LoadOp, costs: Costs) -> None:
+def _pack_if_reused(schedule: KernelSchedule, load: sched.LoadOp, costs: Costs) -> None:
     """Pack over the innermost loops that the load uses, if that lifts it out of a loop that it does not."""
     layout: list[sched.ForOp] = []
     used, reuse, size = loops.symbols_of([load]), 1, loop_dialect.buffer_of(load.buffer).dtype.bytes

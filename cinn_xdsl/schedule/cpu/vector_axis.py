@@ -18,7 +18,7 @@ from cinn_xdsl.schedule.cpu.short_rows import (
     transposition_cost,
 )
 from cinn_xdsl.schedule.cpu.temporaries import inline_large_temporaries
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
 from cinn_xdsl.schedule.tactics.nests import can_sink, contiguous_loop
 
@@ -34,7 +34,7 @@ MIN_REUSE = 4
 _SWEEP_BYTES = 4096
 
 
-def place_vector_axes(schedule: Schedule, costs: Costs) -> None:
+def place_vector_axes(schedule: KernelSchedule, costs: Costs) -> None:
     for nest in loops.inner_loops(schedule.kernel):
         for loop in _cheapest(nest, costs)[1]:
             if loops.inner_loops(loop):
@@ -111,7 +111,7 @@ def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, sharers:
     return cost / reuse if reuse >= MIN_REUSE else cost
 
 
-def _make_innermost(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
+def _make_innermost(schedule: KernelSchedule, loop: sched.ForOp, costs: Costs) -> None:
     """Sink a tile of the loop: a stretch of each row if it runs along the rows, and else one vector."""
     lanes, target = _lanes_across(loop, costs), costs.target
     arguments = [access for access in loops.accesses_in(loop) if isinstance(access.buffers[0], BlockArgument)]

@@ -9,7 +9,7 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector, vectorize_group
 from cinn_xdsl.schedule.cpu.vector_axis import pays_to_vectorize
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.accuracy import bound_additions, folds_chunks
 from cinn_xdsl.schedule.tactics.estimates import instructions
 
@@ -37,14 +37,14 @@ def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
     return lanes
 
 
-def vectorize(schedule: Schedule, costs: Costs) -> None:
+def vectorize(schedule: KernelSchedule, costs: Costs) -> None:
     bound_additions(
         schedule, costs, costs.target.max_additions, _MAX_CASCADES, partial(_accumulators, costs=costs)
     )
     _vectorize_loops(schedule, costs)
 
 
-def keep_scalar(schedule: Schedule, costs: Costs) -> None:
+def keep_scalar(schedule: KernelSchedule, costs: Costs) -> None:
     bound_additions(schedule, costs, costs.target.max_additions, _MAX_CASCADES, lambda loop: 1)
 
 
@@ -55,7 +55,7 @@ def _accumulators(loop: sched.ForOp, costs: Costs) -> int:
     return lanes_for(loop, costs) if pays_to_vectorize(loop, costs) else 1
 
 
-def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
+def _vectorize_loops(schedule: KernelSchedule, costs: Costs) -> None:
     """Vectorize each innermost loop where that pays, with an accumulator for each lane if it reduces."""
     pending = loops.loops_in(schedule.kernel)
     while pending:
@@ -79,7 +79,7 @@ def _vectorize_loops(schedule: Schedule, costs: Costs) -> None:
             pending += schedule.made_loops[before:]
 
 
-def _vectorize(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
+def _vectorize(schedule: KernelSchedule, loop: sched.ForOp, costs: Costs) -> None:
     lanes = lanes_for(loop, costs)
     loop = schedule.tile_of(loop, lanes)
     if any(loops.reduce_loops(block) != [loop] for block in loops.reductions_over(loop)):
@@ -87,7 +87,7 @@ def _vectorize(schedule: Schedule, loop: sched.ForOp, costs: Costs) -> None:
     schedule.vectorize(loop, lanes)
 
 
-def unroll_short_loops(schedule: Schedule, costs: Costs) -> None:
+def unroll_short_loops(schedule: KernelSchedule, costs: Costs) -> None:
     """Unroll the short loops around vectors, so that small arrays become registers."""
     for loop in reversed(loops.loops_in(schedule.kernel)):
         trips, inner = loop.extent.const or 0, loops.inner_loops(loop)

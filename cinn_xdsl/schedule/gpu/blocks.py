@@ -10,14 +10,14 @@ from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.gpu.layout import Layout
 from cinn_xdsl.schedule.gpu.threads import is_leaf
 from cinn_xdsl.schedule.gpu.unrolling import BYTES_IN_FLIGHT
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.nests import is_self_contained
 
 # A thread of an elementwise kernel takes two vectors if each is less work than this, in bytes of memory.
 _LIGHT_WORK = 64
 
 
-def divide_into_blocks(schedule: Schedule, layout: Layout) -> None:
+def divide_into_blocks(schedule: KernelSchedule, layout: Layout) -> None:
     """Follow the bulk of the work inwards, making loops parallel until one is left to the threads."""
     level: loops.Parent = schedule.kernel
     tiles = ONE
@@ -42,7 +42,7 @@ def divide_into_blocks(schedule: Schedule, layout: Layout) -> None:
             layout.grid_reduce = False
 
 
-def _split(schedule: Schedule, loop: sched.ForOp, factor: Expr, layout: Layout) -> sched.ForOp:
+def _split(schedule: KernelSchedule, loop: sched.ForOp, factor: Expr, layout: Layout) -> sched.ForOp:
     outer, inner = schedule.split(loop, factor)
     layout.rows = [inner if row is loop else row for row in layout.rows]
     return outer
@@ -58,7 +58,7 @@ def _vectors_each(leaf: sched.ForOp, tiles: Expr, layout: Layout) -> int:
     return 2 if plenty and light and leaf.extent % tile == 0 else 1
 
 
-def _split_reduction(schedule: Schedule, loop: sched.ForOp, tiles: Expr, layout: Layout) -> None:
+def _split_reduction(schedule: KernelSchedule, loop: sched.ForOp, tiles: Expr, layout: Layout) -> None:
     """With symbolic extents, the number of chunks is worked out at each call."""
     gpu = layout.gpu
     if (tiles.const or 0) >= 2 * gpu.multiprocessors:

@@ -8,7 +8,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP, Gpu
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.gpu.layout import element_bytes, global_accesses
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import Estimates
 from cinn_xdsl.schedule.tactics.nests import merge_loops
 from cinn_xdsl.schedule.tactics.writing import Bucket
@@ -23,7 +23,7 @@ def choose_buckets(kernel: sched.KernelOp, gpu: Gpu) -> list[Bucket]:
     """A row has a few threads, a warp, a block, or many blocks. It has vectors if every row is aligned."""
     if not _row_lengths(kernel):
         return [Bucket()]
-    merge_loops(Schedule(kernel := kernel.clone()), Estimates({}))
+    merge_loops(KernelSchedule(kernel := kernel.clone()), Estimates({}))
     if not (lengths := _row_lengths(kernel)):
         return [Bucket()]
     length, aligned = next(iter(lengths)), tuple(is_multiple(*pair) for pair in lengths.items())

@@ -8,7 +8,7 @@ from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.gpu.registers import inline_large_temporaries
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.nests import can_reorder, can_sink, contiguous_loop, is_strided
 
 _LINE_BYTES = 128
@@ -19,7 +19,7 @@ _FEW_ROWS = 64
 _TILE_SIDES = 64, 32, 16
 
 
-def sink_columns(schedule: Schedule, layout: Layout) -> None:
+def sink_columns(schedule: KernelSchedule, layout: Layout) -> None:
     """Where an outer loop runs along memory and the inner ones down it, move a tile of it innermost."""
     for nest in loops.inner_loops(schedule.kernel):
         for loop in _least_scattered(nest, layout)[1]:
@@ -57,7 +57,7 @@ def _tile_width(loop: sched.ForOp, layout: Layout) -> int:
     return wide if rows < _FEW_ROWS or (many_tiles and len(passes) == 1) else _LINE_BYTES // size
 
 
-def transpose_tiles(schedule: Schedule, layout: Layout) -> None:
+def transpose_tiles(schedule: KernelSchedule, layout: Layout) -> None:
     """Copy a tile of each array that runs the other way. It changes threads, so it is in shared memory."""
     for columns in layout.leaves(schedule.kernel):
         strided = [access for access in global_accesses(columns) if is_strided(access, columns, layout)]
@@ -77,7 +77,7 @@ def transpose_tiles(schedule: Schedule, layout: Layout) -> None:
         layout.rows += [rows, *(loops.loops_around(copy)[-2] for copy in copies)]
 
 
-def _copy(schedule: Schedule, access: sched.AccessOp, tile: list[sched.ForOp]) -> sched.BlockOp:
+def _copy(schedule: KernelSchedule, access: sched.AccessOp, tile: list[sched.ForOp]) -> sched.BlockOp:
     if isinstance(access, sched.LoadOp):
         return schedule.cache_load(access, tile)
     block = access.parent_op()
@@ -85,7 +85,7 @@ def _copy(schedule: Schedule, access: sched.AccessOp, tile: list[sched.ForOp]) -
     return schedule.cache_write(block, tile)
 
 
-def flatten_nests(schedule: Schedule, layout: Layout, within: sched.ForOp | None = None) -> None:
+def flatten_nests(schedule: KernelSchedule, layout: Layout, within: sched.ForOp | None = None) -> None:
     """Fuse nested loops, so that short or odd extents leave no threads idle. Loads pay with a division."""
     parent = within or schedule.kernel
     for loop in loops.inner_loops(parent):

@@ -10,7 +10,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr, product
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.accuracy import has_fixed_count
 from cinn_xdsl.schedule.tactics.temporaries import inline_temporaries
 
@@ -18,7 +18,7 @@ _REGISTER_BYTES = 4
 
 
 def inline_large_temporaries(
-    schedule: Schedule, layout: Layout, within: sched.ForOp | None = None, copies: int = 1
+    schedule: KernelSchedule, layout: Layout, within: sched.ForOp | None = None, copies: int = 1
 ) -> None:
     """Until those that are left, `copies` of each, take half of a block's registers. Inputs have the rest."""
     parent, room = within or schedule.kernel, _room(schedule.kernel, layout) // 2 // copies
@@ -26,7 +26,7 @@ def inline_large_temporaries(
     inline_temporaries(schedule, parent, room // 16, lambda *_: kept_bytes(parent) > room)
 
 
-def take_two_passes(schedule: Schedule, layout: Layout) -> None:
+def take_two_passes(schedule: KernelSchedule, layout: Layout) -> None:
     """For each variance whose samples one block takes. That is more accurate than merging, and no slower."""
     for block in loops.blocks_in(schedule.kernel):
         if (
@@ -40,7 +40,7 @@ def take_two_passes(schedule: Schedule, layout: Layout) -> None:
                 schedule.two_pass(block)
 
 
-def keep_rows(schedule: Schedule, layout: Layout) -> None:
+def keep_rows(schedule: KernelSchedule, layout: Layout) -> None:
     """Load once what several passes read."""
     room = _room(schedule.kernel, layout)
     for parent in dict.fromkeys(leaf.parent_op() for leaf in layout.leaves(schedule.kernel)):

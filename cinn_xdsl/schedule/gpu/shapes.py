@@ -12,7 +12,7 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.loop import LANE
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.gpu.registers import arrays_in, kept_bytes, register_bytes
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions, power_of_two_above, widest
 
 # A body of more instructions has at most this many lanes, or their registers would spill.
@@ -27,7 +27,7 @@ _SECTOR_BYTES = 32
 _MIN_SHARED_ITERATIONS = 16
 
 
-def choose_shape(schedule: Schedule, layout: Layout) -> None:
+def choose_shape(schedule: KernelSchedule, layout: Layout) -> None:
     if not (leaves := layout.leaves(schedule.kernel)):
         return
     gpu, main = layout.gpu, max(leaves, key=lambda leaf: layout.points(leaf) * layout.size(layout.work(leaf)))

@@ -6,7 +6,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.gpu.layout import Layout
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.accuracy import bound_additions, folds_chunks
 from cinn_xdsl.schedule.tactics.nests import can_sink
 
@@ -14,7 +14,7 @@ from cinn_xdsl.schedule.tactics.nests import can_sink
 _SAMPLES_PER_THREAD = 4
 
 
-def vectorize(schedule: Schedule, layout: Layout) -> None:
+def vectorize(schedule: KernelSchedule, layout: Layout) -> None:
     for leaf in loops.loops_in(schedule.kernel):
         if (
             layout.lanes > 1
@@ -32,7 +32,7 @@ def _is_scattered(leaf: sched.ForOp, layout: Layout) -> bool:
     return any(strides) and all(stride is not None and abs(stride) != 1 for stride in strides)
 
 
-def group_samples(schedule: Schedule, layout: Layout) -> None:
+def group_samples(schedule: KernelSchedule, layout: Layout) -> None:
     for number, row in enumerate(layout.rows):
         of_columns = any(loops.reduce_loops(block)[-1] is row for block in _variances(row))
         if of_columns and layout.trips(row) >= layout.height * _SAMPLES_PER_THREAD:
@@ -50,20 +50,20 @@ def folds_chunks_in(loop: sched.ForOp) -> bool:
     return any(map(folds_chunks, loops.reductions_over(loop)))
 
 
-def spread_along_rows(schedule: Schedule, layout: Layout) -> None:
+def spread_along_rows(schedule: KernelSchedule, layout: Layout) -> None:
     leaves = [loop for loop in loops.loops_in(schedule.kernel) if loop.kind == "serial" and is_leaf(loop)]
     for leaf in leaves:
         if layout.width > 1 and leaf not in layout.rows and not conflict(leaf, True):
             _spread(schedule, leaf, sched.THREAD_X, layout.width)
 
 
-def spread_down_rows(schedule: Schedule, layout: Layout) -> None:
+def spread_down_rows(schedule: KernelSchedule, layout: Layout) -> None:
     for row in layout.rows:
         if layout.height > 1 and row.kind == "serial" and not conflict(row, True):
             _spread(schedule, row, sched.THREAD_Y, layout.height)
 
 
-def _spread(schedule: Schedule, loop: sched.ForOp, axis: str, threads: int) -> None:
+def _spread(schedule: KernelSchedule, loop: sched.ForOp, axis: str, threads: int) -> None:
     """Neighbouring threads take neighbouring iterations."""
     loop = schedule.tile_of(loop, threads)
     schedule.bind(loop, axis, threads)
@@ -89,13 +89,13 @@ def _has_own_samples(block: sched.BlockOp, loop: sched.ForOp) -> bool:
     )
 
 
-def cascade_sums(schedule: Schedule, layout: Layout) -> None:
+def cascade_sums(schedule: KernelSchedule, layout: Layout) -> None:
     """Once a reduction is split across the grid, two levels of accumulators hold all that a thread gets."""
     cascades = 1 if any(map(folds_chunks, loops.blocks_in(schedule.kernel))) else 2
     bound_additions(schedule, layout, layout.gpu.max_additions, cascades, lambda loop: loop.lanes)
 
 
-def accumulate_in_threads(schedule: Schedule, layout: Layout) -> None:
+def accumulate_in_threads(schedule: KernelSchedule, layout: Layout) -> None:
     """Let each thread reduce all of its iterations before the threads fold theirs."""
     bound = [loop for loop in loops.loops_in(schedule.kernel) if loop.is_bound]
     for loop in bound:

@@ -11,7 +11,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.gpu.threads import folds_chunks_in
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
 
 BYTES_IN_FLIGHT = 64
@@ -22,7 +22,7 @@ _MAX_UNROLLED, _MAX_UNROLLED_FOR_REGISTERS = 512, 8192
 _MAX_TRIPS, _MAX_TRIPS_FOR_REGISTERS = 16, 64
 
 
-def unroll(schedule: Schedule, layout: Layout) -> None:
+def unroll(schedule: KernelSchedule, layout: Layout) -> None:
     for loop in reversed(loops.loops_in(schedule.kernel)):
         rolled = [inner for inner in loops.loops_in(loop) if inner.kind in ("serial", "parallel")]
         if loop.kind != "serial" or folds_chunks_in(loop) or not all(map(folds_chunks_in, rolled)):

@@ -8,7 +8,7 @@ from functools import cache
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import Estimates
 
 # The samples of a variance are read twice, so each block of them is this small, but has at least these rows.
@@ -17,7 +17,7 @@ _MIN_VARIANCE_ROWS = 16
 
 
 def bound_additions(
-    schedule: Schedule, costs: Estimates, most: int, cascades: int, lanes: Callable[[sched.ForOp], int]
+    schedule: KernelSchedule, costs: Estimates, most: int, cascades: int, lanes: Callable[[sched.ForOp], int]
 ) -> None:
     """Cascade, up to `cascades` times, each sum of floats with more than `most` additions to an accumulator.
 
@@ -72,7 +72,7 @@ def has_fixed_count(block: sched.BlockOp) -> bool:
 
 
 def _cascade(
-    schedule: Schedule,
+    schedule: KernelSchedule,
     block: sched.BlockOp,
     accumulators: Callable[[sched.ForOp], int],
     limit: int,

@@ -9,11 +9,11 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import expressions_of
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import Estimates
 
 
-def order_by_stores(schedule: Schedule, costs: Estimates) -> None:
+def order_by_stores(schedule: KernelSchedule, costs: Estimates) -> None:
     """Move innermost the loop along which the outputs are contiguous. Loads are cheaper to rearrange."""
     for leaf in loops.loops_in(schedule.kernel):
         writes = [block.write for block in loops.blocks_in(leaf)]
@@ -35,7 +35,7 @@ def can_reorder(chain: Sequence[sched.ForOp]) -> bool:
     )
 
 
-def merge_loops(schedule: Schedule, costs: Estimates, within: sched.ForOp | None = None) -> None:
+def merge_loops(schedule: KernelSchedule, costs: Estimates, within: sched.ForOp | None = None) -> None:
     """Fuse each pair of nested loops that every access walks as one."""
     for loop in loops.inner_loops(within or schedule.kernel):
         while (inner := loops.only_inner_loop(loop)) and _walked_as_one(loop, inner):

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.memory import why_not_inline
-from cinn_xdsl.schedule.script import Schedule
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
 
 # Inlining copies a block into each reader, so a chain of them must end before it grows too long.
@@ -15,7 +15,7 @@ _MAX_INLINED_OPS = 200
 
 
 def inline_temporaries(
-    schedule: Schedule, parent: loops.Parent, kept_bytes: int, pays: Callable[[int, int], bool]
+    schedule: KernelSchedule, parent: loops.Parent, kept_bytes: int, pays: Callable[[int, int], bool]
 ) -> None:
     """Those in `parent` that are unbounded, or above `kept_bytes` and where `pays(bytes, instructions)`."""
     for block in loops.blocks_in(parent):

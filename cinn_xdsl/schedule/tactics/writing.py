@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.script import Schedule, bucket_of
+from cinn_xdsl.schedule.script import KernelSchedule, bucket_of
 
 _Notes = TypeVar("_Notes")
 
@@ -29,10 +29,10 @@ class Bucket:
 class Strategy(Generic[_Notes]):
     """Tactics, in order. Each takes the schedule, and notes that they all share."""
 
-    tactics: Sequence[Callable[[Schedule, _Notes], None]]
-    essential: Callable[[Schedule, _Notes], None]
+    tactics: Sequence[Callable[[KernelSchedule, _Notes], None]]
+    essential: Callable[[KernelSchedule, _Notes], None]
     """The one that accuracy depends on. The others only change the speed."""
-    instead: Mapping[object, Callable[[Schedule, _Notes], None]] = field(default_factory=dict)
+    instead: Mapping[object, Callable[[KernelSchedule, _Notes], None]] = field(default_factory=dict)
 
     def write_scripts(
         self, kernel: sched.KernelOp, buckets: Sequence[Bucket], notes: Callable[[Bucket], _Notes]
@@ -48,7 +48,7 @@ class Strategy(Generic[_Notes]):
         """The primitives alone judge what is legal. If one cannot prove a step, its tactic is left out."""
         tactics = list(self.tactics)
         while True:
-            schedule, notes = Schedule(kernel.clone()), new_notes()
+            schedule, notes = KernelSchedule(kernel.clone()), new_notes()
             try:
                 for tactic in tactics:
                     tactic(schedule, notes)
