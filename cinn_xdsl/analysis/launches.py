@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation
+from xdsl.ir import Block, Operation
 
-from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis import host_loops, loops
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.expr import ZERO, Expr, product, total
 from cinn_xdsl.dialects import loop, scalars, sched
@@ -20,7 +21,7 @@ from cinn_xdsl.dialects.module import entry_function
 class Launch:
     name: str
     bytes_moved: Expr
-    """The sizes of its inputs and outputs."""
+    """The sizes of its inputs and outputs. In a loop, this and `flops` are for all of the iterations."""
     flops: Expr
     """Its elementwise functions and reduction steps, each counted as one."""
     blocks: tuple[Expr, ...]
@@ -28,12 +29,23 @@ class Launch:
     layout: str
     """Its spatial (S) and reduce (R) axes, in the order of memory."""
     cross_block: bool
+    loops: tuple[tuple[str, Expr, Expr], ...] = ()
+    """The variable, start and stop of each loop of the host function around it, outermost first."""
 
 
 def launches(module: ModuleOp) -> list[Launch]:
     kernels = {kernel.label: kernel for kernel in module.ops if isinstance(kernel, loop.KernelOp)}
-    found = (buckets_of(op) for op in entry_function(module).body.block.ops)
-    return [_launch([kernels[launch.callee] for launch in buckets]) for buckets in found if buckets]
+    steps = steps_in(entry_function(module).body.block)
+    return [_launch(step, [kernels[launch.callee] for launch in buckets_of(step)]) for step in steps]
+
+
+def steps_in(body: Block) -> Iterator[Operation]:
+    """The ops of a host function, or of one of its loops, that each have a `Launch`, in order."""
+    for op in body.ops:
+        if isinstance(op, loop.ForOp):
+            yield from steps_in(op.body.block)
+        elif buckets_of(op):
+            yield op
 
 
 def buckets_of(op: Operation) -> list[loop.LaunchOp]:
@@ -46,7 +58,7 @@ def arenas(on_gpu: bool) -> list[tuple[str, ...]]:
     return [("scratch",), ("semaphore",)] if on_gpu else [("scratch", "semaphore")]
 
 
-def _launch(buckets: list[loop.KernelOp]) -> Launch:
+def _launch(step: Operation, buckets: list[loop.KernelOp]) -> Launch:
     notes = buckets[0].attributes
     moved, flops = (
         note.data if isinstance(note := notes.get(key), ExprAttr) else ZERO for key in ("bytes", "flops")
@@ -60,6 +72,7 @@ def _launch(buckets: list[loop.KernelOp]) -> Launch:
         cross_block=any(
             isinstance(op, loop.UpdateSemaphoreOp) for kernel in buckets for op in kernel.body.block.ops
         ),
+        loops=tuple((f.variable.data, f.start.data, f.stop.data) for f in host_loops.loops_around(step)),
     )
 
 

@@ -8,13 +8,16 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import SSAValue
 
-from cinn_xdsl.analysis.launches import buckets_of, launches
+from cinn_xdsl.analysis.host_loops import loops_around, variables_around
+from cinn_xdsl.analysis.launches import buckets_of, launches, steps_in
 from cinn_xdsl.base.errors import CinnValueError, Failure
-from cinn_xdsl.base.expr import Expr, maximum, total
+from cinn_xdsl.base.expr import Expr, maximum, product, total
 from cinn_xdsl.dialects import hlir, loop
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of
 from cinn_xdsl.runtime.signature import Parameter, Signature
+
+_PLAIN_OPS = loop.AllocOp, loop.ConstantOp, loop.ForOp, hlir.RequireOp, ReturnOp
 
 
 class HostFunction:
@@ -22,6 +25,12 @@ class HostFunction:
         self._module, self._function = module, entry_function(module)
         self.kernels = {op.label: op for op in module.ops if isinstance(op, loop.KernelOp)}
         self.ops = list(self._function.body.block.ops)
+        self.steps = list(steps_in(self._function.body.block))
+        """The ops that launch, with those in loops. Each has its position here in `ticks`."""
+        self.launches: dict[str, list[loop.LaunchOp]] = {}
+        """Of each kernel that is launched."""
+        for launch in (launch for step in self.steps for launch in buckets_of(step)):
+            self.launches.setdefault(launch.callee, []).append(launch)
         self.constants = [op for op in self.ops if isinstance(op, loop.ConstantOp)]
         self.inputs, self.outputs = list(self._function.args), list(self.ops[-1].operands)
         extents = (extent for value in self.inputs for extent in loop.buffer_of(value).shape)
@@ -35,10 +44,18 @@ class HostFunction:
                         "this buffer has no offset", place=place_of(op), hint="run loop-plan-buffers first"
                     )
                 self.offsets[op] = op.offset.data
-            elif not (
-                buckets_of(op) or isinstance(op, loop.AllocOp | loop.ConstantOp | hlir.RequireOp | ReturnOp)
-            ):
+            elif not (buckets_of(op) or isinstance(op, _PLAIN_OPS)):
                 raise CinnValueError(f"cannot compile {op.name} in a host function", place=place_of(op))
+
+    def symbols_of(self, kernel: str) -> list[str]:
+        """What a kernel is given: the sizes, and the variables that are around every launch of it."""
+        first, *others = map(variables_around, self.launches[kernel])
+        return [*self.symbols, *(name for name in first if all(name in other for other in others))]
+
+    def blocks_of(self, launch: loop.LaunchOp) -> Expr:
+        """How many it runs. A loop's variable may take an extent below 0, which runs none."""
+        extents = (extent for _, extent in self.kernels[launch.callee].blocks.data)
+        return product((maximum(extent, 0) for extent in extents) if loops_around(launch) else extents)
 
     def arena_bytes(self, scopes: Collection[str]) -> Expr:
         planned = ((op, offset) for op, offset in self.offsets.items() if op.scope.data in scopes)

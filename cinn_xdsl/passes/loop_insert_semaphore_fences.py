@@ -9,10 +9,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from cinn_xdsl.analysis.host_loops import largest, loops_around, outermost
 from cinn_xdsl.analysis.phases import Phase, classify, has_open_grid_reduce
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.base.expr import ONE, Expr, flatten, product
+from cinn_xdsl.base.expr import ONE, Expr, flatten, maximum, product
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.locations import inherit_location, place_of
 from cinn_xdsl.dialects.moving import detached
@@ -47,8 +48,7 @@ def _fence(kernel: loop.KernelOp, launches: list[loop.LaunchOp]) -> None:
     # The last axis of the grid is the chunks, and the others are spatial tiles, each with its own counter.
     *tiles, (_, chunks) = kernel.blocks.data or [("", ONE)]
     shape = [extent for _, extent in tiles]
-    size = size_in_bucket(product(shape), launches[0].conditions.data if len(launches) == 1 else ())
-    type = loop.BufferType.of(DType.i32, [size])
+    type = loop.BufferType.of(DType.i32, [_most_tiles(shape, launches)])
     counters = body.insert_arg(type, len(body.args))
     update = loop.UpdateSemaphoreOp(counters, flatten([Expr.of(name) for name, _ in tiles], shape), chunks)
     counters.name_hint, update.last.name_hint = "counters", "last"
@@ -57,8 +57,14 @@ def _fence(kernel: loop.KernelOp, launches: list[loop.LaunchOp]) -> None:
     guard.body.block.add_ops(detached(statement.op for statement in late))
     body.add_ops([update, guard])
     for launch in launches:
-        alloc, parent = loop.AllocOp("semaphore", type), launch.parent_op()
-        Rewriter.insert_op(
-            alloc, InsertPoint.before(parent if isinstance(parent, loop.BucketsOp) else launch)
-        )
+        alloc = loop.AllocOp("semaphore", type)
+        Rewriter.insert_op(alloc, InsertPoint.before(outermost(launch)))
         launch.operands = [*launch.operands, alloc.result]
+
+
+def _most_tiles(shape: list[Expr], launches: list[loop.LaunchOp]) -> Expr:
+    """The iterations of a host loop share their counters, which each launch leaves as zeros."""
+    nests = list(map(loops_around, launches))
+    if any(nests):
+        return product(maximum(0, *(largest(extent, nest) for nest in nests)) for extent in shape)
+    return size_in_bucket(product(shape), launches[0].conditions.data if len(launches) == 1 else ())

@@ -7,7 +7,8 @@ The host function is
 Arrays are dense and row-major. Inputs are aligned to their element, and may overlap each other. Outputs
 and scratch are aligned to 64 bytes, hold anything on entry, and overlap nothing. `ticks` is null, or has
 room for one i64 more than there are launches: the time in nanoseconds before the first launch and after
-each. The result is 0, or `k + 1` to report `failures[k]`.
+each. For a launch in a loop, the difference from the tick before is the time of all its iterations.
+The result is 0, or `k + 1` to report `failures[k]`.
 """
 
 from __future__ import annotations

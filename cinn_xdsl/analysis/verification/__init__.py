@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
+from cinn_xdsl.analysis.host_loops import variables_around
 from cinn_xdsl.analysis.verification.calls import check_calls
 from cinn_xdsl.analysis.verification.hosts import callees_of, check_host, symbols_given
 from cinn_xdsl.analysis.verification.kernels import check_kernel
@@ -38,8 +39,9 @@ def _check_whole(module: ModuleOp) -> None:
     uncalled, on_gpu = dict(kernels), isinstance(target_of(module), Gpu)
     for host in hosts:
         check_host(host, kernels)
-        for name in dict.fromkeys(name for op in host.walk() for name in callees_of(op)):
-            check_kernel(kernels[name], symbols_given(host))
+        called = ((name, tuple(variables_around(op))) for op in host.walk() for name in callees_of(op))
+        for name, variables in dict.fromkeys(called):
+            check_kernel(kernels[name], symbols_given(host), variables)
             uncalled.pop(name, None)
         check_calls(host, kernels, on_gpu)
     for kernel in uncalled.values():

@@ -7,7 +7,8 @@ from collections.abc import Collection, Mapping
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.launches import arenas, buckets_of
+from cinn_xdsl.analysis.host_loops import loops_around
+from cinn_xdsl.analysis.launches import arenas, buckets_of, steps_in
 from cinn_xdsl.analysis.verification.accesses import check_accesses
 from cinn_xdsl.analysis.verification.hosts import symbols_given
 from cinn_xdsl.analysis.verification.kernels import written_buffers
@@ -26,6 +27,8 @@ def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel], on_gpu: bool) 
             _follow_call(op, kernels, calls)
         elif launches := buckets_of(op):
             filled |= _follow_launches(launches, kernels, calls, filled)
+        elif isinstance(op, loop.ForOp):
+            filled |= _follow_loop(op, kernels, calls, filled)
         elif isinstance(op, ReturnOp):
             for value in op.operands:
                 if isinstance(value.owner, loop.AllocOp) and value not in filled:
@@ -61,14 +64,37 @@ def _follow_launches(
     launches: list[loop.LaunchOp], kernels: Mapping[str, NamedKernel], calls: Samples, filled: set[SSAValue]
 ) -> set[SSAValue]:
     """Gives the buffers that they write."""
-    written: set[SSAValue] = set()
     for launch in launches:
         kernel, chosen = kernels[launch.callee], calls.hold(launch.conditions.data)
-        given: dict[SSAValue, SSAValue] = dict(zip(kernel.args, launch.buffers))
-        ready = [inner for inner, outer in given.items() if outer in filled]
+        ready = [inner for inner, outer in zip(kernel.args, launch.buffers) if outer in filled]
         check_accesses(kernel, calls.pick(chosen), ready, launch)
-        written.update(given[buffer] for buffer in written_buffers(kernel) if buffer in kernel.args)
         calls = calls.pick(~chosen)
+    return _written_by(launches, kernels)
+
+
+def _follow_loop(
+    outermost: loop.ForOp, kernels: Mapping[str, NamedKernel], calls: Samples, filled: set[SSAValue]
+) -> set[SSAValue]:
+    """Gives the buffers that it writes. After its very first iteration, any launch may find them filled."""
+    steps = list(steps_in(outermost.body.block))
+    written = _written_by([launch for step in steps for launch in buckets_of(step)], kernels)
+    at_first = set(filled)
+    for step in steps:
+        points, nest = calls, loops_around(step)
+        for each in nest:
+            points = points.ranging(each.variable.data, each.start.data, each.stop.data)
+        first = points.hold(each.start.data - each.variable.data for each in nest)
+        at_first |= _follow_launches(buckets_of(step), kernels, points.pick(first), at_first)
+        _follow_launches(buckets_of(step), kernels, points.pick(~first), filled | written)
+    return written
+
+
+def _written_by(launches: list[loop.LaunchOp], kernels: Mapping[str, NamedKernel]) -> set[SSAValue]:
+    written: set[SSAValue] = set()
+    for launch in launches:
+        kernel = kernels[launch.callee]
+        inner = written_buffers(kernel)
+        written.update(outer for argument, outer in zip(kernel.args, launch.buffers) if argument in inner)
     return written
 
 

@@ -7,16 +7,19 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.verification.kernels import check_expressions, written_buffers
+from cinn_xdsl.analysis.host_loops import loops_around, variables_around
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.analysis.verification.kernels import check_expressions, check_new_name, written_buffers
 from cinn_xdsl.analysis.verification.stages import content_of
 from cinn_xdsl.analysis.verification.wording import error, name_of, type_name
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.contents import exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
 
+_REPEATED_OPS = loop.LaunchOp, loop.BucketsOp, loop.ForOp
 _HOST_OPS = {
     "sched": (sched.CallOp, hlir.ConstantOp, hlir.RequireOp, ReturnOp),
-    "loop": (loop.AllocOp, loop.ConstantOp, loop.LaunchOp, loop.BucketsOp, hlir.RequireOp, ReturnOp),
+    "loop": (loop.AllocOp, loop.ConstantOp, *_REPEATED_OPS, hlir.RequireOp, ReturnOp),
 }
 
 
@@ -49,8 +52,11 @@ def check_host(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
             raise error(
                 op, f"cannot compile {op.name} in a host function", f"at this stage it holds {allowed}"
             )
-        check_expressions(op, symbols)
-        if isinstance(op, sched.CallOp):
+        defined = {*symbols, *variables_around(op)}
+        check_expressions(op, defined)
+        if isinstance(op, loop.ForOp):
+            _check_loop(op, defined)
+        elif isinstance(op, sched.CallOp):
             _check_call(op, kernels)
         elif isinstance(op, loop.LaunchOp):
             _check_launch(op, _callee(op, op.callee, kernels))
@@ -59,6 +65,29 @@ def check_host(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
         elif isinstance(op, ReturnOp):
             _check_results(op)
     _check_scripts(host, symbols)
+
+
+def _check_loop(op: loop.ForOp, defined: set[str]) -> None:
+    check_new_name(op, op.variable.data, defined)
+    if op.body.block.args:
+        raise error(op, "the body of loop.for takes no arguments")
+    if op.unrolled:
+        raise error(op, "a loop of the host function cannot be unrolled", "remove `unrolled`")
+    for inner in op.body.block.ops:
+        if not isinstance(inner, _REPEATED_OPS):
+            raise error(
+                inner, f"{inner.name} cannot be in a loop of the host function", "move it before the loop"
+            )
+    ranges = Ranges()
+    for around in loops_around(op):
+        ranges = ranges.within(around.variable.data, around.start.data, around.stop.data - 1)
+    # The back ends take every symbol of a kernel for a size.
+    if not ranges.holds(op.start.data):
+        raise error(
+            op,
+            f"loop `{op.variable.data}` starts at {op.start.data}, which may be negative",
+            "a host loop's variable is never negative: count from 0, or start at max(..., 0)",
+        )
 
 
 def _callee(op: Operation, name: str, kernels: Mapping[str, NamedKernel]) -> NamedKernel:

@@ -35,18 +35,23 @@ _BLOCK_OPS = *_SCALAR_OPS, sched.LoadOp, sched.StoreOp, sched.ReduceOp
 _HOST_OPS = loop.ConstantOp, loop.LaunchOp, loop.BucketsOp
 
 
-def check_kernel(kernel: NamedKernel, symbols: Collection[str] | None) -> None:
-    """`symbols` are those that its caller has. A kernel without one has those of its arguments."""
+def check_kernel(
+    kernel: NamedKernel, symbols: Collection[str] | None, variables: Collection[str] = ()
+) -> None:
+    """`symbols` are those that its caller has. A kernel without one has those of its arguments.
+
+    `variables` are those of the host's loops around the launch. Its notes are for all their iterations.
+    """
     if symbols is None:
         symbols = {symbol for extent in _extents(kernel) for symbol in extent.symbols}
-    check_expressions(kernel, symbols)
+    check_expressions(kernel, {*symbols, *variables})
     _check_symbols(
         kernel, (value for cost in kernel.attributes.values() for value in exprs_of(cost)), symbols
     )
     if isinstance(kernel, sched.KernelOp):
         _SchedKernel(symbols).check(kernel, ())
     elif isinstance(kernel, loop.KernelOp):
-        _LoopKernel(kernel, symbols)
+        _LoopKernel(kernel, {*symbols, *variables})
 
 
 def written_buffers(kernel: NamedKernel) -> set[SSAValue]:
@@ -87,7 +92,7 @@ def _extents(op: Operation) -> Iterator[Expr]:
             yield value.type.bytes
 
 
-def _check_new_name(op: Operation, name: str, taken: Collection[str]) -> None:
+def check_new_name(op: Operation, name: str, taken: Collection[str]) -> None:
     if name in taken:
         raise error(op, f"{op.name} defines {name}, but that name is already in use")
     if name.endswith(".id"):
@@ -122,13 +127,13 @@ class _SchedKernel:
             # A temporary's size is fixed before the kernel starts.
             check_expressions(op, self.symbols if isinstance(op, sched.AllocOp) else {*self.symbols, *around})
             if isinstance(op, sched.ForOp):
-                _check_new_name(op, op.var, {*self.symbols, *self.loops, *self.gathered})
+                check_new_name(op, op.var, {*self.symbols, *self.loops, *self.gathered})
                 if (op.extent.const or 0) < 0:
                     raise error(op, f"the extent {op.extent} of loop `{op.var}` is negative")
                 self.loops.add(op.var)
                 self.check(op, (*around, op.var))
             elif isinstance(op, sched.BlockOp):
-                _check_new_name(op, op.label, self.labels)
+                check_new_name(op, op.label, self.labels)
                 self.labels.add(op.label)
                 self._check_block(op, {*self.symbols, *around})
         if parent.body.block.args and isinstance(parent, sched.ForOp):
@@ -145,7 +150,7 @@ class _SchedKernel:
             if isinstance(op, sched.ReduceOp) and len({buffer.owner.parent for buffer in op.buffers}) > 1:
                 raise error(op, "the accumulators of one reduction must be allocated in the same body")
             if isinstance(op, loop.LetOp):
-                _check_new_name(op, op.variable.data, defined | self.loops)
+                check_new_name(op, op.variable.data, defined | self.loops)
                 defined.add(op.variable.data)
                 self.gathered.add(op.variable.data)
 
@@ -155,7 +160,7 @@ class _LoopKernel:
         self.stack_bytes = 0
         variables = set(symbols)
         for name, _ in (*kernel.blocks.data, *kernel.threads.data):
-            _check_new_name(kernel, name, variables)
+            check_new_name(kernel, name, variables)
             variables.add(name)
         self._check_body(kernel, variables, {}, 1)
 
@@ -171,14 +176,14 @@ class _LoopKernel:
             _check_computes(op, listed, "a kernel")
             self._check_names(op, variables, lets)
             if isinstance(op, loop.LetOp):
-                _check_new_name(op, op.variable.data, variables)
+                check_new_name(op, op.variable.data, variables)
                 lets[op.variable.data] = lanes_of_op(op)
             elif isinstance(op, loop.AllocOp):
                 self._check_alloc(op, copies)
             elif isinstance(op, loop.IfOp):
                 self._check_body(op, variables, lets, copies)
             elif isinstance(op, loop.ForOp):
-                _check_new_name(op, op.variable.data, {*variables, *lets})
+                check_new_name(op, op.variable.data, {*variables, *lets})
                 inner = copies * ((op.stop.data - op.start.data).evaluate({}) if op.unrolled else 1)
                 if inner > _MAX_COPIES:
                     raise error(
@@ -189,7 +194,7 @@ class _LoopKernel:
     def _check_names(self, op: Operation, variables: set[str], lets: Mapping[str, int]) -> None:
         if isinstance(op, loop.GridReduceOp):
             ((chunk, count),) = op.chunks.data
-            _check_new_name(op, chunk, {*variables, *lets})
+            check_new_name(op, chunk, {*variables, *lets})
             self._check_lanes(op, [count], 1, variables, lets)
             variables = variables | {chunk}
         self._check_lanes(op, expressions_of(op), lanes_of_op(op), variables, lets)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections.abc import Iterable
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.launches import buckets_of
 from cinn_xdsl.backends.cuda.elements import Elements
@@ -16,10 +16,10 @@ from cinn_xdsl.backends.cuda.text import Identifiers
 from cinn_xdsl.backends.host import HostFunction
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import Failure
-from cinn_xdsl.base.expr import ONE, ZERO, Expr, minimum, product
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, minimum
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.module import gpu_of, options_of
-from cinn_xdsl.runtime.cuda.plan import Buffer, Launch, Plan, Region
+from cinn_xdsl.runtime.cuda.plan import Buffer, Launch, Loop, Plan, Region
 
 
 def translate(module: ModuleOp) -> Plan:
@@ -48,36 +48,40 @@ class _Module:
             self.places[op.result] = "semaphore" if op.scope.data == "semaphore" else "scratch", 0, offset
 
     def plan(self) -> Plan:
-        steps = [buckets for op in self.host.ops if (buckets := buckets_of(op))]
-        callers: dict[str, list[loop.LaunchOp]] = defaultdict(list)
-        for launch in (launch for buckets in steps for launch in buckets):
-            callers[launch.callee].append(launch)
-        launches = {
-            op: launch for found in callers.values() for op, launch in zip(found, self._launches(found))
-        }
+        callers = self.host.launches.values()
+        launches = {op: launch for found in callers for op, launch in zip(found, self._launches(found))}
         own = "\n".join([*self.folds.definitions.values(), *self.functions])
         return Plan(
             source="\n".join(filter(None, [self.elements.definitions(), *prelude_for(own), own])),
             signature=self.host.signature(self.host.arena_bytes(["scratch"]), self.failures),
-            steps=tuple(tuple(launches[op] for op in buckets) for buckets in steps),
+            steps=tuple(tuple(launches[op] for op in buckets_of(step)) for step in self.host.steps),
             semaphore_bytes=self.host.arena_bytes(["semaphore"]),
             fast_math=self.fast_math,
+            order=self._order(self.host.ops, {step: at for at, step in enumerate(self.host.steps)}),
+        )
+
+    def _order(self, ops: Iterable[Operation], steps: dict[Operation, int]) -> tuple[int | Loop, ...]:
+        return tuple(
+            Loop(op.variable.data, op.start.data, op.stop.data, self._order(op.body.block.ops, steps))
+            if isinstance(op, loop.ForOp)
+            else steps[op]
+            for op in ops
+            if op in steps or isinstance(op, loop.ForOp)
         )
 
     def _launches(self, ops: list[loop.LaunchOp]) -> list[Launch]:
         """Write the kernel that they all run. It may assume the conditions that they share."""
         kernel = self.host.kernels[ops[0].callee]
         assumed = [c for c in ops[0].conditions.data if all(c in op.conditions.data for op in ops)]
-        emitter = KernelEmitter(kernel, self.host.symbols, assumed, self.elements, self.folds, self.failures)
+        symbols = self.host.symbols_of(kernel.label)
+        emitter = KernelEmitter(kernel, symbols, assumed, self.elements, self.folds, self.failures)
         # CUDA's own functions have taken the short names.
         name = self.names.fresh(
             kernel.label if kernel.label.startswith("kernel") else f"kernel_{kernel.label}"
         )
         self.functions.append(emitter.emit(name, self.gpu))
 
-        blocks = product(extent for _, extent in kernel.blocks.data)
         x, y, *_ = *reversed(kernel.thread_counts.values()), 1, 1
-        grid = minimum(blocks, self.gpu.max_grid_x), blocks.ceil_div(self.gpu.max_grid_x)
         status = [Buffer(emitter.status, "status", DType.u32, ONE, written=True)] * emitter.can_fail
 
         def buffer(parameter: SSAValue, value: SSAValue) -> Buffer:
@@ -89,10 +93,13 @@ class _Module:
             Launch(
                 kernel=name,
                 conditions=op.conditions.data,
-                grid=grid,
+                grid=self._grid(self.host.blocks_of(op)),
                 threads=(x, y),
                 buffers=(*map(buffer, kernel.args, op.buffers), *status),
                 symbols=tuple(emitter.symbols),
             )
             for op in ops
         ]
+
+    def _grid(self, blocks: Expr) -> tuple[Expr, Expr]:
+        return minimum(blocks, self.gpu.max_grid_x), blocks.ceil_div(self.gpu.max_grid_x)

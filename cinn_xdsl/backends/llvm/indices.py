@@ -56,6 +56,23 @@ class Indices:
         yield
         self._symbols, self._known = saved
 
+    @contextmanager
+    def counting(self, name: str, start: Any, stop: Any) -> Iterator[None]:
+        """A loop around what is built in here, whose variable is the symbol `name`."""
+        builder, before = self.builder, self.builder.block
+        body, after = builder.append_basic_block(name), builder.append_basic_block(f"{name}.end")
+        builder.cbranch(builder.icmp_signed("<", start, stop), body, after)
+        builder.position_at_end(body)
+        counter = builder.phi(I64, name)
+        counter.add_incoming(start, before)
+        with self.nested():
+            self.bind(name, counter)
+            yield
+        following = builder.add(counter, I64(1), flags=["nsw"])
+        counter.add_incoming(following, builder.block)
+        builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
+        builder.position_at_end(after)
+
     def bind(self, name: str, value: Any) -> None:
         if name in self._symbols:
             self._known = {}

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial, singledispatchmethod
 from typing import Any
 
@@ -84,7 +83,7 @@ class KernelEmitter:
                 isinstance(use.operation, loop.UpdateSemaphoreOp) for use in argument.uses
             ):
                 pointer.add_attribute("noalias")
-        with self._counting(_BLOCK, self.begin, self.end):
+        with self.indices.counting(_BLOCK, self.begin, self.end):
             grid = self.kernel.blocks.data
             for (name, _), position in zip(grid, unflatten(Expr.of(_BLOCK), [extent for _, extent in grid])):
                 self.indices.bind(name, self.indices.value(position))
@@ -104,22 +103,6 @@ class KernelEmitter:
                 error.place = error.place or place_of(op)
                 raise
             self.values.update(zip(op.results, made if isinstance(made, list) else [made]))
-
-    @contextmanager
-    def _counting(self, name: str, start: Any, stop: Any) -> Iterator[None]:
-        builder, before = self.builder, self.builder.block
-        body, after = self.function.append_basic_block(name), self.function.append_basic_block(f"{name}.end")
-        builder.cbranch(builder.icmp_signed("<", start, stop), body, after)
-        builder.position_at_end(body)
-        counter = builder.phi(I64, name)
-        counter.add_incoming(start, before)
-        with self.indices.nested():
-            self.indices.bind(name, counter)
-            yield
-        following = builder.add(counter, I64(1), flags=["nsw"])
-        counter.add_incoming(following, builder.block)
-        builder.cbranch(builder.icmp_signed("<", following, stop), body, after)
-        builder.position_at_end(after)
 
     def _access(
         self, buffer: SSAValue, offset: Expr, lanes: int = 1, conditions: Sequence[Expr] = ()
@@ -247,7 +230,7 @@ class KernelEmitter:
     def _(self, op: loop.ForOp) -> None:
         name, start, stop = op.variable.data, op.start.data, op.stop.data
         if not op.unrolled:
-            with self._counting(name, self.indices.value(start), self.indices.value(stop)):
+            with self.indices.counting(name, self.indices.value(start), self.indices.value(stop)):
                 self._statements(op.body.block)
             return
         for step in range(start.evaluate({}), stop.evaluate({})):
@@ -297,7 +280,7 @@ class KernelEmitter:
             return [builder.load(cell, typ=value.type, align=1) for value, cell in zip(state, cells)]
 
         write(state)
-        with self._counting(name, I64(0), self.indices.value(chunks)):
+        with self.indices.counting(name, I64(0), self.indices.value(chunks)):
             chunk = [
                 self._read(buffer, op.index.data[0], lanes, op.conditions.data) for buffer in op.partials
             ]

@@ -7,15 +7,16 @@ from typing import Any
 
 from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.launches import arenas, buckets_of
+from cinn_xdsl.analysis.launches import arenas, buckets_of, steps_in
 from cinn_xdsl.backends.host import HostFunction
+from cinn_xdsl.backends.llvm.clock import Clock
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.backends.llvm.indices import I1, I8, I32, I64, POINTER, Indices, declare
 from cinn_xdsl.backends.llvm.kernel import KernelEmitter, stack_array
 from cinn_xdsl.base.errors import Failure
-from cinn_xdsl.base.expr import product
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.module import cpu_of, options_of
 from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
@@ -42,30 +43,37 @@ class _Host:
         types = [POINTER] * (len(buffers) + 2) + [I64] * len(self.symbols)
         self.host = ir.Function(self.module, ir.FunctionType(I32, types), HOST_FUNCTION)
         self.pointers = dict(zip(buffers, self.host.args))
-        self.scratch, self.ticks, *self.extents = self.host.args[len(buffers) :]
+        self.scratch, ticks, *extents = self.host.args[len(buffers) :]
         entry, start = self.host.append_basic_block("entry"), self.host.append_basic_block("start")
         ir.IRBuilder(entry).branch(start)
         self.builder = ir.IRBuilder(start)
-        self.indices = Indices(self.builder, dict(zip(self.symbols, self.extents)))
+        self.indices = Indices(self.builder, dict(zip(self.symbols, extents)))
+        self.clock = Clock(self.builder, ticks)
         self.status = stack_array(self.host, I32, 1)
 
     def emit(self) -> str:
         self.builder.store(I32(0), self.status, align=4)
-        self._tick(count := 0)
+        self.clock.tick()
         for op in self.source.ops:
-            if buckets := buckets_of(op):
-                self._launch_first(buckets)
-                self._tick(count := count + 1)
-            elif isinstance(op, loop.AllocOp) and op in self.source.offsets:
-                self._allocate(op)
+            if isinstance(op, loop.ForOp):
+                with self.clock.looping(len(list(steps_in(op.body.block)))):
+                    self._run(op)
+            else:
+                self._run(op)
         self.builder.ret(self.builder.load(self.status, typ=I32, align=4))
         return str(self.module)
 
-    def _tick(self, position: int) -> None:
-        builder = self.builder
-        with builder.if_then(builder.icmp_unsigned("!=", self.ticks, POINTER(None)), likely=False):
-            now = builder.call(declare(self.module, "cinn_now", I64, []), [])
-            builder.store(now, builder.gep(self.ticks, [I64(position)], source_etype=I64), align=8)
+    def _run(self, op: Operation) -> None:
+        if buckets := buckets_of(op):
+            self._launch_first(buckets)
+            self.clock.tick()
+        elif isinstance(op, loop.ForOp):
+            start, stop = self.indices.value(op.start.data), self.indices.value(op.stop.data)
+            with self.indices.counting(op.variable.data, start, stop):
+                for inner in op.body.block.ops:
+                    self._run(inner)
+        elif isinstance(op, loop.AllocOp) and op in self.source.offsets:
+            self._allocate(op)
 
     def _allocate(self, op: loop.AllocOp) -> None:
         pointer = self.builder.gep(
@@ -93,8 +101,9 @@ class _Host:
 
     def _launch(self, launch: loop.LaunchOp) -> None:
         builder, kernel = self.builder, self.source.kernels[launch.callee]
-        arguments = [*(self.pointers[buffer] for buffer in launch.buffers), self.status, *self.extents]
-        blocks = product(extent for _, extent in kernel.blocks.data)
+        symbols = (self.indices.value(Expr.of(name)) for name in self.source.symbols_of(launch.callee))
+        arguments = [*(self.pointers[buffer] for buffer in launch.buffers), self.status, *symbols]
+        blocks = self.source.blocks_of(launch)
         if launch.callee not in self.emitted:
             self.emitted[launch.callee] = self._kernel(kernel, [argument.type for argument in arguments])
         if blocks == 1:
@@ -108,7 +117,8 @@ class _Host:
 
     def _kernel(self, kernel: loop.KernelOp, types: Sequence[Any]) -> Any:
         function = self._internal(kernel.label, [*types, I64, I64])
-        KernelEmitter(kernel, function, self.symbols, self.elements, self.target, self.failures).emit()
+        symbols = self.source.symbols_of(kernel.label)
+        KernelEmitter(kernel, function, symbols, self.elements, self.target, self.failures).emit()
         return function
 
     def _task(self, kernel: Any) -> Any:

@@ -98,7 +98,10 @@ class KernelOp(kernels.NamedKernel):
 
 @irdl_op_definition
 class ForOp(IRDLOperation):
-    """`loop.for i in 0 to n { ... }`. An `unrolled` one has constant bounds."""
+    """`loop.for i in 0 to n { ... }`. An `unrolled` one has constant bounds.
+
+    In the host function it repeats launches, whose kernels have its variable as a symbol.
+    """
 
     name = "loop.for"
     variable = prop_def(WordAttr)

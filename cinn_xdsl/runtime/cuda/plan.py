@@ -49,6 +49,17 @@ class Launch:
     symbols: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Loop:
+    """Runs its body for each value of `variable`, which is one more symbol of the launches in it."""
+
+    variable: str
+    start: Expr
+    stop: Expr
+    body: tuple[int | Loop, ...]
+    """Positions in the plan's `steps`, and inner loops."""
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     source: str
@@ -59,3 +70,5 @@ class Plan:
     semaphore_bytes: Expr = ZERO
     fast_math: bool = False
     """Whether the compiler may contract products and sums."""
+    order: tuple[int | Loop, ...] | None = None
+    """The positions of the steps, within their loops. Without it, each step runs once."""

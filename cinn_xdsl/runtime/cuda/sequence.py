@@ -3,20 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 from cinn_xdsl.runtime.cuda.device import Device, Handle, KernelCall, Pointer, Stream
-from cinn_xdsl.runtime.cuda.plan import Launch, Plan, Region
+from cinn_xdsl.runtime.cuda.plan import Launch, Loop, Plan, Region
 
 # With fewer launches, updating a graph's nodes costs about as much as launching them.
 MIN_GRAPH_LAUNCHES = 4
 # In a loop, the pool hands out the same few addresses in turn.
 _REMEMBERED_CALLS = 8
+# Host loops can make any number of launches. More than this are worked out as they run, and get no graph.
+_REMEMBERED_LAUNCHES = 4096
 
 _Caller = Callable[[Sequence[int]], KernelCall]
+# A step, the bucket of it that runs, and the values of its symbols.
+_Chosen = tuple[int, Launch, Mapping[str, int]]
 
 
 class LaunchSequence:
@@ -31,24 +35,29 @@ class LaunchSequence:
             self.outputs.append((shape, output.dtype.numpy, math.prod(shape) * output.dtype.bytes))
         self.scratch_bytes = signature.scratch_bytes.evaluate(symbols)
         self.semaphore_bytes = plan.semaphore_bytes.evaluate(symbols)
-        self._steps = len(plan.steps)
-        self._callers: dict[int, _Caller] = {}
-        """For each step that launches anything."""
+        self._plan, self._module, self._symbols = plan, module, symbols
         regions: tuple[Region, ...] = "input", "constant", "output", "scratch", "semaphore", "status"
         counts = len(signature.inputs), len(signature.constants), len(signature.outputs), 1, 1
-        starts = dict(zip(regions, accumulate(counts, initial=0)))
-        self.regions: set[Region] = set()
+        self._starts = dict(zip(regions, accumulate(counts, initial=0)))
+        self._order = range(len(plan.steps)) if plan.order is None else plan.order
+        most = max(_REMEMBERED_LAUNCHES, len(plan.steps))
+        first = list(islice(self._launches(self._order, symbols), most + 1))
+        self._callers = list(self._callers_of(first)) if len(first) <= most else None
+        """The step and the caller of each launch that runs, unless there are too many."""
+        launches = [launch for _, launch, _ in first]
+        if self._callers is None:
+            launches = [launch for buckets in plan.steps for launch in buckets]
+        self.regions = {buffer.region for launch in launches for buffer in launch.buffers}
         """Those that some launch is given."""
-        for step, buckets in enumerate(plan.steps):
-            launch = next((b for b in buckets if all(c.evaluate(symbols) >= 0 for c in b.conditions)), None)
-            if launch is not None and all(blocks.evaluate(symbols) > 0 for blocks in launch.grid):
-                self._callers[step] = _caller(launch, module, symbols, starts)
-                self.regions.update(buffer.region for buffer in launch.buffers)
         self._has_run = False
         self._graph: Handle = None
 
     def run(self, device: Device, bases: Sequence[int], stream: Stream) -> None:
-        calls = [caller(bases) for caller in self._callers.values()]
+        if self._callers is None:
+            for _, caller in self._callers_of(self._launches(self._order, self._symbols)):
+                device.launch(caller(bases), stream)
+            return
+        calls = [caller(bases) for _, caller in self._callers]
         # Building a graph costs many launches, so extents that come only once get none.
         if self._has_run and len(calls) >= MIN_GRAPH_LAUNCHES:
             if self._graph is None:
@@ -61,13 +70,31 @@ class LaunchSequence:
 
     def time(self, device: Device, bases: Sequence[int], stream: Stream) -> list[float]:
         """Run, and give the seconds of each step."""
-        calls = [caller(bases) for caller in self._callers.values()]
+        callers = self._callers or self._callers_of(self._launches(self._order, self._symbols))
+        calls = [(step, caller(bases)) for step, caller in callers]
         events = [device.record(stream, timed=True)]
-        for call in calls:
+        for _, call in calls:
             device.launch(call, stream)
             events.append(device.record(stream, timed=True))
-        seconds = dict(zip(self._callers, map(device.seconds_between, events, events[1:])))
-        return [seconds.get(step, 0.0) for step in range(self._steps)]
+        seconds = [0.0] * len(self._plan.steps)
+        for (step, _), elapsed in zip(calls, map(device.seconds_between, events, events[1:])):
+            seconds[step] += elapsed
+        return seconds
+
+    def _launches(self, order: Iterable[int | Loop], symbols: Mapping[str, int]) -> Iterator[_Chosen]:
+        for step in order:
+            if isinstance(step, Loop):
+                for value in range(step.start.evaluate(symbols), step.stop.evaluate(symbols)):
+                    yield from self._launches(step.body, {**symbols, step.variable: value})
+                continue
+            buckets = self._plan.steps[step]
+            launch = next((b for b in buckets if all(c.evaluate(symbols) >= 0 for c in b.conditions)), None)
+            if launch is not None and all(blocks.evaluate(symbols) > 0 for blocks in launch.grid):
+                yield step, launch, symbols
+
+    def _callers_of(self, launches: Iterable[_Chosen]) -> Iterator[tuple[int, _Caller]]:
+        for step, launch, symbols in launches:
+            yield step, _caller(launch, self._module, symbols, self._starts)
 
 
 def _caller(

@@ -85,3 +85,26 @@ loop.kernel @three(%a: !row, %b: !row, %c: !row, %at: !loop.buffer<i64[64]>) blo
   loop.barrier
   %max, %where = loop.grid_reduce argmax %c, %at[k] over [k < 64] across [t] : f32, i64
 }
+
+// -----
+
+!rows = !loop.buffer<f32[n, 4]>
+
+loop.kernel @fold(%x: !rows, %partials: !rows) blocks [i < t + 1, c < 4] {
+  %v = loop.load %x[i * 4 + c] : f32
+  loop.store %v, %partials[i * 4 + c]
+  %sum = loop.grid_reduce add %partials[i * 4 + k] over [k < 4] : f32
+}
+
+// The iterations of a host loop share counters, enough for the one with the most tiles.
+// CHECK-LABEL: func.func @repeated
+// CHECK:         %[[COUNTERS:.*]] = loop.alloc semaphore : !loop.buffer<i32[max(0, n)]>
+// CHECK-NEXT:    loop.for t in 0 to n {
+// CHECK-NEXT:      loop.launch @fold(%x, %partials, %[[COUNTERS]])
+func.func @repeated(%x: !rows) {
+  %partials = loop.alloc scratch : !rows
+  loop.for t in 0 to n {
+    loop.launch @fold(%x, %partials)
+  }
+  func.return
+}

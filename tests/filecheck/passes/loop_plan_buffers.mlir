@@ -70,3 +70,32 @@ builtin.module attributes {cinn.target = {arch = "sm_90"}} {
     func.return
   }
 }
+
+// -----
+
+!row = !loop.buffer<f32[16]>
+
+loop.kernel @step(%x: !row, %y: !row) blocks [] {
+  %v = loop.load %x[t] : f32
+  loop.store %v, %y[t]
+}
+
+// A buffer that a loop uses is live throughout it, and free after it.
+// CHECK-LABEL: func.func @repeated
+// CHECK:         %a = loop.alloc scratch at (0) :
+// CHECK:         %b = loop.alloc scratch at (64) :
+// CHECK:         loop.for t in 0 to 16 {
+// CHECK:         %c = loop.alloc scratch at (0) :
+func.func @repeated(%x: !row) {
+  %a = loop.alloc scratch : !row
+  %b = loop.alloc scratch : !row
+  loop.for t in 0 to 16 {
+    loop.launch @step(%x, %a)
+    loop.launch @step(%x, %b)
+  }
+  %c = loop.alloc scratch : !row
+  loop.for t in 0 to 16 {
+    loop.launch @step(%b, %c)
+  }
+  func.return
+}

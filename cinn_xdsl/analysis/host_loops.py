@@ -1,0 +1,71 @@
+"""The loops of a host function. Their variables are symbols of the kernels that they launch."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from xdsl.ir import Operation
+
+from cinn_xdsl.base.expr import ZERO, Call, Expr, apply, maximum, minimum
+from cinn_xdsl.dialects import loop
+
+_Interval = tuple[Expr, Expr]
+
+
+def loops_around(op: Operation) -> list[loop.ForOp]:
+    """Outermost first."""
+    found: list[loop.ForOp] = []
+    around = op.parent_op()
+    while isinstance(around, loop.ForOp | loop.BucketsOp):
+        if isinstance(around, loop.ForOp):
+            found.insert(0, around)
+        around = around.parent_op()
+    return found
+
+
+def variables_around(op: Operation) -> list[str]:
+    return [around.variable.data for around in loops_around(op)]
+
+
+def outermost(op: Operation) -> Operation:
+    """The op of the function's own body that `op` is, or is within."""
+    while isinstance(around := op.parent_op(), loop.ForOp | loop.BucketsOp):
+        op = around
+    return op
+
+
+def largest(value: Expr, loops: Sequence[loop.ForOp]) -> Expr:
+    """An expression without the variables of this nest, which `value` exceeds in no iteration of it."""
+    variables: dict[str, _Interval] = {}
+    for each in loops:
+        start, stop = _interval(each.start.data, variables), _interval(each.stop.data, variables)
+        variables[each.variable.data] = start[0], stop[1] - 1
+    return _interval(value, variables)[1]
+
+
+def _interval(value: Expr, variables: Mapping[str, _Interval]) -> _Interval:
+    if value.symbols.isdisjoint(variables):
+        return value, value
+    low = high = ZERO
+    for atoms, coefficient in value.terms:
+        ends = [_atom_interval(atom, variables) for atom in atoms]
+        least, most = ends.pop() if ends else (Expr.of(1), Expr.of(1))
+        for factors in ends:
+            corners = [end * factor for end in (least, most) for factor in factors]
+            least, most = minimum(*corners), maximum(*corners)
+        if coefficient < 0:
+            least, most = most, least
+        low, high = low + least * coefficient, high + most * coefficient
+    return low, high
+
+
+def _atom_interval(atom: str, variables: Mapping[str, _Interval]) -> _Interval:
+    whole = Expr({(atom,): 1})
+    if not isinstance(atom, Call) or whole.symbols.isdisjoint(variables):
+        return variables.get(atom, (whole, whole))
+    lows, highs = zip(*(_interval(argument, variables) for argument in atom.args))
+    if atom.kind == "mod":
+        return ZERO, maximum(highs[1] - 1, 0)
+    if atom.kind == "floordiv" and atom.args[1].const is None:
+        return minimum(lows[0], 0), maximum(highs[0], 0)
+    return apply(atom.kind, lows), apply(atom.kind, highs)
