@@ -1,0 +1,1 @@
+"""Exact answers about sets of integer points, from isl. Import it only where `Ranges` has no answer."""
