@@ -11,7 +11,7 @@ from xdsl.ir import Block, Operation
 
 from cinn_xdsl.analysis import host_loops, loops
 from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.base.expr import ZERO, Expr, product, total
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, product, total
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import ExprAttr
 from cinn_xdsl.dialects.module import entry_function
@@ -31,12 +31,19 @@ class Launch:
     cross_block: bool
     loops: tuple[tuple[str, Expr, Expr], ...] = ()
     """The variable, start and stop of each loop of the host function around it, outermost first."""
+    native: str | None = None
+    """The function, if a user wrote it in C or CUDA."""
 
 
 def launches(module: ModuleOp) -> list[Launch]:
     kernels = {kernel.label: kernel for kernel in module.ops if isinstance(kernel, loop.KernelOp)}
     steps = steps_in(entry_function(module).body.block)
-    return [_launch(step, [kernels[launch.callee] for launch in buckets_of(step)]) for step in steps]
+    return [
+        _native(step)
+        if isinstance(step, loop.NativeCallOp)
+        else _launch(step, [kernels[launch.callee] for launch in buckets_of(step)])
+        for step in steps
+    ]
 
 
 def steps_in(body: Block) -> Iterator[Operation]:
@@ -44,7 +51,7 @@ def steps_in(body: Block) -> Iterator[Operation]:
     for op in body.ops:
         if isinstance(op, loop.ForOp):
             yield from steps_in(op.body.block)
-        elif buckets_of(op):
+        elif buckets_of(op) or isinstance(op, loop.NativeCallOp):
             yield op
 
 
@@ -56,6 +63,18 @@ def buckets_of(op: Operation) -> list[loop.LaunchOp]:
 def arenas(on_gpu: bool) -> list[tuple[str, ...]]:
     """The scopes whose offsets count in each arena. Nothing clears a GPU's semaphores, so they lie apart."""
     return [("scratch",), ("semaphore",)] if on_gpu else [("scratch", "semaphore")]
+
+
+def _native(call: loop.NativeCallOp) -> Launch:
+    return Launch(
+        name=call.title.data,
+        bytes_moved=total(loop.buffer_of(buffer).bytes for buffer in call.operands),
+        flops=ZERO,
+        blocks=(ONE if call.blocks is None else call.blocks.data,),
+        layout="",
+        cross_block=False,
+        native=call.symbol,
+    )
 
 
 def _launch(step: Operation, buckets: list[loop.KernelOp]) -> Launch:

@@ -12,9 +12,10 @@ from cinn_xdsl.analysis.host_loops import loops_around, variables_around
 from cinn_xdsl.analysis.launches import buckets_of, launches, steps_in
 from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import Expr, maximum, product, total
+from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.dialects import hlir, loop
 from cinn_xdsl.dialects.locations import place_of
-from cinn_xdsl.dialects.module import entry_function, names_of
+from cinn_xdsl.dialects.module import entry_function, names_of, target_of
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
 _PLAIN_OPS = loop.AllocOp, loop.ConstantOp, loop.ForOp, hlir.RequireOp, ReturnOp
@@ -26,7 +27,7 @@ class HostFunction:
         self.kernels = {op.label: op for op in module.ops if isinstance(op, loop.KernelOp)}
         self.ops = list(self._function.body.block.ops)
         self.steps = list(steps_in(self._function.body.block))
-        """The ops that launch, with those in loops. Each has its position here in `ticks`."""
+        """The launches, buckets and native calls, also in loops. Each has its position here in `ticks`."""
         self.launches: dict[str, list[loop.LaunchOp]] = {}
         """Of each kernel that is launched."""
         for launch in (launch for step in self.steps for launch in buckets_of(step)):
@@ -44,6 +45,8 @@ class HostFunction:
                         "this buffer has no offset", place=place_of(op), hint="run loop-plan-buffers first"
                     )
                 self.offsets[op] = op.offset.data
+            elif isinstance(op, loop.NativeCallOp):
+                _check_kind(op, isinstance(target_of(module), Gpu))
             elif not (buckets_of(op) or isinstance(op, _PLAIN_OPS)):
                 raise CinnValueError(f"cannot compile {op.name} in a host function", place=place_of(op))
 
@@ -76,6 +79,16 @@ class HostFunction:
             bytes_moved=total(launch.bytes_moved + launch.flops for launch in found),
             failures=tuple(failures),
             launches=len(found),
+        )
+
+
+def _check_kind(call: loop.NativeCallOp, on_gpu: bool) -> None:
+    if on_gpu == (call.source is None):
+        kind, machine = ("a C function", "a GPU") if on_gpu else ("a CUDA kernel", "a CPU")
+        raise CinnValueError(
+            f"{call.symbol} is {kind}, but the target is {machine}",
+            place=place_of(call),
+            hint="start from the hlir stage, where the target chooses the kernel",
         )
 
 

@@ -24,6 +24,7 @@ _BRACKETS: dict[type, str] = {
 # From a format to its plainest use, in this order.
 _SIMPLIFICATIONS = (
     (r"custom<Untyped>\((\$\w+), type\(\$\w+\)\)", r"\1"),
+    (r"\((`:` type\(\$\w+\))\^\)\?", r"\1"),
     (r"\([^()]*\^(?:[^()]|\([^()]*\))*\)\?|attr-dict|(?<= )` `(?= )", ""),
     (r"type\(\$(\w+)\)", r"type(\1)"),
     (r"\s*``\s*|\s*(?=`[,()\]]`)|(?<=`[(\[]`)\s*", ""),

@@ -23,7 +23,7 @@ from cinn_xdsl.dialects.module import (
 )
 from cinn_xdsl.dialects.wording import reworded
 
-_HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.RequireOp, ReturnOp
+_HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.CustomCallOp, hlir.RequireOp, ReturnOp
 _TENSOR_TYPES = hlir.TensorType, builtin.TensorType
 
 
@@ -112,7 +112,8 @@ def _has_tensors(function: FuncOp) -> bool:
 
 
 def _is_lowered(function: FuncOp) -> bool:
-    return any(op.dialect_name() in ("sched", "loop") for op in function.walk())
+    ops = function.walk()
+    return any(op.dialect_name() in ("sched", "loop") or isinstance(op, hlir.NativeCallOp) for op in ops)
 
 
 def _check_hlir_function(function: FuncOp) -> None:

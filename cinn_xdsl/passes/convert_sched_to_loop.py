@@ -18,6 +18,7 @@ from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, set_names, target_of
 from cinn_xdsl.passes.lowering.grid import lower_kernel
+from cinn_xdsl.passes.native_calls import lower_native_call
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,8 @@ class _HostLowering:
     def _lower(self, op: Operation) -> list[Operation]:
         if isinstance(op, sched.CallOp):
             return self._lower_call(op)
+        if isinstance(op, hlir.NativeCallOp):
+            return lower_native_call(op, self.buffers)
         if isinstance(op, hlir.ConstantOp) and op.type.size.const is not None:
             constant = loop.ConstantOp(
                 ElementsAttr.of(op.reference([], {}), op.type.dtype), _buffer_for(op.result)

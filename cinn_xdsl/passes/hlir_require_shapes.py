@@ -48,7 +48,7 @@ def insert_requirements(function: FuncOp) -> None:
             ranges = settle(op)
     for outer in list(block.ops):
         for op in outer.walk():
-            if not isinstance(op, hlir.TensorOp) or not symbols_of(op):
+            if not isinstance(op, hlir.TensorOp | hlir.CustomCallOp) or not symbols_of(op):
                 continue
             for conditions, message in _assumptions(op, ranges):
                 open_ = [c for c in dict.fromkeys(conditions) if c not in settled and not ranges.holds(c)]
@@ -60,12 +60,13 @@ def insert_requirements(function: FuncOp) -> None:
                     ranges = settle(require)
 
 
-def _assumptions(op: hlir.TensorOp, ranges: Ranges) -> Iterator[tuple[list[Expr], str]]:
+def _assumptions(op: Operation, ranges: Ranges) -> Iterator[tuple[list[Expr], str]]:
     """Expressions that must not be negative, and what to say if one is."""
     if isinstance(op, hlir.PadOp):
         widths = [*op.low.data, *op.high.data]
         yield widths, f"one of the padding widths {widths} is negative"
-    yield list(op.type.shape), f"an extent of {op.type.brief} is negative"
+    for type in map(hlir.type_of, op.results):
+        yield list(type.shape), f"an extent of {type.brief} is negative"
     if isinstance(op, hlir.ReshapeOp):
         excess = ranges.simplify(op.source.size - op.type.size)
         yield [excess, -excess], f"cannot reshape {op.source.brief} to {op.type.brief}"

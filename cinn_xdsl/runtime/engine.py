@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from typing import Any
 
 from llvmlite import binding
 
+from cinn_xdsl.base import natives
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.target import Target
 
@@ -23,6 +25,8 @@ os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_
 # A linker keeps about 9 KB for each library that it ever loaded, so it is replaced after this many.
 _LIBRARIES_PER_LINKER = 32
 _library_numbers = itertools.count()
+# As an object file's table of strings has it.
+_NATIVE_SYMBOL = re.compile(re.escape(natives.LINK_PREFIX.encode()) + rb"(\w+)\0")
 
 
 def optimise(llvm_ir: str, target: Target, opt_level: int = 2) -> str:
@@ -65,6 +69,8 @@ class Library:
         builder = binding.JITLibraryBuilder().add_object_img(code).add_current_process()
         for name, address in imports.items():
             builder.import_symbol(name, address)
+        for symbol in map(bytes.decode, set(_NATIVE_SYMBOL.findall(code))):
+            builder.import_symbol(natives.LINK_PREFIX + symbol, natives.address_of(symbol))
         for name in exports:
             builder.export_symbol(name)
         with LOCK:

@@ -137,7 +137,7 @@ def test_a_slip_is_blamed_where_it_is(old, new, where, message, hint):
 @pytest.mark.parametrize("dialect", [hlir.Hlir, sched.Sched, loop.Loop], ids=lambda dialect: dialect.name)
 def test_forms_keep_nothing_of_the_format_language(dialect):
     for form in filter(None, map(form_of, dialect.operations)):
-        assert not re.search(r"[$`^?]|custom|attr-dict|\[ ", form), form
+        assert not re.search(r"[$`^?]|\bcustom\b|attr-dict|\[ ", form), form
 
 
 def mutated(text, generator):

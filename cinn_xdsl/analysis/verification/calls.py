@@ -29,6 +29,12 @@ def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel], on_gpu: bool) 
             filled |= _follow_launches(launches, kernels, calls, filled)
         elif isinstance(op, loop.ForOp):
             filled |= _follow_loop(op, kernels, calls, filled)
+        elif isinstance(op, loop.NativeCallOp):
+            if unwritten := [
+                value for value in op.inputs if value not in filled and _has_elements(value, calls)
+            ]:
+                raise error(op, f"{op.name} reads {name_of(unwritten[0])} before anything writes it")
+            filled.update(op.outputs)
         elif isinstance(op, ReturnOp):
             for value in op.operands:
                 if isinstance(value.owner, loop.AllocOp) and value not in filled:
@@ -98,8 +104,12 @@ def _written_by(launches: list[loop.LaunchOp], kernels: Mapping[str, NamedKernel
     return written
 
 
+def _has_elements(buffer: SSAValue, calls: Samples) -> bool:
+    return bool(calls.hold(extent - 1 for extent in loop.buffer_of(buffer).shape).any())
+
+
 def _check_is_empty(op: Operation, output: SSAValue, calls: Samples) -> None:
-    if calls.hold(extent - 1 for extent in loop.buffer_of(output).shape).any():
+    if _has_elements(output, calls):
         raise error(op, f"nothing writes the output {name_of(output)}")
 
 

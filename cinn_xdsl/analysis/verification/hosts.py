@@ -18,8 +18,8 @@ from cinn_xdsl.dialects.kernels import NamedKernel
 
 _REPEATED_OPS = loop.LaunchOp, loop.BucketsOp, loop.ForOp
 _HOST_OPS = {
-    "sched": (sched.CallOp, hlir.ConstantOp, hlir.RequireOp, ReturnOp),
-    "loop": (loop.AllocOp, loop.ConstantOp, *_REPEATED_OPS, hlir.RequireOp, ReturnOp),
+    "sched": (sched.CallOp, hlir.NativeCallOp, hlir.ConstantOp, hlir.RequireOp, ReturnOp),
+    "loop": (loop.AllocOp, loop.ConstantOp, *_REPEATED_OPS, loop.NativeCallOp, hlir.RequireOp, ReturnOp),
 }
 
 
@@ -60,6 +60,9 @@ def check_host(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
             _check_call(op, kernels)
         elif isinstance(op, loop.LaunchOp):
             _check_launch(op, _callee(op, op.callee, kernels))
+        elif isinstance(op, loop.NativeCallOp):
+            for buffer in op.outputs:
+                _check_write(op, op.symbol, buffer)
         elif isinstance(op, loop.AllocOp):
             _check_alloc(op)
         elif isinstance(op, ReturnOp):
@@ -76,7 +79,7 @@ def _check_loop(op: loop.ForOp, defined: set[str]) -> None:
     for inner in op.body.block.ops:
         if not isinstance(inner, _REPEATED_OPS):
             raise error(
-                inner, f"{inner.name} cannot be in a loop of the host function", "move it before the loop"
+                inner, f"{inner.name} cannot be in a loop of the host function", "move it out of the loop"
             )
     ranges = Ranges()
     for around in loops_around(op):
@@ -119,17 +122,22 @@ def _check_launch(launch: loop.LaunchOp, kernel: NamedKernel) -> None:
     for buffer, argument in zip(launch.buffers, kernel.args):
         if argument not in written:
             continue
-        writes = f"@{kernel.label} writes to {name_of(buffer)}"
-        if not isinstance(buffer.owner, loop.AllocOp):
-            kind = "a constant" if isinstance(buffer.owner, loop.ConstantOp) else "an input"
-            raise error(launch, f"{writes}, which is {kind}")
-        if list(launch.buffers).count(buffer) > 1:
-            raise error(launch, f"{writes}, and so cannot take it twice")
+        alloc = _check_write(launch, kernel.label, buffer)
         counts = any(isinstance(use.operation, loop.UpdateSemaphoreOp) for use in argument.uses)
-        if counts and (scope := buffer.owner.scope.data) != "semaphore":
+        if counts and (scope := alloc.scope.data) != "semaphore":
             raise error(
                 launch, f"@{kernel.label} counts in {name_of(buffer)}, which is {scope}, not semaphore"
             )
+
+
+def _check_write(op: Operation, kernel: str, buffer: SSAValue) -> loop.AllocOp:
+    writes = f"@{kernel} writes to {name_of(buffer)}"
+    if not isinstance(buffer.owner, loop.AllocOp):
+        kind = "a constant" if isinstance(buffer.owner, loop.ConstantOp) else "an input"
+        raise error(op, f"{writes}, which is {kind}")
+    if list(op.operands).count(buffer) > 1:
+        raise error(op, f"{writes}, and so cannot take it twice")
+    return buffer.owner
 
 
 def _check_alloc(alloc: loop.AllocOp) -> None:
@@ -146,7 +154,10 @@ def _check_results(end: ReturnOp) -> None:
     for position, value in enumerate(end.operands):
         owner = value.owner
         is_output = isinstance(owner, loop.AllocOp) and owner.scope.data == "output"
-        if not (is_output or isinstance(owner, sched.CallOp)) or value in end.operands[:position]:
+        if (
+            not (is_output or isinstance(owner, sched.CallOp | hlir.NativeCallOp))
+            or value in end.operands[:position]
+        ):
             raise error(
                 end,
                 f"result {position} is {name_of(value)}, not an output of its own",

@@ -32,7 +32,7 @@ _SCALAR_OPS = (
     loop.CheckOp,
 )
 _BLOCK_OPS = *_SCALAR_OPS, sched.LoadOp, sched.StoreOp, sched.ReduceOp
-_HOST_OPS = loop.ConstantOp, loop.LaunchOp, loop.BucketsOp
+_HOST_OPS = loop.ConstantOp, loop.LaunchOp, loop.BucketsOp, loop.NativeCallOp
 
 
 def check_kernel(

@@ -14,6 +14,7 @@ from cinn_xdsl.analysis.verification.wording import error, name_of
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.module import STAGES, stage_of
 
+_KERNELS_TO_BE = hlir.FusionOp, hlir.CustomCallOp
 _RESUME = "give cinn.stage an earlier stage, and the pipeline will do the rest"
 
 
@@ -25,11 +26,11 @@ def content_of(op: Operation) -> str | None:
     dialects = {each.dialect_name() for each in inner}
     if "loop" in dialects or any(isinstance(type, loop.BufferType) for type in op.function_type.inputs):
         return "loop"
-    if "sched" in dialects:
+    if "sched" in dialects or any(isinstance(each, hlir.NativeCallOp) for each in inner):
         return "sched"
     if any(isinstance(each, hlir.TensorOp) and not isinstance(each, hlir.ConstantOp) for each in inner):
         return "hlir"
-    return "fused" if any(isinstance(each, hlir.FusionOp) for each in inner) else None
+    return "fused" if any(isinstance(each, _KERNELS_TO_BE) for each in inner) else None
 
 
 def check_stage(module: ModuleOp) -> None:
@@ -59,7 +60,7 @@ def check_stage(module: ModuleOp) -> None:
 def _check_results_are_computed(function: FuncOp) -> None:
     for end in (op for op in function.walk() if isinstance(op, ReturnOp)):
         for position, value in enumerate(end.operands):
-            if not isinstance(value.owner, hlir.FusionOp) or value in end.operands[:position]:
+            if not isinstance(value.owner, _KERNELS_TO_BE) or value in end.operands[:position]:
                 raise error(
                     end, f"result {position} is {name_of(value)}, not a new tensor of its own", _RESUME
                 )

@@ -15,9 +15,10 @@ from cinn_xdsl.backends.cuda.prelude import prelude_for
 from cinn_xdsl.backends.cuda.text import Identifiers
 from cinn_xdsl.backends.host import HostFunction
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import Failure
+from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, minimum
 from cinn_xdsl.dialects import loop
+from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import gpu_of, options_of
 from cinn_xdsl.runtime.cuda.plan import Buffer, Launch, Loop, Plan, Region
 
@@ -33,7 +34,8 @@ class _Module:
             gpu_of(module),
             options_of(module).fast_math,
         )
-        self.elements, self.names = Elements(), Identifiers(())
+        self.natives = [step for step in self.host.steps if isinstance(step, loop.NativeCallOp)]
+        self.elements, self.names = Elements(), Identifiers([call.symbol for call in self.natives])
         self.folds, self.failures = Folds(self.elements), list[Failure]()
         self.functions: list[str] = []
         self.places: dict[SSAValue, tuple[Region, int, Expr]] = {}
@@ -52,9 +54,16 @@ class _Module:
         launches = {op: launch for found in callers for op, launch in zip(found, self._launches(found))}
         own = "\n".join([*self.folds.definitions.values(), *self.functions])
         return Plan(
-            source="\n".join(filter(None, [self.elements.definitions(), *prelude_for(own), own])),
+            source="\n".join(
+                filter(None, [self.elements.definitions(), *prelude_for(own), own, *self._native_sources()])
+            ),
             signature=self.host.signature(self.host.arena_bytes(["scratch"]), self.failures),
-            steps=tuple(tuple(launches[op] for op in buckets_of(step)) for step in self.host.steps),
+            steps=tuple(
+                (self._native(step),)
+                if isinstance(step, loop.NativeCallOp)
+                else tuple(launches[op] for op in buckets_of(step))
+                for step in self.host.steps
+            ),
             semaphore_bytes=self.host.arena_bytes(["semaphore"]),
             fast_math=self.fast_math,
             order=self._order(self.host.ops, {step: at for at, step in enumerate(self.host.steps)}),
@@ -85,9 +94,7 @@ class _Module:
         status = [Buffer(emitter.status, "status", DType.u32, ONE, written=True)] * emitter.can_fail
 
         def buffer(parameter: SSAValue, value: SSAValue) -> Buffer:
-            (region, number, offset), type = self.places[value], loop.buffer_of(value)
-            name = emitter.buffers[parameter].name
-            return Buffer(name, region, type.dtype, type.size, number, offset, parameter in emitter.written)
+            return self._buffer(emitter.buffers[parameter].name, value, parameter in emitter.written)
 
         return [
             Launch(
@@ -100,6 +107,31 @@ class _Module:
             )
             for op in ops
         ]
+
+    def _native(self, call: loop.NativeCallOp) -> Launch:
+        assert call.blocks is not None and call.threads is not None and call.integers is not None
+        buffers = (
+            *(self._buffer(f"input{at}", value, written=False) for at, value in enumerate(call.inputs)),
+            *(self._buffer(f"output{at}", value, written=True) for at, value in enumerate(call.outputs)),
+        )
+        grid, threads = (call.blocks.data, ONE), (call.threads.data, 1)
+        return Launch(call.symbol, (), grid, threads, buffers, call.integers.data)
+
+    def _native_sources(self) -> list[str]:
+        sources: dict[str, str] = {}
+        for call in self.natives:
+            assert call.source is not None
+            if sources.setdefault(call.symbol, call.source.data) != call.source.data:
+                raise CinnValueError(
+                    f"this program has two different CUDA kernels called {call.symbol}",
+                    place=place_of(call),
+                    hint="rename the function in one of them",
+                )
+        return list(dict.fromkeys(sources.values()))
+
+    def _buffer(self, name: str, value: SSAValue, written: bool) -> Buffer:
+        (region, number, offset), type = self.places[value], loop.buffer_of(value)
+        return Buffer(name, region, type.dtype, type.size, number, offset, written)
 
     def _grid(self, blocks: Expr) -> tuple[Expr, Expr]:
         return minimum(blocks, self.gpu.max_grid_x), blocks.ceil_div(self.gpu.max_grid_x)

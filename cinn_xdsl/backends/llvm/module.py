@@ -15,6 +15,7 @@ from cinn_xdsl.backends.llvm.clock import Clock
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.backends.llvm.indices import I1, I8, I32, I64, POINTER, Indices, declare
 from cinn_xdsl.backends.llvm.kernel import KernelEmitter, stack_array
+from cinn_xdsl.base import natives
 from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import loop
@@ -67,6 +68,9 @@ class _Host:
         if buckets := buckets_of(op):
             self._launch_first(buckets)
             self.clock.tick()
+        elif isinstance(op, loop.NativeCallOp):
+            self._call(op)
+            self.clock.tick()
         elif isinstance(op, loop.ForOp):
             start, stop = self.indices.value(op.start.data), self.indices.value(op.stop.data)
             with self.indices.counting(op.variable.data, start, stop):
@@ -109,11 +113,33 @@ class _Host:
         if blocks == 1:
             builder.call(self.emitted[launch.callee], [*arguments, I64(0), I64(1)])
             return
-        context = stack_array(self.host, I64, len(arguments))
-        for position, argument in enumerate(arguments):
-            builder.store(argument, builder.gep(context, [I64(position)], source_etype=I64), align=8)
+        context = self._words(arguments)
         run = declare(self.module, "cinn_launch", ir.VoidType(), [POINTER, POINTER, I64])
         builder.call(run, [self._task(self.emitted[launch.callee]), context, self.indices.value(blocks)])
+
+    def _call(self, call: loop.NativeCallOp) -> None:
+        builder, name = self.builder, natives.LINK_PREFIX + call.symbol
+        arguments = [*self._arrays(call.inputs), *self._arrays(call.outputs)]
+        status = builder.call(declare(self.module, name, I32, [POINTER, I64] * 2), arguments)
+        self.failures.append(call.failure)
+        with builder.if_then(builder.icmp_signed("!=", status, I32(0)), likely=False):
+            builder.ret(I32(len(self.failures)))
+
+    def _arrays(self, buffers: Sequence[SSAValue]) -> list[Any]:
+        """A `natives.ARRAY_TYPE` for each buffer, and their count."""
+        fields = []
+        for buffer in buffers:
+            type = loop.buffer_of(buffer)
+            shape = self._words([self.indices.value(extent) for extent in type.shape])
+            fields += [self.pointers[buffer], self.indices.value(type.size), I64(type.rank), shape]
+        return [self._words(fields), I64(len(buffers))]
+
+    def _words(self, values: Sequence[Any]) -> Any:
+        """Pointers and i64s, side by side on the stack."""
+        words = stack_array(self.host, I64, len(values))
+        for position, value in enumerate(values):
+            self.builder.store(value, self.builder.gep(words, [I64(position)], source_etype=I64), align=8)
+        return words
 
     def _kernel(self, kernel: loop.KernelOp, types: Sequence[Any]) -> Any:
         function = self._internal(kernel.label, [*types, I64, I64])

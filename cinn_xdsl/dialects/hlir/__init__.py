@@ -36,6 +36,7 @@ from cinn_xdsl.dialects.hlir.arithmetic import (
     XorOp as XorOp,
 )
 from cinn_xdsl.dialects.hlir.base import TensorOp as TensorOp
+from cinn_xdsl.dialects.hlir.calls import CustomCallOp as CustomCallOp, NativeCallOp as NativeCallOp
 from cinn_xdsl.dialects.hlir.composites import (
     ActivationOp as ActivationOp,
     BatchNormOp as BatchNormOp,

@@ -17,6 +17,7 @@ from cinn_xdsl.dialects.loop.memory import (
     PrefetchOp as PrefetchOp,
     StoreOp as StoreOp,
 )
+from cinn_xdsl.dialects.loop.natives import NativeCallOp as NativeCallOp
 from cinn_xdsl.dialects.loop.structure import (
     BucketsOp as BucketsOp,
     ForOp as ForOp,

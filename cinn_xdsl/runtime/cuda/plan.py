@@ -46,7 +46,8 @@ class Launch:
     """Along x and y. With no blocks, there is nothing to launch."""
     threads: tuple[int, int]
     buffers: tuple[Buffer, ...]
-    symbols: tuple[str, ...]
+    symbols: tuple[str | Expr, ...]
+    """A user's own kernel may take expressions of them."""
 
 
 @dataclass(frozen=True)

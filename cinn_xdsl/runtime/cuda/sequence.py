@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import accumulate, islice
 from typing import Any
 
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.runtime.cuda.device import Device, Handle, KernelCall, Pointer, Stream
 from cinn_xdsl.runtime.cuda.plan import Launch, Loop, Plan, Region
 
@@ -101,7 +102,7 @@ def _caller(
     launch: Launch, module: Handle, symbols: Mapping[str, int], starts: Mapping[Region, int]
 ) -> _Caller:
     grid = launch.grid[0].evaluate(symbols), launch.grid[1].evaluate(symbols)
-    integers = tuple(symbols[symbol] for symbol in launch.symbols)
+    integers = tuple(Expr.of(symbol).evaluate(symbols) for symbol in launch.symbols)
     places = [(b, b.offset.evaluate(symbols), b.size.evaluate(symbols)) for b in launch.buffers]
 
     @lru_cache(_REMEMBERED_CALLS)
