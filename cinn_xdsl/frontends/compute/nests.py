@@ -1,0 +1,179 @@
+"""Writes the loops of each stage, and of its reductions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+from xdsl.ir import Block, SSAValue
+
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.expr import ZERO, Expr, flatten, maximum, minimum, product
+from cinn_xdsl.dialects import loop, reducers, sched
+from cinn_xdsl.dialects.attributes import ElementsAttr
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.frontends.compute import nodes, spaces
+from cinn_xdsl.frontends.compute.blocks import BlockBuilder, Folded, Scope, located
+from cinn_xdsl.frontends.compute.nodes import Array, Holds, Node, Reduce, Variable
+
+Bounds = Sequence[tuple[Expr, Expr]]
+"""The start and extent of each loop of a nest, in terms of the formula's variables."""
+
+
+class Cursor(NamedTuple):
+    """Where the next statement goes."""
+
+    body: Block
+    scope: Scope
+
+
+class NestBuilder:
+    def __init__(
+        self, buffers: Mapping[int, SSAValue], symbols: Iterable[str], facts: Sequence[Expr]
+    ) -> None:
+        self.buffers, self.facts = buffers, facts
+        self.variables, self.labels = Names(symbols), Names(())
+
+    def add_stage(self, array: Array, body: Block) -> None:
+        stage = array.stage
+        assert stage is not None
+        cursor = Cursor(body, Scope(Ranges().assuming(self.facts)))
+        value, bounds = stage.value, None
+        if stage.has_domain and isinstance(domain := value.operands[0], Holds):
+            bounds = _scan(stage.axes, domain.exprs, cursor.scope)
+        if bounds is None:
+            whole = [(ZERO, axis.stop) for axis in stage.axes]
+            self._store(array, value, self._nest(stage.axes, whole, cursor, array.place), array.name)
+        else:
+            self._add_domain(array, bounds, cursor)
+
+    def _add_domain(self, array: Array, bounds: Bounds, cursor: Cursor) -> None:
+        """Each axis has a loop over the domain, between those that fill what is before and after it."""
+        stage = array.stage
+        assert stage is not None
+        _, inside, outside = stage.value.operands
+        margins: list[tuple[int, Cursor, Expr, Expr]] = []
+        for depth, (axis, (start, extent)) in enumerate(zip(stage.axes, bounds)):
+            start, extent = cursor.scope.expr(start), cursor.scope.expr(extent)
+            simplify = cursor.scope.ranges.simplify
+            first = simplify(minimum(maximum(start, 0), axis.stop))
+            stop = simplify(maximum(simplify(minimum(start + extent, axis.stop)), first))
+            margins += (depth, cursor, ZERO, first), (depth, cursor, stop, axis.stop - stop)
+            cursor = self._nest([axis], [(first, stop - first)], cursor, array.place)
+        self._store(array, inside, cursor, array.name)
+        for depth, cursor, start, extent in margins:
+            if not cursor.scope.ranges.holds(-extent):
+                rest = [(start, extent), *((ZERO, axis.stop) for axis in stage.axes[depth + 1 :])]
+                inner = self._nest(stage.axes[depth:], rest, cursor, array.place)
+                self._store(array, outside, inner, self.labels.fresh(f"{array.name}.otherwise"))
+
+    def _nest(self, axes: Sequence[Variable], bounds: Bounds, cursor: Cursor, place: Place | None) -> Cursor:
+        for axis, (start, extent) in zip(axes, bounds):
+            scope = cursor.scope
+            if extent not in self.facts:
+                extent = scope.expr(extent)
+                extent = extent if scope.ranges.holds(extent) else scope.expr(maximum(extent, 0))
+            op = sched.ForOp(self.variables.fresh(axis.label), extent, origin=scope.expr(start))
+            cursor.body.add_op(located(op, place))
+            cursor = Cursor(op.body.block, scope.inside(axis, op))
+        return cursor
+
+    def _store(self, array: Array, value: Node, cursor: Cursor, label: str) -> None:
+        stage = array.stage
+        assert stage is not None
+        folds = _reductions_in(value)
+        if len(folds) == 1:
+            self._reduce(folds[0], cursor, label, label)
+            label = f"{label}.result"
+        else:
+            self._reduce_ready(value, cursor, label)
+        builder = BlockBuilder(cursor.scope, self.buffers, self.variables)
+        index = [cursor.scope.positions[axis] for axis in stage.axes]
+        store = sched.StoreOp(builder.evaluate(value), self.buffers[array.serial], index)
+        cursor.body.add_op(builder.finish(label, store, array.place))
+
+    def _reduce_ready(self, root: Node, cursor: Cursor, stem: str, later: Iterable[str] = ()) -> None:
+        """Run each reduction in `root`, however deep, that uses neither the `later` axes nor another's."""
+        scope = cursor.scope
+
+        def needs(item: tuple[Node, frozenset[str]]) -> Iterable[tuple[Node, frozenset[str]]]:
+            node, waits_for = item
+            if node.key in scope.folded and not waits_for:
+                return ()
+            waits_for = waits_for.union(node.axes if isinstance(node, Reduce) else ())
+            return ((operand, waits_for & operand.free) for operand in node.operands)
+
+        start = [(root, frozenset(later) & root.free)]
+        for node, waits_for in nodes.in_order(start, needs, lambda item: (item[0].key, item[1])):
+            if isinstance(node, Reduce) and not waits_for and node.key not in scope.folded:
+                self._reduce(node, cursor, stem, self.labels.fresh(f"{stem}.{node.name}"))
+
+    def _reduce(self, node: Reduce, cursor: Cursor, stem: str, label: str) -> None:
+        sample, dtype = node.body, node.body.dtype
+        identity = reducers.identity(node.reducer, dtype)
+        has_position = len(identity) == 2
+        bounds = _scan(node.axes, node.mask.exprs, cursor.scope) if isinstance(node.mask, Holds) else None
+        if bounds is None:
+            if has_position:
+                raise CinnValueError(
+                    f"`where` of lang.{node.name} must leave one unbroken range of its axis",
+                    place=node.place,
+                    hint="to pass over other elements, give them a value that never wins, with lang.where",
+                )
+            bounds = [(axis.start, axis.stop - axis.start) for axis in node.axes]
+            sample = nodes.Apply(
+                "where", dtype, dtype, [node.mask, sample, nodes.Constant(identity[0], dtype)]
+            )
+            sample.place = sample.operands[2].place = node.place
+
+        extents = [cursor.scope.expr(extent) for _, extent in bounds] if has_position else []
+        # Positions of 32 bits fill a vector as the values do.
+        is_short = dtype.bytes <= 4 and (cursor.scope.ranges.upper(product(extents)) or 2**31) < 2**31
+        dtypes = [dtype, DType.i32 if is_short else DType.i64]
+        buffers: list[SSAValue] = []
+        for each, init in zip(dtypes, identity):
+            alloc = sched.AllocOp(loop.BufferType.of(each, ()), ElementsAttr.of(init, each))
+            alloc.result.name_hint = f"{stem}.{node.name}"
+            cursor.body.add_op(located(alloc, node.place))
+            buffers.append(alloc.result)
+
+        inner, steps = cursor, []
+        for axis, bound in zip(node.axes, bounds):
+            inner = self._nest([axis], [bound], inner, node.place)
+            op = inner.body.parent_op()
+            assert isinstance(op, sched.ForOp)
+            steps.append(Expr.of(op.var))
+            self._reduce_ready(sample, inner, stem, node.axes[len(steps) :])
+        builder = BlockBuilder(inner.scope, self.buffers, self.variables)
+        values = [builder.evaluate(sample)]
+        if has_position:
+            values.append(builder.add(loop.IndexOp(flatten(steps, extents), dtypes[1])))
+        inner.body.add_op(
+            builder.finish(label, sched.ReduceOp(node.reducer, values, buffers, []), node.place)
+        )
+
+        start = cursor.scope.expr(bounds[0][0]) if has_position else ZERO
+        found = cursor.scope.unproved([extent - 1 for extent in extents if extent - 1 not in self.facts])
+        cursor.scope.folded[node.key] = Folded(node, buffers[-1], start, found)
+
+
+def _reductions_in(root: Node) -> list[Reduce]:
+    reached = nodes.in_order([root], lambda node: node.operands, lambda node: node.key)
+    return [node for node in reached if isinstance(node, Reduce)]
+
+
+def _scan(axes: Sequence[Variable], conditions: Sequence[Expr], scope: Scope) -> Bounds | None:
+    """The loops that visit exactly the points of `axes` that satisfy `conditions`, if a plain nest does."""
+    if not conditions:
+        return [(axis.start, axis.stop - axis.start) for axis in axes]
+    # The variables of the loops around are not negative, as isl is told of every other symbol.
+    names = {axis: f"x.{number}" for number, axis in enumerate(axes)}
+    positions = {**scope.positions, **names}
+    every = [*conditions, *(bound for axis in axes for bound in axis.bounds)]
+    bounds = spaces.scan(
+        list(names.values()), [condition.substitute(positions) for condition in every], scope.ranges
+    )
+    back = {name: axis for axis, name in names.items()}
+    return bounds and [(start.substitute(back), extent.substitute(back)) for start, extent in bounds]

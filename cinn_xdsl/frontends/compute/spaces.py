@@ -1,0 +1,55 @@
+"""Questions about sets of points. `Ranges` answers most, and isl is only imported for the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.frontends.compute.nodes import Variable, variables_in
+
+
+def ranges_of(variables: Iterable[Variable], sizes: Ranges | None = None) -> Ranges:
+    ranges = sizes or Ranges()
+    for variable in sorted(variables):
+        ranges = ranges.within(variable, variable.start, variable.stop - 1)
+    return ranges
+
+
+class Space:
+    """The points of a stage: the sizes satisfy `facts`, and each variable is within its bounds."""
+
+    def __init__(self, facts: Sequence[Expr], axes: Sequence[Variable]) -> None:
+        self.facts, self.axes = list(facts), list(axes)
+        self.sizes = Ranges().assuming([*facts, *(axis.stop - 1 for axis in axes)])
+
+    def is_plainly_empty(self, old: Sequence[Expr], new: Sequence[Expr]) -> bool:
+        """Whether it is quick to prove that the `new` conditions leave no point that satisfies the `old`."""
+        ranges = ranges_of(variables_in([*old, *new]), self.sizes)
+        sums = (a + b for at, a in enumerate(new) for b in (*new[:at], *old, *self.facts))
+        return any(ranges.holds(-condition - 1) for condition in chain(new, sums))
+
+    def find(self, conditions: Sequence[Expr], data: Sequence[str]) -> tuple[dict[str, int], bool] | None:
+        """A point that may satisfy `conditions`, and whether it is certain to. `data` may be negative."""
+        from cinn_xdsl.analysis.polyhedra.points import find_point
+
+        variables = sorted(variables_in([*conditions, *map(Expr.of, self.axes)]))
+        ordered = [*self.axes, *(variable for variable in variables if variable not in self.axes), *data]
+        names = {symbol: f"x.{number}" for number, symbol in enumerate(ordered)}
+        every = [*self.facts, *(bound for variable in variables for bound in variable.bounds), *conditions]
+        point = find_point([condition.substitute(names) for condition in every], list(names.values()))
+        if point is None:
+            return None
+        sizes = {size: value for size, value in point.values.items() if size.isidentifier()}
+        found = {symbol: point.values[name] for symbol, name in names.items() if name in point.values}
+        return sizes | found, point.is_certain
+
+
+def scan(
+    variables: Sequence[str], conditions: Sequence[Expr], known: Ranges
+) -> list[tuple[Expr, Expr]] | None:
+    """The start and extent of the loops that visit exactly the points that satisfy `conditions`."""
+    from cinn_xdsl.analysis.polyhedra.scanning import loop_bounds
+
+    return loop_bounds(variables, conditions, known)
