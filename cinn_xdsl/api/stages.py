@@ -2,25 +2,47 @@
 
 from __future__ import annotations
 
+import threading
+
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.tuning import TunedScripts
-from cinn_xdsl.passes.pipelines import run_pipeline
+from cinn_xdsl.dialects.module import stage_of
+from cinn_xdsl.passes.joining import by_stage
+from cinn_xdsl.passes.pipelines import run_pipeline, stages_between
 
 
 class Stages:
-    """A stage is made again when someone asks for it, which spares every compile their copies."""
+    """A stage is made again when someone asks for it, which spares every compile their copies.
+
+    A user's pass may not do the same twice, so it runs once, and the stage that it leaves is kept.
+    """
 
     def __init__(self, given: ModuleOp, options: CompileOptions) -> None:
-        self._given, self._options = given, options
+        self._given = given
         self._tuned = TunedScripts(options)
+        self._passes = by_stage(options.passes, given) if options.passes else {}
+        self._kept: dict[str, ModuleOp] = {}
+        self._keeping = threading.RLock()
 
     def at(self, stage: str) -> ModuleOp:
-        module = self._given.clone()
-        run_pipeline(module, until=stage, write_scripts=self._tuned)
-        return module
+        latest, start = self._given, stage_of(self._given)
+        for passed in (start, *stages_between(start, stage)):
+            if passed in self._passes:
+                with self._keeping:
+                    if passed not in self._kept:
+                        self._kept[passed] = self._advanced(latest, passed, with_passes=True)
+                latest = self._kept[passed]
+        return self._advanced(latest, stage, with_passes=False)
 
     def for_reference(self) -> ModuleOp:
-        """What the reference evaluator runs."""
-        return self._given
+        """What the reference evaluator runs. It lowers nothing, so it never reaches sched or loop."""
+        stages = [stage for stage in ("hlir", "fused") if stage in self._passes]
+        return self.at(stages[-1]) if stages else self._given
+
+    def _advanced(self, module: ModuleOp, stage: str, with_passes: bool) -> ModuleOp:
+        module = module.clone()
+        passes = {stage: self._passes[stage]} if with_passes else None
+        run_pipeline(module, until=stage, write_scripts=self._tuned, passes=passes)
+        return module

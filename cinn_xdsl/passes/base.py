@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, cached_property
 from inspect import signature
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from xdsl.builder import InsertOpInvT
 from xdsl.ir import Operation, SSAValue
@@ -19,6 +19,10 @@ from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from cinn_xdsl.dialects.locations import inherit_location
+
+if TYPE_CHECKING:
+    from cinn_xdsl.base.dtypes import DType
+    from cinn_xdsl.passes.promoting import Builder
 
 
 class Rewriter(PatternRewriter):
@@ -41,9 +45,25 @@ class Rewriter(PatternRewriter):
         """Use `value` wherever the matched op's one result was used, and erase that op."""
         self.replace(self.matched, [], [value])
 
+    @cached_property
+    def builder(self) -> Builder:
+        """Makes hlir ops before the matched op. They broadcast and promote as NumPy's do."""
+        from cinn_xdsl.passes.promoting import builder_for
+
+        return builder_for(self)
+
+    def scalar(self, function: str, *operands: SSAValue | float, dtype: DType | None = None) -> SSAValue:
+        """In a kernel, NumPy's `function` of scalars, vectors and numbers. Integers need their `dtype`."""
+        from cinn_xdsl.passes.promoting import apply_scalar
+
+        return apply_scalar(self, function, operands, dtype)
+
 
 Pattern: TypeAlias = Callable[[Any, Rewriter], None]
 """A function `(op, rewriter)`. The annotation of `op`, a class or a union, says which ops it is tried on."""
+
+Rule: TypeAlias = tuple[Any, Pattern]
+"""What `isinstance` takes to pick the ops, and the pattern for them."""
 
 
 def apply_patterns(
@@ -53,7 +73,12 @@ def apply_patterns(
 
     The first pattern that acts on an op wins. With `recursively`, this goes on until none acts.
     """
-    walker = _Walker(_FirstMatch(tuple(patterns), erase_dead), apply_recursively=recursively)
+    rules = [(_matched_type(pattern), pattern) for pattern in patterns]
+    return apply_rules(root, rules, recursively=recursively, erase_dead=erase_dead)
+
+
+def apply_rules(root: Operation, rules: Sequence[Rule], *, recursively: bool, erase_dead: bool) -> bool:
+    walker = _Walker(_FirstMatch(rules, erase_dead), apply_recursively=recursively)
     return any([walker.rewrite_region(region) for region in root.regions])  # noqa: C419
 
 
@@ -63,8 +88,8 @@ def _matched_type(pattern: Pattern) -> Any:
 
 
 class _FirstMatch(RewritePattern):
-    def __init__(self, patterns: tuple[Pattern, ...], erase_dead: bool) -> None:
-        self.patterns = patterns
+    def __init__(self, rules: Sequence[Rule], erase_dead: bool) -> None:
+        self.rules = rules
         self.erase_dead = erase_dead
         self.by_class: dict[type[Operation], list[Pattern]] = {}
 
@@ -74,7 +99,7 @@ class _FirstMatch(RewritePattern):
             rewriter.erase(op)
             return
         if type(op) not in self.by_class:
-            self.by_class[type(op)] = [p for p in self.patterns if isinstance(op, _matched_type(p))]
+            self.by_class[type(op)] = [pattern for kind, pattern in self.rules if isinstance(op, kind)]
         for pattern in self.by_class[type(op)]:
             pattern(op, rewriter)
             if rewriter.has_done_action:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -11,12 +11,15 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from cinn_xdsl.analysis.verification import verify_module, verify_program
-from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.analysis.verification import verify_program
+from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.context import new_context
 from cinn_xdsl.dialects.module import STAGES, choose_target, set_stage, set_target, stage_of, target_of
-from cinn_xdsl.passes.registry import load_pass
+from cinn_xdsl.passes.joining import by_stage, run_at_stage
+from cinn_xdsl.passes.registry import checked_passes, load_pass
+from cinn_xdsl.passes.running import run_pass
 
 PIPELINE: dict[str, tuple[str, ...]] = {
     "hlir": (),
@@ -51,25 +54,29 @@ def run_pipeline(
     until: str = "loop",
     verify: bool = False,
     write_scripts: Callable[[ModuleOp], None] | None = None,
+    passes: Mapping[str, Sequence[ModulePass]] | None = None,
 ) -> None:
     """Take `module`, in place, from its stage to `until`. With `verify`, check it after every pass.
 
-    `write_scripts` may schedule kernels before `sched-auto` does.
+    `write_scripts` may schedule kernels before `sched-auto` does. `passes` has the user's own for each
+    stage. They run as the module reaches it, or at the start if it is there.
     """
-    stages = _stages_between(stage_of(module), until)
+    start = stage_of(module)
+    stages = stages_between(start, until)
     if stages:
         # Recorded, so that the same code comes out wherever the rest of the pipeline runs.
         set_target(module, target_of(module))
-    context = Context()
+    context = new_context()
     with paused_collector():
-        for stage in stages:
-            for name in PIPELINE[stage]:
-                if name == "sched-auto" and write_scripts is not None:
-                    write_scripts(module)
-                load_pass(name)().apply(context, module)
-                if verify:
-                    verify_after(name, module)
-            set_stage(module, stage)
+        for stage in (start, *stages):
+            if stage != start:
+                for name in PIPELINE[stage]:
+                    if name == "sched-auto" and write_scripts is not None:
+                        write_scripts(module)
+                    run_pass(load_pass(name)(), context, module, verify)
+                set_stage(module, stage)
+            for each in (passes or {}).get(stage, ()):
+                run_at_stage(each, context, module)
 
 
 def load_pipeline() -> None:
@@ -79,20 +86,12 @@ def load_pipeline() -> None:
             load_pass(name)
 
 
-def _stages_between(start: str, end: str) -> tuple[str, ...]:
+def stages_between(start: str, end: str) -> tuple[str, ...]:
     if end not in STAGES:
         raise CinnValueError(f"there is no stage {end!r}", hint=f"the stages are {', '.join(STAGES)}")
     if STAGES.index(end) < STAGES.index(start):
         raise CinnValueError(f"the module is at the {start} stage, and cannot go back to {end}")
     return STAGES[STAGES.index(start) + 1 : STAGES.index(end) + 1]
-
-
-def verify_after(name: str, module: ModuleOp) -> None:
-    try:
-        verify_module(module)
-    except CinnError as error:
-        error.hint = f"the pass {name} made this invalid IR"
-        raise
 
 
 @contextmanager
@@ -107,11 +106,13 @@ def paused_collector() -> Iterator[None]:
             gc.enable()
 
 
-def compile_for(machine: Target | Gpu, module: ModuleOp, until: str = "loop") -> None:
+def compile_for(
+    machine: Target | Gpu, module: ModuleOp, until: str = "loop", passes: Sequence[str] = ()
+) -> None:
     """`run_pipeline` on IR that a user gave, for a machine of this kind."""
     choose_target(module, machine)
     verify_program(module)
-    run_pipeline(module, until, verify=True)
+    run_pipeline(module, until, verify=True, passes=by_stage(checked_passes(passes), module))
 
 
 @dataclass(frozen=True)
@@ -121,9 +122,10 @@ class CinnCpu(ModulePass):
     name = "cinn-cpu"
 
     until: str = "loop"
+    passes: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        compile_for(Target.host(), op, self.until)
+        compile_for(Target.host(), op, self.until, self.passes)
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,7 @@ class CinnCuda(ModulePass):
     name = "cinn-cuda"
 
     until: str = "loop"
+    passes: tuple[str, ...] = ()
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        compile_for(Gpu(), op, self.until)
+        compile_for(Gpu(), op, self.until, self.passes)

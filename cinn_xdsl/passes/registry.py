@@ -1,6 +1,7 @@
-"""Finds passes by name, and imports each only when it is used.
+"""Finds our passes by name, and imports each only when it is used.
 
 The pass `hlir-fuse` is the class `HlirFuse` in `hlir_fuse.py`, so adding a file is all it takes to add one.
+`lookup.py` finds those of users.
 """
 
 from __future__ import annotations
@@ -37,7 +38,11 @@ def pass_names() -> list[str]:
 
 def checked_passes(passes: Any) -> tuple[Any, ...]:
     """The value of the option `passes`."""
-    return tuple(passes)
+    if isinstance(passes, list | tuple) and not passes:
+        return ()
+    from cinn_xdsl.passes.lookup import resolved
+
+    return resolved(passes)
 
 
 @cache

@@ -1,22 +1,80 @@
-"""What the commands share: how they read their input, and how they report a user's mistake."""
+"""What the commands share: how they read their input, load a user's code, and report a mistake."""
 
 from __future__ import annotations
 
+import linecache
 import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from importlib import invalidate_caches
+from importlib.util import find_spec
+from pathlib import Path
+from types import ModuleType
 from typing import IO, Any
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 from cinn_xdsl.dialects.reading import decode, read_text
+from cinn_xdsl.passes.blame import blamed
+from cinn_xdsl.passes.lookup import LOADED, loading
 
 STDIN = "<stdin>"
+
+_LOADED_MODULES: list[str] = []
 
 
 def read_input(file: str) -> tuple[str, str]:
     """The text of `file`, which is standard input for `-`, and the name that errors give it."""
     return (decode(sys.stdin.buffer.read(), STDIN), STDIN) if file == "-" else (read_text(file), file)
+
+
+def load_file(path: str) -> ModuleType:
+    """Run a user's Python file, for `--load`. Its passes can be named until the command ends.
+
+    It may import the files beside it, and is not `__main__`. A second load of the same file does nothing.
+    """
+    file = Path(path).resolve()
+    try:
+        source = file.read_bytes()
+    except OSError as error:
+        raise CinnValueError(f"cannot read the file: {error.strerror}", place=Place(path)) from None
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    name = _module_name(file)
+    is_new = name not in sys.modules
+    module = sys.modules.setdefault(name, ModuleType(name))
+    with loading(vars(module)):
+        if is_new:
+            _LOADED_MODULES.append(name)
+            module.__file__ = str(file)
+            linecache.checkcache(path)
+            try:
+                exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+            except (Exception, SystemExit) as error:
+                raise blamed(error, f"cannot load {path}", Place(path)) from error
+    return module
+
+
+def _module_name(file: Path) -> str:
+    """Its own, so that another file which imports it gets the same passes, unless that name is taken."""
+    invalidate_caches()
+    module = sys.modules.get(file.stem)
+    spec = None if module or not file.stem.isidentifier() else find_spec(file.stem)
+    found = getattr(module, "__file__", None) or (spec and spec.origin)
+    return file.stem if found and Path(found).resolve() == file else f"_cinn_loaded_{hash(file) % 2**64:x}"
+
+
+@contextmanager
+def _loads_undone() -> Iterator[None]:
+    """What one command loads must not clash with the next, where a test runs both in one process."""
+    search_path = list(sys.path)
+    try:
+        yield
+    finally:
+        sys.path[:] = search_path
+        while _LOADED_MODULES:
+            sys.modules.pop(_LOADED_MODULES.pop(), None)
+        LOADED.clear()
 
 
 @contextmanager
@@ -44,7 +102,8 @@ def describe(command: str, error: CinnError) -> str:
 def exit_status(command: str, job: Callable[[], int]) -> int:
     """Run `job`. A user's mistake prints one message, with no traceback, and gives 1."""
     try:
-        status = job()
+        with _loads_undone():
+            status = job()
         sys.stdout.flush()
         return status
     except CinnError as error:

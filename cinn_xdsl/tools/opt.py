@@ -3,11 +3,7 @@
 from __future__ import annotations
 
 import argparse
-import dataclasses
-import difflib
-import re
 import sys
-import time
 from collections.abc import Iterator, Sequence
 from functools import cache
 from importlib.metadata import version
@@ -17,7 +13,7 @@ from typing import IO, Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
-from xdsl.utils.arg_spec import parse_pipeline, parse_spec
+from xdsl.utils.arg_spec import parse_spec
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
@@ -25,11 +21,15 @@ from cinn_xdsl.analysis.verification import verify_module
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
-from cinn_xdsl.dialects.module import cpu_of, gpu_of, options_of
+from cinn_xdsl.dialects.module import cpu_of, gpu_of, options_of, target_of
 from cinn_xdsl.dialects.reading import parse_module
-from cinn_xdsl.passes.pipelines import PIPELINE, compile_for, verify_after
+from cinn_xdsl.passes import lookup
+from cinn_xdsl.passes.joining import run_where_named
+from cinn_xdsl.passes.pipelines import PIPELINE, CinnCpu, CinnCuda, compile_for
 from cinn_xdsl.passes.registry import load_pass, pass_names
-from cinn_xdsl.tools.common import describe, exit_status, open_output, read_input, usage_error
+from cinn_xdsl.passes.watching import watched_by
+from cinn_xdsl.tools.common import describe, exit_status, load_file, open_output, read_input, usage_error
+from cinn_xdsl.tools.progress import Progress
 from cinn_xdsl.universe import UNIVERSE
 
 COMMAND = "cinn-opt"
@@ -44,6 +44,8 @@ examples:
   cinn-opt softmax.mlir                                check it, and print it back
   cinn-opt softmax.mlir -p hlir-decompose,cse          run two passes
   cinn-opt softmax.mlir -p 'cinn-cpu{until=fused}'     see what fuses
+  cinn-opt softmax.mlir -p cinn-cpu --print-ir-diff    see what each pass changes
+  cinn-opt softmax.mlir --load mine.py -p my-pass      run a pass of your own
   cinn-opt softmax.mlir -t cuda                        print the CUDA C, which needs no GPU
   cinn-opt softmax.mlir -p cinn-cpu | cinn-opt -t asm  print the loops, and resume from them"""
 
@@ -51,7 +53,7 @@ examples:
 _HELP = {
     "input_file": ("FILE", "textual IR; `-` or nothing reads standard input"),
     "passes": ("PIPELINE", "passes, with commas between and options in braces; see --list-passes"),
-    "target": ("FORMAT", "mlir (the default), or llvm, asm, cuda or ptx after the rest of the pipeline"),
+    "target": ("FORMAT", "mlir (the default), dot for the fusions, or code, after the rest of the pipeline"),
     "output_file": ("OUT", "write here instead of to standard output"),
     "frontend": ("NAME", "read FILE with this xDSL front end instead of as textual IR"),
     "disable_verify": (None, "do not verify the IR; a pass may then crash"),
@@ -98,6 +100,14 @@ def _emit_ptx(module: ModuleOp, output: IO[str]) -> None:
     output.write(compile_source(_cuda_source(module), gpu_of(module).arch, options_of(module).fast_math).ptx)
 
 
+def _emit_dot(module: ModuleOp, output: IO[str]) -> None:
+    from cinn_xdsl.backends.dot import check_drawable, fusion_graph
+
+    check_drawable(module)
+    compile_for(target_of(module), module, until="fused")
+    output.write(fusion_graph(module))
+
+
 class _Store(argparse.Action):
     """argparse's usual action, except that pipelines add up."""
 
@@ -129,35 +139,31 @@ class CinnOpt(xDSLOptMain):
             asm=_emit_assembly,
             cuda=_emit_cuda,
             ptx=_emit_ptx,
+            dot=_emit_dot,
         )
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
-        arg_parser.add_argument("--list-passes", action="store_true", help="describe each pass, and exit")
+        add = arg_parser.add_argument
+        add("--list-passes", action="store_true", help="describe each pass, and exit")
+        add("--load", action="append", default=[], metavar="FILE.py", help="make its passes known to -p")
+        Progress.add_flags(arg_parser)
         # With xDSL's own definition, a second -p silently replaces the first.
         arg_parser.register("action", None, _Store)
         super().register_all_arguments(arg_parser)
         for action in arg_parser._actions:
             action.metavar, action.help = _HELP.get(action.dest, (action.metavar, action.help))
         arg_parser.prog, arg_parser.epilog = COMMAND, _EXAMPLES
-        arg_parser.usage = "%(prog)s FILE [-p PIPELINE] [-t mlir|llvm|asm|cuda|ptx] [-o OUT] [options]"
+        formats = "|".join(self.available_targets)
+        arg_parser.usage = f"%(prog)s FILE [-p PIPELINE] [-t {formats}] [-o OUT] [options]"
         arg_parser.formatter_class = argparse.RawDescriptionHelpFormatter
         arg_parser.error = usage_error(COMMAND)  # type: ignore[method-assign, assignment]
 
     def setup_pipeline(self) -> None:
-        passes = []
-        for spec in parse_pipeline(re.sub(r",\s+", ",", self.args.passes.strip())):
-            if spec.name not in self.available_passes:
-                close = difflib.get_close_matches(spec.name, pass_names(), n=1)
-                hint = f"did you mean {close[0]}?" if close else f"see {COMMAND} --list-passes"
-                raise CinnValueError(f"there is no pass `{spec.name}`", hint=hint)
-            pass_class = self.available_passes[spec.name]()
-            try:
-                passes.append(pass_class.from_spec(spec))
-            except ValueError as error:
-                raise CinnValueError(
-                    f"bad options for {spec.name}: {error}", hint=_summary(pass_class)
-                ) from None
-        self.pipeline = PassPipeline(tuple(passes))
+        for file in self.args.load:
+            load_file(file)
+        self.pipeline = PassPipeline(tuple(lookup.parse_passes(self.args.passes, self.available_passes)))
+        for name in self.args.print_ir_after:
+            lookup.find_pass(name, self.available_passes)
         if parse_spec(self.args.target).parameters:
             raise CinnValueError(f"bad options for -t: {self.args.target}", hint="the formats take none")
 
@@ -188,29 +194,22 @@ class CinnOpt(xDSLOptMain):
             module = self.parse_chunk(BytesIO(text.encode()), self.args.frontend) or ModuleOp([])
         if not self.args.disable_verify:
             verify_module(module)
-        self.apply_passes(module)
-        try:
-            return self.output_resulting_program(module)
-        except DiagnosticException as error:
-            raise CinnValueError(str(error)) from None
+        with watched_by(progress := Progress(self.args)):
+            self.apply_passes(module)
+            try:
+                result = self.output_resulting_program(module)
+            except DiagnosticException as error:
+                raise CinnValueError(str(error)) from None
+        progress.finish()
+        return result
 
     def apply_passes(self, prog: ModuleOp) -> None:
-        for position, each in enumerate(self.pipeline.passes, 1):
-            start = time.perf_counter()
-            try:
+        for each in self.pipeline.passes:
+            if isinstance(each, CinnCpu | CinnCuda):
+                # The passes within it are verified and shown, each by itself.
                 each.apply(self.ctx, prog)
-            except Exception as error:
-                # xDSL's passes refuse with any exception. In ours that is a bug, and keeps its traceback.
-                if each.name in UNIVERSE.all_passes and not isinstance(error, DiagnosticException):
-                    raise
-                reason = str(error) or type(error).__name__
-                raise CinnValueError(f"the pass {each.name} failed: {reason}") from None
-            if self.args.time_passes:
-                print(f"Pass {each.name} took {time.perf_counter() - start} seconds")
-            if not self.args.disable_verify:
-                verify_after(each.name, prog)
-            if self.args.print_between_passes and position < len(self.pipeline.passes):
-                print(f"IR after {each.name}:\n{prog!s}\n")
+            else:
+                run_where_named(each, self.ctx, prog, verify=not self.args.disable_verify)
 
 
 def _chunks(text: str) -> Iterator[str]:
@@ -221,24 +220,31 @@ def _chunks(text: str) -> Iterator[str]:
         line += chunk.count("\n")
 
 
-def _summary(pass_class: type[ModulePass]) -> str:
-    """The name, with each option at its default, and the first line of the docstring."""
-    options = " ".join(
-        f"{field.name}={'...' if field.default is dataclasses.MISSING else str(field.default).lower()}"
-        for field in dataclasses.fields(pass_class)
-    )
-    upstream = {"cse": "Merge equal ops (xDSL's).", "dce": "Erase ops whose results are unused (xDSL's)."}
-    help_line = upstream.get(pass_class.name) or (pass_class.__doc__ or "").strip().partition("\n")[0]
-    return f"{pass_class.name + (f'{{{options}}}' if options else ''):35} {help_line}"
+def _summary(kind: type[ModulePass]) -> str:
+    stage = getattr(kind, "stage", None)
+    return f"{lookup.usage_of(kind):35} {f'({stage}) ' if stage else ''}{lookup.help_of(kind)}".rstrip()
+
+
+def _working_plug_ins() -> Iterator[type[ModulePass]]:
+    for name, entries in sorted(lookup.plug_ins().items()):
+        try:
+            yield lookup.load_plug_in(name, entries)
+        except CinnError as error:
+            print(describe(COMMAND, error).replace("error:", "warning:", 1), file=sys.stderr)
 
 
 def _pass_list() -> str:
-    groups = {f"to the {stage} stage": list(names) for stage, names in PIPELINE.items() if names}
-    staged = {name for names in groups.values() for name in names}
-    groups = {"pipelines and other passes": [name for name in pass_names() if name not in staged], **groups}
+    staged = {name for names in PIPELINE.values() for name in names}
+    groups = {
+        "pipelines and other passes": [load_pass(name) for name in pass_names() if name not in staged],
+        **{f"to the {stage} stage": list(map(load_pass, names)) for stage, names in PIPELINE.items()},
+        "from plug-ins": list(_working_plug_ins()),
+        "from --load": list(lookup.LOADED.values()),
+    }
     sections = (
-        "\n".join([f"{title}:", *(f"  {_summary(load_pass(name))}" for name in names)])
-        for title, names in groups.items()
+        "\n".join([f"{title}:", *(f"  {_summary(kind)}" for kind in kinds)])
+        for title, kinds in groups.items()
+        if kinds
     )
     return "\n\n".join([*sections, "xDSL's other passes work too: see xdsl-opt --help."])
 

@@ -1,5 +1,6 @@
 """`cinn-opt` and `cinn-run`, and our dialects and passes in `xdsl-opt`."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -77,10 +78,10 @@ def test_a_mistake_is_one_error_and_exit_1(tool, args, message, capsys):
 
 def test_list_passes(capsys):
     assert opt.main(["--list-passes"]) == 0
-    lines = [line.split(None, 1) for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
+    lines = [list(pair) for pair in re.findall(r"^  ([\w-]+(?:{.*?})?) +(.*)", capsys.readouterr().out, re.M)]
     assert sorted(name.partition("{")[0] for name, _ in lines) == sorted(pass_names())
     assert [
-        "cinn-cpu{until=loop}",
+        "cinn-cpu{until=loop passes=...}",
         "Run the rest of the CPU pipeline, from whatever stage the module is in.",
     ] in lines
 
