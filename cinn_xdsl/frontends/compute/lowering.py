@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
@@ -15,6 +15,7 @@ from cinn_xdsl.base.expr import Expr, maximum
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.module import set_names, set_stage
 from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.dialects.staging import STAGES_MARK
 from cinn_xdsl.dialects.syntax import format_condition
 from cinn_xdsl.frontends.compute import nodes
 from cinn_xdsl.frontends.compute.blocks import located
@@ -191,6 +192,7 @@ def _kernel(
         builder.add_stage(array, body)
     label = Names(["main"]).fresh(outputs[-1].name)
     kernel: sched.KernelOp = located(sched.KernelOp(label, body, len(inputs)), outputs[-1].place)
+    kernel.attributes[STAGES_MARK] = UnitAttr()
     return kernel
 
 

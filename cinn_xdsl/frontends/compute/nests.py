@@ -40,34 +40,33 @@ class NestBuilder:
         stage = array.stage
         assert stage is not None
         cursor = Cursor(body, Scope(Ranges().assuming(self.facts)))
-        value, bounds = stage.value, None
-        if stage.has_domain and isinstance(domain := value.operands[0], Holds):
-            bounds = _scan(stage.axes, domain.exprs, cursor.scope)
+        # Only the innermost axis that a domain mentions is cut, and the stage stays one nest.
+        domain = stage.value.operands[0] if stage.has_domain else None
+        depths = [
+            at for at, axis in enumerate(stage.axes) if isinstance(domain, Holds) and axis in domain.free
+        ]
+        depth = depths[-1] if depths and depths[-1] else len(stage.axes)
+        cursor = self._whole(stage.axes[:depth], cursor, array.place)
+        cut, inner = stage.axes[depth : depth + 1], stage.axes[depth + 1 :]
+        bounds = _scan(cut, domain.exprs, cursor.scope) if cut and domain is not None else None
         if bounds is None:
-            whole = [(ZERO, axis.stop) for axis in stage.axes]
-            self._store(array, value, self._nest(stage.axes, whole, cursor, array.place), array.name)
-        else:
-            self._add_domain(array, bounds, cursor)
-
-    def _add_domain(self, array: Array, bounds: Bounds, cursor: Cursor) -> None:
-        """Each axis has a loop over the domain, between those that fill what is before and after it."""
-        stage = array.stage
-        assert stage is not None
+            self._store(array, stage.value, self._whole([*cut, *inner], cursor, array.place), array.name)
+            return
+        start, extent = map(cursor.scope.expr, bounds[0])
+        simplify, end = cursor.scope.ranges.simplify, cut[0].stop
+        first = simplify(minimum(maximum(start, 0), end))
+        stop = simplify(maximum(simplify(minimum(start + extent, end)), first))
         _, inside, outside = stage.value.operands
-        margins: list[tuple[int, Cursor, Expr, Expr]] = []
-        for depth, (axis, (start, extent)) in enumerate(zip(stage.axes, bounds)):
-            start, extent = cursor.scope.expr(start), cursor.scope.expr(extent)
-            simplify = cursor.scope.ranges.simplify
-            first = simplify(minimum(maximum(start, 0), axis.stop))
-            stop = simplify(maximum(simplify(minimum(start + extent, axis.stop)), first))
-            margins += (depth, cursor, ZERO, first), (depth, cursor, stop, axis.stop - stop)
-            cursor = self._nest([axis], [(first, stop - first)], cursor, array.place)
-        self._store(array, inside, cursor, array.name)
-        for depth, cursor, start, extent in margins:
-            if not cursor.scope.ranges.holds(-extent):
-                rest = [(start, extent), *((ZERO, axis.stop) for axis in stage.axes[depth + 1 :])]
-                inner = self._nest(stage.axes[depth:], rest, cursor, array.place)
-                self._store(array, outside, inner, self.labels.fresh(f"{array.name}.otherwise"))
+        for at, (value, low, high) in enumerate(
+            [(inside, first, stop), (outside, ZERO, first), (outside, stop, end)]
+        ):
+            if not at or not cursor.scope.ranges.holds(low - high):
+                piece = self._nest(cut, [(low, high - low)], cursor, array.place)
+                label = self.labels.fresh(f"{array.name}.otherwise") if at else array.name
+                self._store(array, value, self._whole(inner, piece, array.place), label)
+
+    def _whole(self, axes: Sequence[Variable], cursor: Cursor, place: Place | None) -> Cursor:
+        return self._nest(axes, [(ZERO, axis.stop) for axis in axes], cursor, place)
 
     def _nest(self, axes: Sequence[Variable], bounds: Bounds, cursor: Cursor, place: Place | None) -> Cursor:
         for axis, (start, extent) in zip(axes, bounds):
