@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from cinn_xdsl.api.compiling import compile
     from cinn_xdsl.api.counters import stats
     from cinn_xdsl.api.jit import jit
+    from cinn_xdsl.api.kernels import register_kernel
     from cinn_xdsl.api.program import Program
     from cinn_xdsl.api.spec import Spec
     from cinn_xdsl.base.errors import CinnError, ScheduleError
@@ -24,6 +25,7 @@ __all__ = [
     "Spec",
     "compile",
     "jit",
+    "register_kernel",
     "set_num_threads",
     "stats",
 ]
@@ -36,6 +38,7 @@ _HOMES = {
     "Spec": "api.spec",
     "compile": "api.compiling",
     "jit": "api.jit",
+    "register_kernel": "api.kernels",
     "set_num_threads": "runtime.threads",
     "stats": "api.counters",
 }

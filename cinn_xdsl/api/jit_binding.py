@@ -15,6 +15,7 @@ from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.frontends.tracer import Argument, ArraySpec, Traced, trace
+from cinn_xdsl.frontends.tracer.recipe import REGISTRY
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import as_array
 
@@ -150,7 +151,7 @@ class FunctionBinding:
     @cached_property
     def _find(self) -> Callable[..., list[Any] | str]:
         # The executable checks the types of the arguments, and its errors say more.
-        return self._recipe.finder(self._sources, trusted=self._sources[: self.visible])
+        return self._recipe.finder(self._sources, trusted=[*self._sources[: self.visible], REGISTRY])
 
     def _found(self, values: Sequence[Any]) -> list[Any]:
         if isinstance(found := self._find(*values), str):

@@ -13,11 +13,12 @@ from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from cinn_xdsl.analysis.launches import Launch
+from cinn_xdsl.analysis.origins import Origin, origin_of, origins
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import place_of
-from cinn_xdsl.dialects.module import entry_function
 
 if TYPE_CHECKING:
     from rich.table import Table as RichTable
@@ -66,19 +67,28 @@ def explanation(launches: Sequence[Launch], fused: ModuleOp | None) -> Table:
         for launch in launches
     ]
     columns = "kernel", "schedule", "bytes moved"
-    fusions = [op for op in entry_function(fused).walk() if isinstance(op, hlir.FusionOp)] if fused else []
-    if not fusions:
+    if not (named := origins(fused) if fused else {}):
         return Table(columns, tuple(rows))
-    origins = [(_ops(f.members), _lines(f.members), "\n".join(f.reasons) or "-") for f in fusions]
-    return Table((*columns, "ops", "source", "why not more"), tuple(a + b for a, b in zip(rows, origins)))
+    more = [_origin(origin_of(launch.name, named)) for launch in launches]
+    return Table((*columns, "ops", "source", "why not more"), tuple(a + b for a, b in zip(rows, more)))
+
+
+def _origin(op: Origin | None) -> tuple[str, str, str]:
+    if isinstance(op, hlir.FusionOp):
+        return _ops(op.members), _lines(op.members), "\n".join(op.reasons) or "-"
+    if op is None:
+        return "-", "-", "-"
+    return f"custom_call {op.kernel_name.data}", _lines([op]), "a custom call never fuses"
 
 
 def _is_measured(launch: Launch) -> bool:
     """The pipeline notes a kernel's layout and work as it lowers it, so one written in `loop` has neither."""
-    return bool(launch.layout)
+    return bool(launch.layout or launch.native)
 
 
 def _schedule(launch: Launch) -> str:
+    if launch.native:
+        return f"native function {launch.native}"
     blocks = f"blocks {' or '.join(map(str, dict.fromkeys(launch.blocks)))}"
     if len(blocks) > _COLUMN_WIDTH:
         symbols = sorted({symbol for count in launch.blocks for symbol in count.symbols})
@@ -94,7 +104,7 @@ def _ops(members: Iterable[hlir.TensorOp], per_line: int = 3) -> str:
     return ",\n".join(", ".join(names[start : start + per_line]) for start in range(0, len(names), per_line))
 
 
-def _lines(members: Iterable[hlir.TensorOp]) -> str:
+def _lines(members: Iterable[Operation]) -> str:
     """Each run of consecutive lines, as in `model.py:3-5`."""
     by_file: dict[str, set[int]] = defaultdict(set)
     for place in filter(None, map(place_of, members)):

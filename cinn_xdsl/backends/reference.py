@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir
@@ -18,6 +18,9 @@ from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
 from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.signature import Parameter, Signature
+
+if TYPE_CHECKING:
+    from cinn_xdsl.backends.reference_calls import Meaning
 
 
 class Evaluator:
@@ -33,11 +36,12 @@ class Evaluator:
             )
         insert_requirements(self._function)
         self.signature = _signature_of(self._function)
+        self._calls = _meanings_of_calls(self._function)
 
     def __call__(self, *inputs: object) -> Any:
         arrays, symbols = prepare(self.signature, inputs)
         with np.errstate(all="ignore"):
-            results = _evaluate(self._function.body.block, arrays, symbols)
+            results = _evaluate(self._function.body.block, arrays, symbols, self._calls)
         # A result may be a view of an input, of a constant or of another result.
         fresh = tuple(np.array(result, order="C") for result in results)
         return fresh[0] if len(fresh) == 1 else fresh
@@ -51,7 +55,17 @@ class Evaluator:
 
 
 def _holds_only_hlir(function: FuncOp) -> bool:
-    return all(op.dialect_name() in ("hlir", "func") for op in function.body.block.ops)
+    ops = function.body.block.ops
+    return all(op.dialect_name() in ("hlir", "func") and not isinstance(op, hlir.NativeCallOp) for op in ops)
+
+
+def _meanings_of_calls(function: FuncOp) -> dict[Operation, Meaning]:
+    if not (calls := [op for op in function.body.block.ops if isinstance(op, hlir.CustomCallOp)]):
+        return {}
+    # Importing it would slow the start of every program.
+    from cinn_xdsl.backends.reference_calls import meaning_of
+
+    return {call: meaning_of(call) for call in calls}
 
 
 def _signature_of(function: FuncOp) -> Signature:
@@ -69,7 +83,9 @@ def _signature_of(function: FuncOp) -> Signature:
     )
 
 
-def _evaluate(block: Block, arguments: Sequence[Array], symbols: Symbols) -> list[Array]:
+def _evaluate(
+    block: Block, arguments: Sequence[Array], symbols: Symbols, calls: Mapping[Operation, Meaning]
+) -> list[Array]:
     """The operands of the block's terminator. Each other value is freed after its last use."""
     *body, terminator = block.ops
     last_user = {operand: op for op in block.ops for operand in op.operands}
@@ -77,7 +93,9 @@ def _evaluate(block: Block, arguments: Sequence[Array], symbols: Symbols) -> lis
     for op in body:
         operands = [values[operand] for operand in op.operands]
         if isinstance(op, hlir.FusionOp):
-            values.update(zip(op.results, _evaluate(op.body.block, operands, symbols)))
+            values.update(zip(op.results, _evaluate(op.body.block, operands, symbols, calls)))
+        elif op in calls:
+            values.update(zip(op.results, calls[op](operands, symbols)))
         elif isinstance(op, hlir.TensorOp):
             values[op.results[0]] = np.asarray(op.reference(operands, symbols))
         for value in (*op.operands, *op.results):

@@ -12,9 +12,9 @@ from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ExprLike
-from cinn_xdsl.dialects.attributes import ConditionsAttr, ExprAttr, ExprsAttr
+from cinn_xdsl.dialects.attributes import ArrayLayout, ArrayType, ConditionsAttr, ExprAttr, ExprsAttr
 from cinn_xdsl.dialects.contents import defined_values
-from cinn_xdsl.dialects.hlir.types import TensorType, as_tensor_type
+from cinn_xdsl.dialects.hlir.types import as_tensor_type
 from cinn_xdsl.dialects.locations import place_of
 
 
@@ -24,11 +24,11 @@ def adopt_tensor_types(root: Operation) -> None:
 
 
 def substitute_symbols(root: Operation, values: Mapping[str, ExprLike]) -> None:
-    """Put `values` for the symbols of an hlir module."""
+    """Put `values` for the symbols of an hlir or sched module."""
 
     def substitute(old: Attribute) -> Attribute:
-        if isinstance(old, TensorType):
-            return TensorType.of(old.dtype, (extent.substitute(values) for extent in old.shape))
+        if isinstance(old, ArrayType):
+            return type(old)(ArrayLayout(old.dtype, tuple(extent.substitute(values) for extent in old.shape)))
         if isinstance(old, ExprAttr):
             return ExprAttr(old.data.substitute(values))
         if isinstance(old, ExprsAttr | ConditionsAttr):

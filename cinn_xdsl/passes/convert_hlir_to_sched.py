@@ -6,48 +6,55 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.plan import Plan
+from cinn_xdsl.analysis.origins import origins
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.attributes import ArrayType
 from cinn_xdsl.dialects.locations import place_of
-from cinn_xdsl.dialects.module import entry_function
-from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.dialects.module import entry_function, target_of
 from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.passes.lowering.payload import PayloadBuilder
 
 
 @dataclass(frozen=True)
 class ConvertHlirToSched(ModulePass):
-    """Make a `sched.kernel` of each `hlir.fusion`, and call it."""
+    """Make a `sched.kernel` of each `hlir.fusion`, and call it. Put in the kernel of each custom call."""
 
     name = "convert-hlir-to-sched"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = entry_function(op)
         symbols = {s for argument in function.args for s in _symbols(argument.type)}
-        fusions = [inner for inner in function.body.block.ops if isinstance(inner, hlir.FusionOp)]
-        names = Names(inner.label for inner in op.ops if isinstance(inner, sched.KernelOp))
         if symbols:
             # A module that was written at the fused stage has not been through hlir-require-shapes.
             insert_requirements(function)
-        for number, fusion in enumerate(fusions):
-            try:
-                plan = Plan(fusion.members, fusion.yielded)
-            except Unfusable as reason:
-                raise CinnValueError(
-                    f"this fusion cannot be one kernel: {reason}", place=place_of(fusion)
-                ) from None
-            kernel = PayloadBuilder(fusion, plan, symbols).build(names.fresh(f"kernel{number}"))
-            call = sched.CallOp(kernel.label, fusion.inputs, fusion.result_types)
-            call.location = fusion.location
-            Rewriter.insert_op(kernel, InsertPoint.before(function))
-            Rewriter.replace_op(fusion, call)
+        for name, origin in origins(op).items():
+            if isinstance(origin, hlir.FusionOp):
+                _convert(origin, name, function, symbols)
+            else:
+                # Importing it would slow the start of every program.
+                from cinn_xdsl.passes.custom_calls import expand
+
+                expand(origin, name, target_of(op))
+
+
+def _convert(fusion: hlir.FusionOp, name: str, function: FuncOp, symbols: set[str]) -> None:
+    try:
+        plan = Plan(fusion.members, fusion.yielded)
+    except Unfusable as reason:
+        raise CinnValueError(f"this fusion cannot be one kernel: {reason}", place=place_of(fusion)) from None
+    kernel = PayloadBuilder(fusion, plan, symbols).build(name)
+    call = sched.CallOp(kernel.label, fusion.inputs, fusion.result_types)
+    call.location = fusion.location
+    Rewriter.insert_op(kernel, InsertPoint.before(function))
+    Rewriter.replace_op(fusion, call)
 
 
 def _symbols(type: Attribute) -> set[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -12,12 +12,13 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.analysis.fusion.barriers import levels_of
 from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.partition import Group, Partition
 from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function
-from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions
+from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions, restore_order
 
 # Each merge plans the whole group again, and LLVM is slow on huge loops. These keep compile time linear.
 _MAX_MEMBERS = 400
@@ -44,13 +45,20 @@ class HlirFuse(ModulePass):
         for fusion in [inner for inner in block.ops if isinstance(inner, hlir.FusionOp)]:
             dissolve(fusion)
         _copy_borrowed_results(block)
-        ops, results = _loose_ops(block), set(block.last_op.operands)
+        ops, levels = _loose_ops(block), levels_of(block)
+        calls = [inner for inner in block.ops if isinstance(inner, hlir.CustomCallOp)]
+        results = {value for user in (*calls, block.last_op) for value in user.operands}
         if ops:
             partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
-            _merge_in_rounds(partition, _Merger.merge_producers)
+            _merge_in_rounds(partition, levels, _Merger.merge_producers)
             partition.recompute_where_cheaper()
-            _merge_in_rounds(partition, _Merger.merge_siblings)
+            _merge_in_rounds(partition, levels, _Merger.merge_siblings)
+            for call in calls:
+                reason = f"reads the result of the custom call `{call.kernel_name.data}`, which never fuses"
+                partition.reasons.update(dict.fromkeys(call.outputs, reason))
             replace_by_fusions(ops, partition)
+            if calls:
+                restore_order(block)
 
 
 def _is_table(op: Operation | Block) -> bool:
@@ -140,9 +148,11 @@ def _reshapes(op: Operation) -> bool:
     return [n for n in op.source.shape if n != 1] != [n for n in op.type.shape if n != 1]
 
 
-def _merge_in_rounds(partition: Partition, merge: Callable[[_Merger], None]) -> None:
+def _merge_in_rounds(
+    partition: Partition, levels: Mapping[Operation, int], merge: Callable[[_Merger], None]
+) -> None:
     for max_roots in _MAX_ROOTS_BY_ROUND:
-        merge(merger := _Merger(partition, max_roots))
+        merge(merger := _Merger(partition, levels, max_roots))
         if not merger.held_back:
             return
 
@@ -150,8 +160,9 @@ def _merge_in_rounds(partition: Partition, merge: Callable[[_Merger], None]) -> 
 class _Merger:
     """Visits the groups in order, and merges each with those before it."""
 
-    def __init__(self, partition: Partition, max_roots: int) -> None:
+    def __init__(self, partition: Partition, levels: Mapping[Operation, int], max_roots: int) -> None:
         self.partition = partition
+        self.levels = levels
         self.max_roots = max_roots
         self.held_back = False
         """Whether a merge was refused for having more than `max_roots`."""
@@ -188,6 +199,8 @@ class _Merger:
                 recent[key].append(group.roots[-1])
 
     def _merge(self, first: Group, second: Group, share_a_pass: bool = False) -> Group:
+        if self.levels.get(first.members[-1]) != self.levels.get(second.members[-1]):
+            raise Unfusable("it is needed before a custom call, and this kernel runs after that")
         too_many_roots = len(first.roots) + len(second.roots) > self.max_roots
         self.held_back |= too_many_roots
         if too_many_roots or len(first.members) + len(second.members) > _MAX_MEMBERS:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Sequence
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -58,3 +59,18 @@ def replace_by_fusions(
         old.replace_uses_with_if(new, lambda use: use.operation not in partition.position)
     for op in reversed(ops):
         Rewriter.erase_op(op)
+
+
+def restore_order(block: Block) -> None:
+    """Delay each op, such as a custom call that the fusions now follow, until its operands are defined."""
+    *ops, end = block.ops
+    position = {op: at for at, op in enumerate(ops)}
+    waiting = {op: sum(value.owner in position for value in op.operands) for op in ops}
+    ready = [position[op] for op in ops if not waiting[op]]
+    while ready:
+        op = ops[heapq.heappop(ready)]
+        block.insert_op_before(block.detach_op(op), end)
+        for user in (use.operation for value in op.results for use in value.uses if use.operation is not end):
+            waiting[user] -= 1
+            if not waiting[user]:
+                heapq.heappush(ready, position[user])

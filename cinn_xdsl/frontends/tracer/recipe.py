@@ -22,6 +22,10 @@ PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, slice, E
 """The types of the values that cannot change, and hold no array."""
 
 
+REGISTRY = "registry"
+"""Stands for a source in `types` and `trusted`. A new kernel calls for a new trace, but spoils no program."""
+
+
 class Known(NamedTuple):
     """A value as it was while tracing, and the source that holds it in a later call."""
 

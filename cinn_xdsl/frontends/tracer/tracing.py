@@ -17,7 +17,6 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
 from cinn_xdsl.base.errors import Place
-from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names
 from cinn_xdsl.frontends.tracer.array import Array
@@ -153,7 +152,7 @@ def _module(state: Trace, outputs: Sequence[SSAValue]) -> tuple[ModuleOp, tuple[
     block = state.block
     state.builder.insert(ReturnOp(*outputs))
     for op in reversed(list(block.ops)):
-        if isinstance(op, hlir.TensorOp) and op.results[0].first_use is None:
+        if op.results and all(result.first_use is None for result in op.results):
             block.erase_op(op)
     inputs = _order_inputs(state, block)
     names = _distinct([input.name for input in inputs])

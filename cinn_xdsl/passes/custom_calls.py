@@ -1,0 +1,118 @@
+"""Replaces a custom call by its kernel, for `convert-hlir-to-sched`. No later stage needs to choose one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.rewriter import InsertPoint, Rewriter
+
+from cinn_xdsl.analysis.verification.hosts import callees_of, symbols_given
+from cinn_xdsl.analysis.verification.stages import content_of
+from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.expr import ZERO, Expr
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects import hlir, loop, sched
+from cinn_xdsl.dialects.attributes import ExprAttr, WordAttr
+from cinn_xdsl.dialects.locations import inherit_location, place_of
+from cinn_xdsl.dialects.module import choose_target, entry_function
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.dialects.retyping import substitute_symbols
+from cinn_xdsl.frontends.custom import registry
+from cinn_xdsl.frontends.custom.kernels import Call, Kernel
+from cinn_xdsl.frontends.custom.modules import ModuleKernel
+from cinn_xdsl.frontends.custom.natives import NativeKernel
+from cinn_xdsl.passes.pipelines import run_pipeline
+from cinn_xdsl.passes.registry import load_pass
+
+
+@contextmanager
+def blaming(op: Operation) -> Iterator[None]:
+    try:
+        yield
+    except CinnError as error:
+        error.place = error.place or place_of(op)
+        raise
+
+
+def expand(op: hlir.CustomCallOp, name: str, machine: Target | Gpu) -> None:
+    """`name` is that of its kernel in the module, or the stem of their names."""
+    with blaming(op):
+        put_kernel(
+            registry.choose(Call.of(op), "cuda" if isinstance(machine, Gpu) else "cpu"), op, name, machine
+        )
+
+
+def put_kernel(kernel: Kernel, op: hlir.CustomCallOp, name: str, machine: Target | Gpu | None) -> None:
+    """Without a `machine`, it may have been scheduled for any."""
+    kernel.check_results(op)
+    if isinstance(kernel, NativeKernel):
+        inherit_location(ops := kernel.ops_for(op, name), op)
+        Rewriter.replace_op(op, ops)
+        return
+    assert isinstance(kernel, ModuleKernel)
+    module, sizes = kernel.module_for(Call.of(op))
+    module = module.clone()
+    if machine is not None:
+        choose_target(module, machine)
+    if content_of(entry_function(module)) != "sched":
+        run_pipeline(module, until="fused")
+        load_pass("convert-hlir-to-sched")().apply(Context(), module)
+    _splice(module, sizes, op, name)
+
+
+def _splice(module: ModuleOp, sizes: Mapping[str, Expr], op: hlir.CustomCallOp, name: str) -> None:
+    caller, callee = op.parent_op(), entry_function(module)
+    assert isinstance(caller, FuncOp)
+    _specialise(module, sizes, symbols_given(caller))
+    called = dict.fromkeys(label for inner in callee.body.block.ops for label in callees_of(inner))
+    labels = {label: name if len(called) == 1 else f"{name}.{label}" for label in called}
+    for inner in list(module.ops):
+        if isinstance(inner, sched.KernelOp) and inner.label in labels:
+            inner.sym_name = StringAttr(labels[inner.label])
+        elif isinstance(inner, sched.ScriptOp) and inner.callee in labels:
+            inner.kernel = SymbolRefAttr(labels[inner.callee])
+        else:
+            continue
+        module.body.block.detach_op(inner)
+        inherit_location([inner], op)
+        Rewriter.insert_op(inner, InsertPoint.before(caller))
+    values: dict[SSAValue, SSAValue] = dict(zip(callee.args, op.inputs))
+    *body, end = callee.body.block.ops
+    copies = [inner.clone(values) for inner in body if not _is_settled(inner)]
+    for copy in copies:
+        copy.location = op.location
+        if isinstance(copy, sched.CallOp):
+            copy.kernels = ArrayAttr(SymbolRefAttr(labels[label]) for label in copy.callees)
+    Rewriter.replace_op(op, copies, [values[result] for result in end.operands])
+
+
+def _specialise(module: ModuleOp, sizes: Mapping[str, Expr], symbols: set[str]) -> None:
+    """Put the caller's extents for the module's symbols, and rename the variables that its `symbols` hide."""
+    named = [op for op in module.walk() if isinstance(op, sched.ForOp | loop.LetOp)]
+    names = Names([*symbols, *sizes, *(op.variable.data for op in named)])
+    renamed = {name: names.fresh(name) for name in sorted({op.variable.data for op in named} & symbols)}
+    substitute_symbols(module, {**sizes, **renamed})
+    for op in module.walk():
+        if isinstance(op, sched.ForOp | loop.LetOp):
+            op.variable = WordAttr(renamed.get(op.variable.data, op.variable.data))
+        elif isinstance(op, sched.GetLoopOp):
+            op.title = WordAttr(renamed.get(op.title.data, op.title.data))
+        if isinstance(op, sched.ForOp) and (op.extent.const or 0) < 0:
+            op.stop = ExprAttr(ZERO)
+
+
+def _is_settled(op: Operation) -> bool:
+    """Whether it is a requirement that the caller's constant extents meet. One that they fail raises now."""
+    if not isinstance(op, hlir.RequireOp):
+        return False
+    if any((condition.const or 0) < 0 for condition in op.conditions.data):
+        error = op.failure.error()
+        error.place = None
+        raise error
+    return all(condition.const is not None for condition in op.conditions.data)
