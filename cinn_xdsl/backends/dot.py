@@ -17,7 +17,7 @@ from cinn_xdsl.dialects.attributes import brief
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
 
-_REASON_WIDTH = 44
+_REASON_WIDTH = 36
 
 _STYLES = (
     'graph [fontname="Helvetica", fontsize=11, labeljust=l, style="rounded,filled", fillcolor="#eef3fb"]',
@@ -25,6 +25,7 @@ _STYLES = (
     'edge [fontname="Helvetica", fontsize=9]',
 )
 _PORT = 'shape=ellipse, fillcolor="#fdf3d0"'
+_REASON = 'shape=note, fontsize=9, fillcolor="#fde3dc"'
 # A value that is in memory, and not just within a kernel.
 _STORED = "penwidth=2"
 
@@ -40,7 +41,7 @@ def check_drawable(module: ModuleOp) -> None:
 
 
 def fusion_graph(module: ModuleOp) -> str:
-    """Each fusion is a cluster of its ops, headed by its kernel's name and why it did not fuse further."""
+    """Each fusion is a cluster of its ops, with its kernel's name, and notes of why it did not fuse further."""
     function, graph = entry_function(module), _Graph()
     inputs, outputs = names_of(function)
     for name, argument in zip(inputs, function.args):
@@ -91,9 +92,10 @@ class _Graph:
 
     def cluster(self, fusion: hlir.FusionOp) -> None:
         arguments, start = fusion.body.block.args, len(self.lines)
-        reasons = (line for reason in fusion.reasons for line in textwrap.wrap(f"- {reason}", _REASON_WIDTH))
-        label = _quoted([f"kernel{self._clusters}", *reasons], end="\\l")
-        self.lines.append(f"label={label}")
+        self.lines.append(f'label="kernel{self._clusters}"')
+        # Edges go round a node, and through a cluster's label.
+        for reason in fusion.reasons:
+            self.node(textwrap.wrap(reason, _REASON_WIDTH), _REASON)
         self.sources.update(zip(arguments, (self.sources[value] for value in fusion.inputs)))
         for member in fusion.members:
             self.op(member, stored=arguments)
@@ -106,7 +108,7 @@ class _Graph:
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
 
 
-def _quoted(lines: Sequence[str], end: str = "") -> str:
-    """Names come from users' files, and must stay text. `end` follows each line, or they are centred."""
+def _quoted(lines: Sequence[str]) -> str:
+    """Names come from users' files, and must stay text."""
     safe = ("".join(c if c.isprintable() else " " for c in line).translate(_ESCAPES) for line in lines)
-    return '"' + (end or "\\n").join(safe) + end + '"'
+    return '"' + "\\n".join(safe) + '"'

@@ -14,10 +14,11 @@ func.func @centre(%x: !all) -> !all {
 // CHECK:      digraph "centre" {
 // CHECK:      [[X:n[0-9]+]] [label="x"
 // CHECK:      subgraph cluster0 {
-// CHECK-NEXT:   label="kernel0\l"
+// CHECK-NEXT:   label="kernel0"
 // CHECK-NEXT:   [[SUM:n[0-9]+]] [label="reduce_sum over [0]\nemit_dot.mlir:8"]
 // CHECK:      subgraph cluster1 {
-// CHECK-NEXT:   label="kernel1\l- {{.+}}\l"
+// CHECK-NEXT:   label="kernel1"
+// CHECK-NEXT:   [label="waits for the kernel before it{{.+}}", shape=note
 // CHECK-NEXT:   [[SUMS:n[0-9]+]] [label="broadcast\nemit_dot.mlir:9"]
 // CHECK-NEXT:   [[SUB:n[0-9]+]] [label="sub\nemit_dot.mlir:10"]
 
