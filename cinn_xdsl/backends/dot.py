@@ -41,7 +41,7 @@ def check_drawable(module: ModuleOp) -> None:
 
 
 def fusion_graph(module: ModuleOp) -> str:
-    """Each fusion is a cluster of its ops, with its kernel's name, and notes of why it did not fuse further."""
+    """Each fusion is a cluster of its ops, with its kernel's name and why it did not fuse further."""
     function, graph = entry_function(module), _Graph()
     inputs, outputs = names_of(function)
     for name, argument in zip(inputs, function.args):

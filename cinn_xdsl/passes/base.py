@@ -18,6 +18,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
+from cinn_xdsl.base.errors import CinnTypeError
 from cinn_xdsl.dialects.locations import inherit_location
 
 if TYPE_CHECKING:
@@ -40,6 +41,20 @@ class Rewriter(PatternRewriter):
     def value(self, op: Operation) -> SSAValue:
         """Insert `op` before the matched op, and give its one result."""
         return self.insert(op).results[0]
+
+    def replace(
+        self,
+        op: Operation,
+        new_ops: Operation | Sequence[Operation],
+        new_results: Sequence[SSAValue | None] | None = None,
+        safe_erase: bool = True,
+    ) -> None:
+        if isinstance(new_ops, SSAValue) or any(isinstance(new, Operation) for new in new_results or ()):
+            raise CinnTypeError(
+                "replace takes the new ops, and then the values that stand for the results",
+                hint="write rewriter.replace(op, new_op), or rewriter.replace_with(value)",
+            )
+        super().replace(op, new_ops, new_results, safe_erase)
 
     def replace_with(self, value: SSAValue) -> None:
         """Use `value` wherever the matched op's one result was used, and erase that op."""

@@ -14,11 +14,12 @@ from cinn_xdsl.analysis.fusion.plan import Plan
 from cinn_xdsl.analysis.verification import verify_module, verify_program
 from cinn_xdsl.analysis.verification.stages import content_of
 from cinn_xdsl.base.errors import CinnError, CinnValueError
-from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import STAGES, stage_of
 from cinn_xdsl.passes.base import Rewriter, apply_patterns
 from cinn_xdsl.passes.hlir_decompose import decompose
+from cinn_xdsl.passes.registry import load_pass
 from cinn_xdsl.passes.running import defined_at, run_pass, stage_for, verify_after
 
 _LOWERED = ("sched", "loop")
@@ -55,8 +56,25 @@ def _wrong_stage(each: ModulePass, stage: str, actual: str) -> CinnError:
 
 def run_at_stage(each: ModulePass, context: Context, module: ModuleOp) -> None:
     """The rest of the pipeline trusts its input, so the IR is verified whatever the options."""
+    before = module.clone() if any(isinstance(op, sched.ScriptOp) for op in module.ops) else None
     run_pass(each, context, module, verify=False)
     verify_after(each, module, _settle_program)
+    if (
+        before is not None
+        and (refusal := _refusal(module.clone(), context))
+        and not _refusal(before, context)
+    ):
+        refusal.hint = f"the script applied until the pass {each.name} changed it or its kernel"
+        raise refusal
+
+
+def _refusal(module: ModuleOp, context: Context) -> CinnError | None:
+    """What is wrong with the scripts, which shows only as they run."""
+    try:
+        load_pass("sched-apply")().apply(context, module)
+    except CinnError as error:
+        return error
+    return None
 
 
 def run_where_named(each: ModulePass, context: Context, module: ModuleOp, verify: bool) -> None:

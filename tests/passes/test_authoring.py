@@ -234,6 +234,19 @@ def test_a_replacement_that_is_returned():
     assert "the pattern `returns` returns a replacement" in refusal(lambda: run(returns), "returns")
 
 
+def test_an_op_and_a_value_are_told_apart():
+    @rewrite_pass("value-for-op")
+    def value_for_op(op: hlir.ExpOp, rewriter):
+        rewriter.replace(op, op.input)  # value
+
+    @rewrite_pass("op-for-value")
+    def op_for_value(op: hlir.ExpOp, rewriter):
+        rewriter.replace_with(hlir.NegOp(op.input))  # op
+
+    assert "replace takes the new ops, and then the values" in refusal(lambda: run(value_for_op), "value")
+    assert "write rewriter.replace(op, new_op)" in refusal(lambda: run(op_for_value), "op")
+
+
 def test_a_malformed_class():
     class Nameless(ModulePass):  # Nameless
         def apply(self, ctx, module): ...
@@ -260,6 +273,12 @@ def test_a_malformed_class():
         (Copies, "the pass copies returns a module"),
     ]:
         assert message in refusal(lambda kind=kind: run(kind), kind.__name__)
+
+
+def test_filecheck_is_asked_for_where_it_is_missing(monkeypatch):
+    monkeypatch.setitem(sys.modules, "filecheck.finput", None)
+    with pytest.raises(CinnError, match="assert_filecheck needs the package filecheck"):
+        assert_filecheck(fold_double_negation, TWICE_NEGATED)
 
 
 def test_the_helpers_fail_on_a_difference():

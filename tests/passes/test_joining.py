@@ -6,7 +6,7 @@ from modules import SOFTMAX, parse
 
 import cinn_xdsl as cinn
 from cinn_xdsl import CinnError
-from cinn_xdsl.dialects import hlir, loop
+from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.module import STAGES, stage_of
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.passes import (
@@ -156,6 +156,23 @@ def test_an_invalid_kernel_names_the_pass(stage):
         CinnError, match=r"(?s)not defined before it.*use-before-definition made this invalid"
     ):
         cinn.compile(SOFTMAX, passes=[spoil])
+
+
+def test_a_fusion_that_can_no_longer_be_a_kernel_names_the_pass():
+    with pytest.raises(CinnError, match=r"(?s)cannot be one kernel.*the pass on-exp-fused made this invalid"):
+        cinn.compile(SOFTMAX, passes=[on_exp("fused", lambda b, x: b.roll(x, 2, 0))], shapes={"x": (6, 1024)})
+
+
+def test_a_script_that_no_longer_applies_names_the_pass():
+    @rewrite_pass("drop-loops", "sched")
+    def drop_loops(op: sched.ForOp, rewriter):
+        if op.var == "r":
+            rewriter.erase(op)
+
+    with pytest.raises(
+        cinn.ScheduleError, match=r"no loop `r`(.|\n)*applied until the pass drop-loops changed"
+    ):
+        cinn.compile(SOFTMAX, passes=[drop_loops])
 
 
 def test_passes_of_ours_and_of_xdsl_go_among_the_users():

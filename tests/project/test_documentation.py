@@ -1,5 +1,10 @@
-"""The examples in README.md, docs/ and examples/ work."""
+"""The examples in README.md, docs/ and examples/ work.
 
+A block that starts with a comment `file: NAME` is saved under that name. A `console` block is a transcript:
+each `$` command must print what follows it, where `...` stands for any text.
+"""
+
+import doctest
 import os
 import re
 import subprocess
@@ -17,6 +22,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # The other commands in the pages install, test or benchmark, and have no place within a test.
 OUR_COMMAND = re.compile(r"(?:\$ )?(?:\.venv/bin/)?((?:cinn-opt|cinn-run|xdsl-opt) .*)")
+FILE_NAME = re.compile(r"(?:#|//) file: (\S+)\n")
 
 
 def blocks(page, *languages):
@@ -24,8 +30,17 @@ def blocks(page, *languages):
     return [text for language, text in fenced if language in languages]
 
 
+def scripts(page):
+    return [text for text in blocks(page, "python") if not FILE_NAME.match(text)]
+
+
+def transcript(page):
+    """Each command, with its output."""
+    return re.findall(r"^\$ (.*)\n((?:(?!\$ ).*\n)*)", "".join(blocks(page, "console")), re.MULTILINE)
+
+
 def commands(page):
-    lines = "".join(blocks(page, "sh", "bash", "shell", "console")).replace("\\\n", " ").splitlines()
+    lines = "".join(blocks(page, "sh", "bash", "shell")).replace("\\\n", " ").splitlines()
     return [match[1] for match in map(OUR_COMMAND.match, lines) if match]
 
 
@@ -39,25 +54,44 @@ def pages_with(find):
     return pytest.mark.parametrize("page", [page for page in PAGES if find(page)], ids=lambda page: page.name)
 
 
-def run_as_a_reader(command, folder):
-    (folder / "examples").symlink_to(ROOT / "examples")
+@pytest.fixture
+def folder(page, tmp_path):
+    """Where a reader of the page works."""
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    for text in blocks(page, "python", "mlir"):
+        if named := FILE_NAME.match(text):
+            (tmp_path / named[1]).write_text(text)
+    return tmp_path
+
+
+def run_as_a_reader(command, folder, may_fail=False):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-    done = subprocess.run(
-        command, cwd=folder, env={**os.environ, "PATH": path}, capture_output=True, text=True
-    )
-    assert done.returncode == 0, done.stderr
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    done = subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}, text=True, **streams)
+    assert done.returncode == 0 or may_fail, done.stdout
     return done.stdout
 
 
-@pages_with(lambda page: blocks(page, "python"))
-def test_python_examples(page, tmp_path):
-    (tmp_path / "page.py").write_text("\n".join(blocks(page, "python")))
-    run_as_a_reader([sys.executable, "page.py"], tmp_path)
+@pages_with(scripts)
+def test_python_examples(page, folder):
+    (folder / "page.py").write_text("\n".join(scripts(page)))
+    run_as_a_reader([sys.executable, "page.py"], folder)
 
 
 @pages_with(commands)
-def test_shell_examples(page, tmp_path):
-    run_as_a_reader(["bash", "-exo", "pipefail", "-c", "\n".join(commands(page))], tmp_path)
+def test_shell_examples(page, folder):
+    run_as_a_reader(["bash", "-exo", "pipefail", "-c", "\n".join(commands(page))], folder)
+
+
+@pages_with(transcript)
+def test_transcripts(page, folder):
+    for command, shown in transcript(page):
+        printed = run_as_a_reader(["bash", "-c", command], folder, may_fail="error:" in shown)
+        expected = re.sub(r"(?m)^ *\.\.\.\n", "...", shown)
+        is_current = doctest.OutputChecker().check_output(
+            expected.rstrip(), printed.rstrip(), doctest.ELLIPSIS
+        )
+        assert is_current, f"$ {command}\nprints:\n{printed}\nbut {page.name} shows:\n{shown}"
 
 
 @pages_with(whole_modules)
@@ -72,4 +106,4 @@ def test_example_files(path):
 
 
 def test_demo(tmp_path):
-    assert "matches NumPy's" in run_as_a_reader([sys.executable, "examples/demo.py"], tmp_path)
+    assert "matches NumPy's" in run_as_a_reader([sys.executable, ROOT / "examples/demo.py"], tmp_path)

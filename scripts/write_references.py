@@ -1,0 +1,161 @@
+"""Writes docs/op-reference.md and docs/pass-reference.md. Run it after changing an op or a pass."""
+
+from __future__ import annotations
+
+import ast
+import dataclasses
+import inspect
+import re
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.context import OWN_DIALECTS
+from cinn_xdsl.dialects.forms import form_of
+from cinn_xdsl.passes.lookup import help_of, usage_of
+from cinn_xdsl.passes.pipelines import PIPELINE
+from cinn_xdsl.passes.registry import load_pass, own_pass_names
+from cinn_xdsl.schedule.script import _PRIMITIVES
+
+DOCS = Path(__file__).parent.parent / "docs"
+
+_OPS_HEAD = """# Op reference
+
+`python scripts/write_references.py` writes this page from the code. [The IR](ir.md) explains the types, the
+index expressions and how the ops fit together.
+
+A form leaves out the results and the optional parts. `type(x)` is the type of `x`, and a word in capitals is
+a property. [A pass](passes.md) finds each class in `cinn_xdsl.dialects.hlir`, `sched` or `loop`. The names
+beside it are the op's operands, properties and regions."""
+
+_PASSES_HEAD = """# Pass reference
+
+`python scripts/write_references.py` writes this page from the code, and `cinn-opt --list-passes` prints the
+short form. Passes are in the order in which they run, with each option at its default. You can
+[add your own](passes.md)."""
+
+_KINDS = {"b": "bools", "n": "integers", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
+
+# The ops that have no docstring, and no code that reads well in its place.
+_UNDOCUMENTED = {
+    "hlir.erf": "`math.erf`.",
+    "hlir.exponent": "`np.frexp(x)[1]`.",
+    "hlir.mantissa": "`np.frexp(x)[0]`.",
+    "hlir.gelu": "`0.5 * x * (1 + erf(x / sqrt(2)))`.",
+    "hlir.softmax": "`exp(x) / sum(exp(x))` over `axes`, after subtracting the maximum.",
+    "hlir.log_softmax": "`x - log(sum(exp(x)))` over `axes`, after subtracting the maximum.",
+    "hlir.yield": "Ends an `hlir.fusion`, and gives its results.",
+    "sched.store": "Writes one element. A `streaming` store may bypass the caches.",
+    "sched.get_loop": "A handle to the loop of that name.",
+    "sched.get_block": "A handle to the block of that name.",
+}
+
+
+def _own_doc(thing: object) -> str:
+    """The docstring, unless it is a base class's."""
+    return inspect.cleandoc(thing.__doc__ or "")
+
+
+def _summary(thing: object) -> str:
+    return " ".join(_own_doc(thing).partition("\n\n")[0].split())
+
+
+def _prose(thing: object) -> str:
+    """The whole docstring on one line, without its examples."""
+    paragraphs = (text for text in _own_doc(thing).split("\n\n") if not re.match("    |`%", text))
+    return " ".join(" ".join(paragraphs).split())
+
+
+def _code_of(method: Callable[..., object]) -> str:
+    """The body of a short NumPy function, on one line."""
+    function = ast.parse(textwrap.dedent(inspect.getsource(method))).body[0]
+    assert isinstance(function, ast.FunctionDef)
+    code = "; ".join(map(ast.unparse, function.body)).replace("return ", "")
+    return re.sub(r"operands\[0\]|\bvalues\b", "x", code)
+
+
+def describe_op(op: type[Operation]) -> str:
+    """Its docstring, or else what its definition in NumPy or its schedule primitive says."""
+    if own := _prose(op) or _UNDOCUMENTED.get(op.name):
+        return own
+    if issubclass(op, hlir.ElementwiseOp) and hasattr(np, op.FUNCTION):
+        return f"`np.{op.FUNCTION}`."
+    if issubclass(op, hlir.CompositeOp):
+        return f"`{_code_of(op.formula)}`."
+    if issubclass(op, hlir.ArgReduceOp):
+        return f"`np.{op.REDUCER}`. {_summary(hlir.ArgReduceOp)}"
+    if issubclass(op, hlir.ReduceOp):
+        return f"`{_code_of(op.fold)}`, in any order."
+    return _summary(_PRIMITIVES[op]) if op in _PRIMITIVES else ""
+
+
+def describe_pass(kind: type[ModulePass]) -> str:
+    """Its docstring, and that of its file if there is more to it than a line."""
+    if not kind.__module__.startswith("cinn_xdsl.") or not help_of(kind):
+        return help_of(kind)
+    is_alone = kind.__module__.endswith(kind.name.replace("-", "_"))
+    whole = _own_doc(sys.modules[kind.__module__]) if is_alone else ""
+    return "\n\n".join(filter(None, [_own_doc(kind), whole if "\n" in whole else ""]))
+
+
+def _table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [columns, ["---"] * len(columns), *rows]
+    return "\n".join(f"| {' | '.join(cell.replace('|', '&#124;') for cell in line)} |" for line in lines)
+
+
+def _listed(kinds: str) -> str:
+    return " and ".join(_KINDS[kind] for kind in kinds.replace("iu", "n"))
+
+
+def _op_row(op: type[Operation]) -> list[str]:
+    definition = op.get_irdl_definition()
+    fields = [*dict(definition.operands), *definition.properties, *dict(definition.regions)]
+    shown = ", ".join(name for name in fields if name in dir(op))
+    kinds = getattr(op, "KINDS", "biuf")
+    dtypes = "" if kinds == "biuf" else f" Takes {_listed(kinds)}."
+    return [
+        f"`{form_of(op) or op.name}`",
+        describe_op(op) + dtypes,
+        f"`{op.__name__}`{shown and ': '}{shown}",
+    ]
+
+
+def all_ops() -> list[type[Operation]]:
+    return [op for load in OWN_DIALECTS.values() for op in sorted(load().operations, key=lambda op: op.name)]
+
+
+def op_reference() -> str:
+    """A table for each file that defines ops, under the file's first sentence."""
+    parts = [_OPS_HEAD]
+    for dialect in OWN_DIALECTS:
+        ops = [op for op in all_ops() if op.dialect_name() == dialect]
+        for home in sorted({op.__module__ for op in ops}):
+            table = _table(["form", "meaning", "class"], (_op_row(op) for op in ops if op.__module__ == home))
+            parts += [f"## {dialect}: {home.rpartition('.')[2]}", _summary(sys.modules[home]), table]
+    return "\n\n".join(parts) + "\n"
+
+
+def pass_reference() -> str:
+    staged = {name for names in PIPELINE.values() for name in names}
+    groups = {f"To the `{stage}` stage": names for stage, names in PIPELINE.items() if names}
+    groups = {"Pipelines and other passes": tuple(sorted(set(own_pass_names()) - staged)), **groups}
+    parts = [_PASSES_HEAD]
+    for title, names in groups.items():
+        parts.append(f"## {title}")
+        for kind in map(load_pass, names):
+            options = [f"`{usage_of(kind)}`"] if dataclasses.fields(kind) else []
+            parts += [f"### {kind.name}", *options, describe_pass(kind)]
+    return "\n\n".join(parts) + "\n"
+
+
+PAGES = {"op-reference.md": op_reference, "pass-reference.md": pass_reference}
+
+if __name__ == "__main__":
+    for name, write in PAGES.items():
+        (DOCS / name).write_text(write(), encoding="utf-8")
