@@ -10,13 +10,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
-from xdsl.rewriter import Rewriter
 
 from cinn_xdsl.backends.llvm.module import translate
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.target import Target
-from cinn_xdsl.dialects import hlir, sched
+from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import symbols_of
 from cinn_xdsl.dialects.hlir.base import Array, Symbols
 from cinn_xdsl.dialects.module import set_stage
@@ -76,8 +75,6 @@ def _compiled(kernel: Kernel, op: hlir.CustomCallOp) -> Meaning:
     body.add_ops([call, ReturnOp(*call.results)])
     module = ModuleOp([FuncOp("main", (body.arg_types, call.result_types), Region(body))])
     put_kernel(kernel, call, "reference", None)
-    for script in [inner for inner in module.ops if isinstance(inner, sched.ScriptOp)]:
-        Rewriter.erase_op(script)
     set_stage(module, "fused")
     run_pipeline(module)
     executable = Executable(*translate(module), Target.host())

@@ -49,7 +49,7 @@ def expand(op: hlir.CustomCallOp, name: str, machine: Target | Gpu) -> None:
 
 
 def put_kernel(kernel: Kernel, op: hlir.CustomCallOp, name: str, machine: Target | Gpu | None) -> None:
-    """Without a `machine`, it may have been scheduled for any."""
+    """Without a `machine`, it is for the reference evaluator, and loses its scripts."""
     kernel.check_results(op)
     if isinstance(kernel, NativeKernel):
         inherit_location(ops := kernel.ops_for(op, name), op)
@@ -58,11 +58,16 @@ def put_kernel(kernel: Kernel, op: hlir.CustomCallOp, name: str, machine: Target
     assert isinstance(kernel, ModuleKernel)
     module, sizes = kernel.module_for(Call.of(op))
     module = module.clone()
-    if machine is not None:
+    if machine is None:
+        for script in [inner for inner in module.ops if isinstance(inner, sched.ScriptOp)]:
+            Rewriter.erase_op(script)
+    else:
         choose_target(module, machine)
     if content_of(entry_function(module)) != "sched":
         run_pipeline(module, until="fused")
         load_pass("convert-hlir-to-sched")().apply(Context(), module)
+    # Now and not later, so that the pieces are named after the call.
+    load_pass("sched-split-kernels")().apply(Context(), module)
     _splice(module, sizes, op, name)
 
 

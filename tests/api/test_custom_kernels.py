@@ -84,8 +84,11 @@ func.func @main(%x: !hlir.tensor<f32[n, m]>) -> !hlir.tensor<f32[n]> {
 
 @pytest.fixture(autouse=True)
 def empty_registry():
+    before = registry.snapshot()
+    registry.KERNELS.clear()
     yield
     registry.KERNELS.clear()
+    registry.KERNELS.update(before)
 
 
 @pytest.fixture(scope="module")
@@ -239,6 +242,19 @@ def test_reports_and_stages(library):
         if stage == "sched":
             registry.KERNELS.clear()
         np.testing.assert_array_equal(cinn.compile(parse_module(text, stage))(X), (1 - X) ** 2)
+
+
+def test_explain_follows_a_kernel_that_is_cut():
+    @cinn.register_kernel("centre")
+    def centre(x):
+        r, c = lang.reduce_axis("r", x.shape[0]), lang.reduce_axis("c", x.shape[1])
+        total = lang.compute("total", (), lambda: lang.sum(x[r, c], (r, c)))
+        return lang.compute("y", x.shape, lambda i, j: x[i, j] - total[()])
+
+    program = cinn.jit(lambda x: centre(x) * 2).compile(cinn.Spec(("n", "m"), F32))
+    np.testing.assert_array_equal(program(X), (X - X.sum()) * 2)
+    assert [kernel.name for kernel in program.kernels] == ["centre.total", "centre.y", "kernel0"]
+    assert [row[3] for row in program.explain().rows][:2] == ["custom_call centre"] * 2
 
 
 def test_check_uses_the_numpy_function(tmp_path, capsys):

@@ -10,10 +10,10 @@
 // CHECK:         hlir.require [i * 2 >= 3]
 // CHECK:         %[[SHIFTED:.*]] = sched.call [@shift](%x)
 // CHECK-NEXT:    %[[RATE:.*]] = hlir.constant f32[0.5] : !hlir.tensor<f32[]>
-// CHECK-NEXT:    hlir.native_call "decay" @decay_f32(%[[SHIFTED]], %[[RATE]])
+// CHECK-NEXT:    hlir.native_call "smooth" @smooth_f32(%[[SHIFTED]], %[[RATE]])
 !short = !hlir.tensor<f32[i * 2 - 3]>
 func.func @main(%x: !hlir.tensor<f32[i * 2]>, %size: !hlir.tensor<f32[i]>) -> !short {
   %y = hlir.custom_call "shift"(%x) {by = 3} : !short
-  %z = hlir.custom_call "decay"(%y) {rate = 0.5} : !short
+  %z = hlir.custom_call "smooth"(%y) {rate = 0.5} : !short
   func.return %z : !short
 }

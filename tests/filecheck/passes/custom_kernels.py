@@ -11,4 +11,4 @@ def shift(x, *, by=1):
     return lang.compute("shifted", x.shape[0] - by, lambda i: x[i + by])
 
 
-cinn.register_kernel("decay", "cpu", "float32", attributes={"rate": "float32"})(ctypes.c_void_p(1))
+cinn.register_kernel("smooth", "cpu", "float32", attributes={"rate": "float32"})(ctypes.c_void_p(1))
