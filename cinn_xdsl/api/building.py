@@ -12,6 +12,7 @@ from cinn_xdsl.backends.llvm.module import translate
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.module import options_of, target_of
+from cinn_xdsl.passes.loop_check_bounds import check_bounds
 from cinn_xdsl.runtime.executable import Executable
 
 if TYPE_CHECKING:
@@ -30,7 +31,9 @@ def machine_for(options: CompileOptions) -> Target | Gpu:
 
 def build(lowered: ModuleOp, options: CompileOptions) -> tuple[str, Native]:
     """The source, and the executable."""
-    machine = target_of(lowered)
+    machine, opt_level = target_of(lowered), options_of(lowered).opt_level
+    # A module that was given at the loop stage has met no pass.
+    check_bounds(lowered)
     executable: Native
     if isinstance(machine, Gpu):
         from cinn_xdsl.backends.cuda.module import translate as translate_to_cuda
@@ -38,8 +41,15 @@ def build(lowered: ModuleOp, options: CompileOptions) -> tuple[str, Native]:
 
         plan = translate_to_cuda(lowered)
         source, executable = plan.source, CudaExecutable(plan, options.target, machine.arch)
+    elif options.target == "c":
+        from cinn_xdsl.backends.c.module import translate as translate_to_c
+        from cinn_xdsl.runtime.c import toolchain
+
+        c = translate_to_c(lowered, simd=True)
+        source = c.source
+        executable = toolchain.build(source, c.entry, c.natives, c.signature, machine, opt_level)
     else:
         source, signature = translate(lowered)
-        executable = Executable(source, signature, machine, options_of(lowered).opt_level)
+        executable = Executable(source, signature, machine, opt_level)
     counters.count(kernels_compiled=executable.signature.launches, plans_built=1)
     return source, executable

@@ -20,7 +20,9 @@ from cinn_xdsl.runtime.frame import DTYPE_CODES, UNPACK_FUNCTION, Layout, scratc
 from cinn_xdsl.runtime.signature import Signature
 
 # What a host function may call, besides the C library.
-_SERVICES = ("cinn_launch", "cinn_now")
+_SERVICES = {"cinn_launch": "cinn_launch", "cinn_now": "cinn_now"}
+# At `opt_level` 0, every block runs on the caller's thread, in order.
+_DEBUGGING_SERVICES = {**_SERVICES, "cinn_launch": "cinn_launch_alone"}
 
 
 class Record(ctypes.Structure):
@@ -50,21 +52,25 @@ class Executable:
     """Takes arrays that kernels can read as they are, and returns `NotImplemented` for anything else."""
 
     def __init__(self, llvm_ir: str, signature: Signature, target: Target, opt_level: int = 2) -> None:
-        self._load(engine.object_code(llvm_ir + unpack_source(signature), target, opt_level), signature)
+        code = engine.object_code(llvm_ir + unpack_source(signature), target, opt_level)
+        self._load(code, signature, opt_level)
 
     @classmethod
-    def from_object_code(cls, code: bytes, signature: Signature, target: Target) -> Executable:
+    def from_object_code(
+        cls, code: bytes, signature: Signature, target: Target, opt_level: int = 2
+    ) -> Executable:
         """Load the `object_code` of another executable, made on the same kind of CPU, without compiling."""
         engine.require_runnable(target)
         executable = cls.__new__(cls)
-        executable._load(code, signature)
+        executable._load(code, signature, opt_level)
         return executable
 
-    def _load(self, code: bytes, signature: Signature) -> None:
+    def _load(self, code: bytes, signature: Signature, opt_level: int) -> None:
         threads.configure_pool()
         self.object_code = code
         self.signature = signature
-        services = {name: native.address(name) for name in _SERVICES}
+        providers = _SERVICES if opt_level else _DEBUGGING_SERVICES
+        services = {name: native.address(provider) for name, provider in providers.items()}
         self._library = engine.Library(code, [UNPACK_FUNCTION], services)
         self._constants = [dense(constant) for constant in signature.constants]
         self._layout = self._make_layout({}, ())

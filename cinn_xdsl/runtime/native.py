@@ -82,7 +82,7 @@ _PAUSE = {"x86_64": "call void @llvm.x86.sse2.pause()", "aarch64": "call void @l
 
 _FILES = ("common", "threads", "memory", "arrays", "frame", "boxed", "direct")
 _EXPORTS = (
-    *("cinn_launch", "cinn_now", "cinn_threads", "cinn_forget_workers"),
+    *("cinn_launch", "cinn_launch_alone", "cinn_now", "cinn_threads", "cinn_forget_workers"),
     *("cinn_pool_limit", "cinn_pooled_bytes", "cinn_trim_pool", "cinn_make_handler", "cinn_new_array"),
     *("cinn_boxed", "cinn_direct_method"),
 )

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from backends.element_cases import arity
 
-from cinn_xdsl.backends.cuda.element_syntax import Precedence, precedence_of
+from cinn_xdsl.backends.cfamily.syntax import Precedence, precedence_of
 from cinn_xdsl.backends.cuda.elements import Elements, is_reserved
 from cinn_xdsl.backends.elements.table import EXPANSIONS
 from cinn_xdsl.base.dtypes import DType

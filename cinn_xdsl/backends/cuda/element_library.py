@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 
-from cinn_xdsl.backends.cuda import element_syntax as syntax
-from cinn_xdsl.backends.cuda.element_body import INDENT
+from cinn_xdsl.backends.cfamily import syntax
 from cinn_xdsl.backends.cuda.element_syntax import TYPES
 from cinn_xdsl.base.dtypes import DType
 
@@ -17,7 +15,6 @@ FROM_FLOAT = {DType.f16: "__float2half_rn", DType.bf16: "__float2bfloat16_rn"}
 
 _FROM_BITS = {DType.f32: "__uint_as_float(0x{:X}u)", DType.f64: "__longlong_as_double((long long)0x{:X}ULL)"}
 _UNFUSED_PRODUCTS = {DType.f32: "__fmul_rn", DType.f64: "__dmul_rn"}
-_WORDS_PER_LINE = 4
 
 _ROUNDINGS = {
     DType.f16: f"{INLINE} float round_f16(float x) {{ return __half2float(__float2half_rn(x)); }}",
@@ -66,13 +63,6 @@ class Library:
     return x * y;
 #endif
 }}"""
-        return name
-
-    def table(self, name: str, words: Sequence[int]) -> str:
-        name, entries = f"{name}_{DType.u64}", [f"0x{word:016X}," for word in words]
-        rows = (" ".join(entries[n : n + _WORDS_PER_LINE]) for n in range(0, len(entries), _WORDS_PER_LINE))
-        head = f"__device__ const {TYPES[DType.u64]} {name}[] = {{"
-        self.definitions[name] = "\n".join([head, *(INDENT + row for row in rows), "};"])
         return name
 
     def not_finite(self, number: float, dtype: DType) -> str:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cinn_xdsl.backends.cuda import element_syntax as syntax
-from cinn_xdsl.backends.cuda.element_body import Node, count_uses, spell
+from cinn_xdsl.backends.cfamily import syntax
+from cinn_xdsl.backends.cfamily.body import Node, count_uses, spell
 from cinn_xdsl.backends.cuda.element_emitter import CudaEmitter, register_dtype
 from cinn_xdsl.backends.cuda.element_library import FROM_FLOAT, HEADERS, TO_FLOAT, Library
-from cinn_xdsl.backends.cuda.element_syntax import TYPES, Precedence
+from cinn_xdsl.backends.cuda.element_syntax import TYPES
 from cinn_xdsl.backends.elements import casts, reducers, table
 from cinn_xdsl.backends.elements.emitter import Value, Values
 from cinn_xdsl.base.dtypes import DType
@@ -64,7 +64,7 @@ class Elements:
             self._library.include(dtype)
             # The conversion rounds, and NVRTC cannot see that doing so twice changes nothing.
             rounding = re.fullmatch(rf"round_{dtype}\((.*)\)", value)
-            is_one_call = syntax.precedence_of(value) is Precedence.PRIMARY
+            is_one_call = syntax.precedence_of(value) is syntax.Precedence.PRIMARY
             return syntax.call(FROM_FLOAT[dtype], rounding[1] if rounding and is_one_call else value)
         return syntax.converted(value, TYPES[DType.u8]) if dtype is DType.bool else value
 
@@ -93,7 +93,7 @@ class Elements:
             state = [emitter.parameter(d, f"state{n}", by_reference=True) for n, d in enumerate(dtypes)]
             other = [emitter.parameter(d, f"other{n}") for n, d in enumerate(dtypes)]
             merged = [emitter.to_register(x) for x in reducers.combine(kind, dtypes, state, other)]
-            emitter.assign(emitter.parameters[: len(dtypes)], merged)
+            emitter.body.assign(emitter.parameters[: len(dtypes)], merged)
             emitter.define(name, None)
         return name
 

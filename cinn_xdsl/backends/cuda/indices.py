@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from cinn_xdsl.analysis.ranges import Ranges
-from cinn_xdsl.backends.cuda.element_syntax import call, converted, infix, prefix
+from cinn_xdsl.backends.cfamily.syntax import call, converted, infix, prefix
 from cinn_xdsl.backends.cuda.text import Identifiers, Lines
 from cinn_xdsl.base.expr import Call, Expr, Monomial, maximum
 from cinn_xdsl.dialects.loop import LANE

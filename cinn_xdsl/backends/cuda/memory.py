@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from cinn_xdsl.analysis.multiples import Multiples
-from cinn_xdsl.backends.cuda.element_syntax import conditional
+from cinn_xdsl.backends.cfamily.syntax import conditional
 from cinn_xdsl.backends.cuda.elements import Elements
 from cinn_xdsl.backends.cuda.indices import Indices
 from cinn_xdsl.backends.cuda.text import Identifiers, Lines, for_lanes

@@ -6,32 +6,15 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cinn_xdsl.backends.cfamily import names
+from cinn_xdsl.backends.cfamily.body import for_lanes as for_lanes
 from cinn_xdsl.backends.cuda.elements import is_reserved
 from cinn_xdsl.backends.cuda.prelude import PRELUDE_NAMES
-from cinn_xdsl.dialects.names import Names
-
-_KEYWORDS = """
-    alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t
-    class compl concept const consteval constexpr constinit const_cast continue co_await co_return co_yield
-    decltype default delete do double dynamic_cast else enum explicit export extern false float for friend
-    goto if inline int long mutable namespace new noexcept not not_eq nullptr operator or or_eq private
-    protected public register reinterpret_cast requires restrict return short signed sizeof static
-    static_assert static_cast struct switch template this thread_local throw true try typedef typeid
-    typename typeof union unsigned using virtual void volatile wchar_t while xor xor_eq
-"""
-_MACROS = "errno linux unix i386 stdin stdout stderr math_errhandling"
-_TAKEN = frozenset([*_KEYWORDS.split(), *_MACROS.split(), *PRELUDE_NAMES, "lane", "min", "max"])
 
 
-class Identifiers(Names):
-    def fresh(self, stem: str) -> str:
-        """As near to `stem` as C allows. Capitals might be a macro or a builtin, so they get a suffix too."""
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", stem).strip("_")
-        stem = stem if stem[:1].isalpha() else f"v{stem}"
-        name = super().fresh(stem)
-        if name in _TAKEN or is_reserved(name) or (len(name) > 1 and not name.islower()):
-            return f"{name}_"
-        return name
+class Identifiers(names.Identifiers):
+    def is_reserved(self, name: str) -> bool:
+        return name in (*PRELUDE_NAMES, "min", "max") or is_reserved(name)
 
 
 class Lines:
@@ -64,7 +47,3 @@ class Lines:
 
     def text(self) -> str:
         return "".join(f"    {line}\n" for line in self._open[0])
-
-
-def for_lanes(lanes: int, statement: str) -> str:
-    return statement if lanes == 1 else f"FOR_LANES({lanes}) {statement}"

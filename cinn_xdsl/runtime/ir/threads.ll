@@ -73,6 +73,12 @@ done:
   ret void
 }
 
+; The same on the caller's thread, for the debugging JIT.
+define void @cinn_launch_alone(ptr %kernel, ptr %context, i64 %blocks) {
+  call void %kernel(ptr %context, i64 0, i64 %blocks)
+  ret void
+}
+
 ; A forked child has none of its parent's workers, and may have been copied in the middle of a launch.
 define void @cinn_forget_workers() {
   call ptr @memset(ptr @workers, i32 0, i64 ptrtoint (ptr getelementptr (%Worker, ptr null, i64 $MAX_THREADS) to i64))

@@ -1,0 +1,1 @@
+"""What the C and CUDA back ends share: the text of expressions, and of the functions that hold them."""

@@ -1,0 +1,103 @@
+"""From the C back end's source to an executable, which runs on our pool of threads instead of OpenMP's."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from string import Template
+
+from cinn_xdsl.base import natives
+from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.runtime import engine
+from cinn_xdsl.runtime.c import NATIVE_PARAMETERS
+from cinn_xdsl.runtime.executable import Executable
+from cinn_xdsl.runtime.frame import UNPACK_FUNCTION
+from cinn_xdsl.runtime.signature import Signature
+
+# The object is loaded with no linker, so it may call only what this process already has.
+_FLAGS = "-std=gnu11 -c -pipe -fPIC -fno-math-errno -fno-stack-protector -fno-asynchronous-unwind-tables"
+_X86_FEATURES = "sse4.1 sse4.2 popcnt avx avx2 fma f16c bmi bmi2 avx512f avx512bw avx512dq avx512vl"
+_HINT = "install GCC 12 or later, or Clang, or name one in $CC"
+
+# The entry point gets one more parameter, in which the hook adds up the time of each launch.
+_WRAPPER = Template("""\
+#include <stdint.h>
+int64_t cinn_now(void);
+static inline void cinn_tick(int64_t *ticks, int launch) {
+    const int64_t now = cinn_now();
+    ticks[launch] += now - ticks[0];
+    ticks[0] = now;
+}
+#define CINN_TICK(launch) if (cinn_ticks) cinn_tick(cinn_ticks, launch)
+#define CINN_LAUNCH cinn_launch
+#define CINN_NATIVE(name) cinn_native_##name
+#define CINN_ARRAY
+$array_type
+$natives
+#define $entry(...) $entry(__VA_ARGS__, int64_t *cinn_ticks)
+#line 1 "kernels.c"
+$source
+#undef $entry
+int $unpack(const int64_t *frame) {
+    int64_t *const ticks = (int64_t *)frame[$ticks];
+    if (ticks) memset(ticks, 0, ($launches + 1) * sizeof *ticks);
+    const int status = $entry($arguments, ticks);
+    if (!ticks) return status;
+    ticks[0] = 0;
+    for (int launch = 0; launch < $launches; ++launch) ticks[launch + 1] += ticks[launch];
+    return status;
+}
+""")
+
+
+def build(
+    source: str, entry: str, symbols: Sequence[str], signature: Signature, target: Target, opt_level: int
+) -> Executable:
+    """`entry` is the source's entry point, and `symbols` are the native kernels that it calls."""
+    engine.require_runnable(target)
+    # The frame holds the arrays, the scratch, the ticks and then the sizes.
+    arrays = len(signature.inputs) + len(signature.outputs)
+    pointers = [f"(void *)frame[{slot}]" for slot in range(arrays + 1)]
+    sizes = [f"frame[{arrays + 2 + slot}]" for slot in range(len(signature.symbols))]
+    wrapped = _WRAPPER.substitute(
+        source=source,
+        entry=entry,
+        unpack=UNPACK_FUNCTION,
+        arguments=", ".join([*pointers[:-1], *sizes, pointers[-1]]),
+        ticks=arrays + 1,
+        launches=signature.launches,
+        array_type=natives.ARRAY_TYPE,
+        natives="\n".join(
+            f'int32_t CINN_NATIVE({name})({NATIVE_PARAMETERS}) __asm__("{natives.LINK_PREFIX}{name}");'
+            for name in symbols
+        ),
+    )
+    features = [f"-m{name}" for name in _X86_FEATURES.split() if target.is_x86 and target.has(name)]
+    code = _object_code(wrapped, [f"-O{min(opt_level, 2)}", *features])
+    return Executable.from_object_code(code, signature, target, opt_level)
+
+
+def _object_code(source: str, flags: Sequence[str]) -> bytes:
+    name = os.environ.get("CC", "").strip() or "cc"
+    with tempfile.TemporaryDirectory(prefix="cinn-xdsl-") as folder:
+        output = Path(folder, "kernels.o")
+        try:
+            command = [*shlex.split(name), *_FLAGS.split(), *flags, "-x", "c", "-", "-o", str(output)]
+            done = subprocess.run(
+                command, input=source, capture_output=True, encoding="utf-8", errors="replace"
+            )
+        except (OSError, ValueError) as error:
+            reason = getattr(error, "strerror", error)
+            message = f'target="c" needs a C compiler, and cannot run `{name}`: {reason}'
+            raise CinnError(message, hint=_HINT) from None
+        if done.returncode or not output.exists():
+            complaints = "".join(f"\n{line}" for line in done.stderr.splitlines()[:30])
+            raise CinnError(
+                f"`{name}` cannot compile the generated C{complaints and ':'}{complaints}", hint=_HINT
+            )
+        return output.read_bytes()
