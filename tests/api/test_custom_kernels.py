@@ -19,8 +19,8 @@ from cinn_xdsl.tools import run
 
 F32 = np.float32
 X = np.random.default_rng(0).integers(-9, 9, (5, 7)).astype(F32)
-on_each_target = pytest.mark.parametrize("target", ["cpu", gpus.TARGET, "reference"])
-on_the_host = pytest.mark.parametrize("target", ["cpu", "reference"])
+on_each_target = pytest.mark.parametrize("target", ["cpu", "c", gpus.TARGET, "reference"])
+on_the_host = pytest.mark.parametrize("target", ["cpu", "c", "reference"])
 
 DOCUMENTED = re.search(r"```c\n(.*?)```", (ROOT / "docs/custom-kernels.md").read_text(), re.DOTALL)[1]
 MORE = """

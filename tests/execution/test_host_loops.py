@@ -1,4 +1,4 @@
-"""Loops of the host function repeat launches, on a CPU and in the CUDA simulator."""
+"""Loops of the host function repeat launches, on a CPU, in C and in the CUDA simulator."""
 
 import itertools
 
@@ -13,7 +13,7 @@ from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.runtime.cuda import sequence
 
-on_each_target = pytest.mark.parametrize("target", ["cpu", gpus.TARGET])
+on_each_target = pytest.mark.parametrize("target", ["cpu", "c", gpus.TARGET])
 
 WAVEFRONT = """
 !grid = !loop.buffer<i64[n, m]>
