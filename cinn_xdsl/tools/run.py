@@ -6,8 +6,10 @@ import argparse
 import statistics
 import sys
 import timeit
+import warnings
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from xdsl.dialects.builtin import ModuleOp
 from cinn_xdsl.api.compiling import compile
 from cinn_xdsl.api.options import TARGETS, CompileOptions
 from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.tuning import DEFAULT_SECONDS
+from cinn_xdsl.api.tuning.progress import collect_outcomes
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir
@@ -43,10 +47,14 @@ _EXAMPLES = """\
 examples:
   cinn-run softmax.mlir --check                        compare with NumPy on random inputs
   cinn-run softmax.mlir --extent rows=4096 --bench     time it at one size
+  cinn-run softmax.mlir --tune 30 --bench              search for a faster schedule, and keep it
   cinn-run softmax.mlir --input x=x.npy -o out.npz     run it on your own data"""
 
 _TARGET_HELP = (
     "`cuda-sim` runs the CUDA kernels without a GPU; `reference` runs each op in NumPy (default: cpu)"
+)
+_TUNE_HELP = (
+    f"search for faster schedules, and record them for later compiles (default: {DEFAULT_SECONDS:g} s)"
 )
 
 
@@ -70,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--fast-math", action="store_true", default=None, help="allow rewrites that change results")
     off: dict[str, Any] = {"dest": "grid_reduce", "action": "store_false", "default": None}
     add("--no-grid-reduce", **off, help="never split a reduction across the blocks of one launch")
+    add("--tune", nargs="?", const=True, default=False, metavar="SECONDS", help=_TUNE_HELP)
     add("--check", action="store_true", help="compare with the reference evaluator; exit 1 on a difference")
     add("--bench", action="store_true", help="time the whole call")
     add("--profile", action="store_true", help="give each kernel's time, GB/s and GFLOP/s")
@@ -85,6 +94,13 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         if args.file is None and (strays := [word for word in words[1:] if "=" not in word]):
             args.file = strays[0]
             words.remove(args.file)
+    if isinstance(word := args.tune, str):
+        try:
+            args.tune = float(word)
+        except ValueError:
+            if args.file is not None:
+                parser.error(f"--tune takes a number of seconds, not {word!r}")
+            args.file, args.tune = word, True
     if args.file is None:
         parser.error("no FILE was given")
     if args.output == "-":
@@ -116,10 +132,14 @@ def _pairs(words: Sequence[str], flag: str, form: str) -> dict[str, str]:
 def _run(argv: Sequence[str] | None) -> int:
     args = _parse_arguments(argv)
     module = parse_module(*read_input(args.file))
-    options = {name: getattr(args, name) for name in ("target", "opt_level", "fast_math", "grid_reduce")}
-    program = compile(module, **{name: value for name, value in options.items() if value is not None})
+    given = {name: getattr(args, name) for name in ("target", "opt_level", "fast_math", "grid_reduce")}
+    options = {name: value for name, value in given.items() if value is not None}
+    program = compile(module, **options)
     reference = compile(module, target="reference") if args.check else None
     inputs = make_inputs(module, program._signature.inputs, args.input, args.extent, args.seed)
+    # Only now, so that no mistake in the arguments waits for the search to end.
+    if args.tune is not False:
+        program = _tuned(module, args.tune, options)
     outputs = program.run(inputs)
     if args.output is not None:
         _save(outputs, args.output)
@@ -135,6 +155,16 @@ def _run(argv: Sequence[str] | None) -> int:
     if args.profile:
         print(program.profile(**inputs))
     return 0
+
+
+def _tuned(module: ModuleOp, budget: bool | float, options: Mapping[str, Any]) -> Program:
+    with collect_outcomes() as outcomes:
+        program = compile(module, tune=budget, **options)
+    for outcome in outcomes:
+        print(f"tuned {outcome}")
+    if not outcomes:
+        print("tuned nothing: a kernel is left alone if it has a schedule already, or if a warning names it")
+    return program
 
 
 def _save(outputs: Arrays, file: str) -> None:
@@ -204,8 +234,17 @@ def _whole_call(program: Program, arrays: Sequence[NDArray[Any]], target: str) -
     return call
 
 
+def _show_warning(shown: set[str], message: Warning | str, *details: object) -> None:
+    """Each once, and without our own line of source."""
+    if str(message) not in shown:
+        shown.add(str(message))
+        print(f"{COMMAND}: warning: {message}", file=sys.stderr)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
-    return exit_status(COMMAND, lambda: _run(argv))
+    with warnings.catch_warnings():
+        warnings.showwarning = partial(_show_warning, set())
+        return exit_status(COMMAND, lambda: _run(argv))
 
 
 if __name__ == "__main__":

@@ -1,0 +1,92 @@
+"""Finds the records of a module's kernels, and has those searched that have not been for long enough."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.api.cache_folder import cache_folder
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.tuning import DEFAULT_SECONDS, FOLDER, keys
+from cinn_xdsl.api.tuning.isolation import Surroundings
+from cinn_xdsl.api.tuning.records import NewerRecord, Record
+from cinn_xdsl.api.tuning.renaming import carried_over
+from cinn_xdsl.api.tuning.store import Store
+from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.dialects.module import entry_function, options_of, target_of
+from cinn_xdsl.passes.pipelines import run_pipeline
+
+
+@dataclass
+class Entry:
+    """The kernels of a module that share a key."""
+
+    key: str
+    kernels: list[sched.KernelOp]
+    calls: int
+    record: Record
+    """For the first of them."""
+    may_replace: bool = True
+
+
+def scripts_for(
+    module: ModuleOp, options: CompileOptions, files: Collection[str]
+) -> dict[str, list[sched.ScriptOp]]:
+    """By the name of each kernel. `files` are those in the folder of records."""
+    entries = _entries(module, options, files)
+    if not entries and not options.tune:
+        return {}
+    store, surroundings = Store(cache_folder(FOLDER)), Surroundings(module)
+    for entry in entries:
+        if f"{entry.key}.mlir" in files:
+            try:
+                entry.record = _usable(store.read(entry.key), entry.kernels[0], surroundings)
+            except CinnError as error:
+                store.give_up_on(entry.key, error, bool(options.tune))
+                entry.may_replace = not isinstance(error, NewerRecord)
+    if options.tune:
+        from cinn_xdsl.api.tuning.session import tune
+
+        tune(module, entries, store, DEFAULT_SECONDS if options.tune is True else options.tune)
+    return {
+        kernel.label: carried_over(entry.record.scripts, entry.record.kernel, kernel)
+        for entry in entries
+        for kernel in (entry.kernels if entry.record.scripts else ())
+    }
+
+
+def _entries(module: ModuleOp, options: CompileOptions, files: Collection[str]) -> list[Entry]:
+    """With no records yet. Unless it is tuning, only for the kernels that may have one."""
+    outlines = {file.partition("-")[0] for file in files}
+    scripted = {op.callee for op in module.ops if isinstance(op, sched.ScriptOp)}
+    ops = entry_function(module).body.ops
+    calls = Counter(name for op in ops if isinstance(op, sched.CallOp) for name in op.callees)
+    # The simulator runs what the card would.
+    target = "cuda" if options.is_for_gpu else options.target
+    entries: dict[str, Entry] = {}
+    for kernel in module.ops:
+        if not isinstance(kernel, sched.KernelOp) or kernel.label in scripted or kernel.label not in calls:
+            continue
+        if (options.tune or keys.outline_key(kernel) in outlines) and _is_plain(kernel):
+            key = keys.key_of(kernel, target, target_of(module), options_of(module))
+            entry = entries.setdefault(key, Entry(key, [], 0, Record(kernel, target)))
+            entry.kernels.append(kernel)
+            entry.calls += calls[kernel.label]
+    return list(entries.values())
+
+
+def _is_plain(kernel: sched.KernelOp) -> bool:
+    return not kernel.conditions.data and all(loop.kind == "serial" for loop in loops.loops_in(kernel))
+
+
+def _usable(record: Record, kernel: sched.KernelOp, surroundings: Surroundings) -> Record:
+    """The record in the names of `kernel`. Its scripts are tried while the default can still stand in."""
+    scripts = carried_over(record.scripts, record.kernel, kernel)
+    if scripts:
+        run_pipeline(surroundings.program(kernel, scripts))
+    return replace(record, kernel=kernel, scripts=scripts)
