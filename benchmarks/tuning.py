@@ -1,7 +1,7 @@
 """Tune the 16 workloads and a matmul from the Compute DSL, and show what that gains and how long it takes.
 
-The tuner's own times are not used. Afterwards the default program and the one that is compiled from the records
-are each checked against float64, and their whole calls are timed in turns. The exit status is 1 if one is wrong.
+The tuner's own times are not used. The default program and the one that is compiled from the records are
+checked against float64, and their whole calls are timed in turns. The exit status is 1 if one is wrong.
 """
 
 from __future__ import annotations

@@ -27,7 +27,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import defined_values
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.reading import parse_module
-from cinn_xdsl.tools.common import exit_status, open_output, read_input, usage_error
+from cinn_xdsl.tools.common import exit_status, load_file, open_output, read_input, usage_error
 from cinn_xdsl.tools.inputs import DEFAULT_EXTENT, make_inputs
 
 COMMAND = "cinn-run"
@@ -78,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--fast-math", action="store_true", default=None, help="allow rewrites that change results")
     off: dict[str, Any] = {"dest": "grid_reduce", "action": "store_false", "default": None}
     add("--no-grid-reduce", **off, help="never split a reduction across the blocks of one launch")
+    add("--load", action="append", default=[], metavar="FILE.py", help="run a file that registers kernels")
     add("--tune", nargs="?", const=True, default=False, metavar="SECONDS", help=_TUNE_HELP)
     add("--check", action="store_true", help="compare with the reference evaluator; exit 1 on a difference")
     add("--bench", action="store_true", help="time the whole call")
@@ -131,6 +132,8 @@ def _pairs(words: Sequence[str], flag: str, form: str) -> dict[str, str]:
 
 def _run(argv: Sequence[str] | None) -> int:
     args = _parse_arguments(argv)
+    for path in args.load:
+        load_file(path)
     module = parse_module(*read_input(args.file))
     given = {name: getattr(args, name) for name in ("target", "opt_level", "fast_math", "grid_reduce")}
     options = {name: value for name, value in given.items() if value is not None}

@@ -136,7 +136,8 @@ def test_another_process_uses_the_record(record, monkeypatch):
 def test_with_no_records_a_compile_imports_nothing_of_the_tuner(tmp_path):
     script = (
         "import sys, numpy, cinn_xdsl\ncinn_xdsl.jit(lambda x: x + 1)(numpy.ones(3))\n"
-        "print([m for m in sys.modules if any(w in m for w in ('tuning.', '.search', 'rich', 'islpy', 'platformdirs'))])"
+        "words = 'tuning.', '.search', 'rich', 'islpy', 'platformdirs'\n"
+        "print([name for name in sys.modules if any(word in name for word in words)])"
     )
     environment = {name: value for name, value in os.environ.items() if "CACHE" not in name}
     done = subprocess.run(

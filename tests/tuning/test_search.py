@@ -141,7 +141,7 @@ def test_limits():
 
 
 def test_no_candidate_reduces_across_tasks_against_the_option():
-    problem, around = problem_for(cinn.jit(np.sum).trace(cinn.Spec((1 << 22,), "f")), grid_reduce=False)
+    problem, _ = problem_for(cinn.jit(np.sum).trace(cinn.Spec((1 << 22,), "f")), grid_reduce=False)
     assert not any("parallel" in str(candidate.script) for candidate in candidates(problem, 12))
 
 
