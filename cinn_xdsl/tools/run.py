@@ -78,7 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--fast-math", action="store_true", default=None, help="allow rewrites that change results")
     off: dict[str, Any] = {"dest": "grid_reduce", "action": "store_false", "default": None}
     add("--no-grid-reduce", **off, help="never split a reduction across the blocks of one launch")
-    add("--load", action="append", default=[], metavar="FILE.py", help="run a file that registers kernels")
+    add("--load", action="append", default=[], metavar="FILE.py", help="run a file of kernels or passes")
+    add("-p", "--passes", metavar="PASSES", help="run these passes of your own too, each at its stage")
     add("--tune", nargs="?", const=True, default=False, metavar="SECONDS", help=_TUNE_HELP)
     add("--check", action="store_true", help="compare with the reference evaluator; exit 1 on a difference")
     add("--bench", action="store_true", help="time the whole call")
@@ -135,8 +136,8 @@ def _run(argv: Sequence[str] | None) -> int:
     for path in args.load:
         load_file(path)
     module = parse_module(*read_input(args.file))
-    given = {name: getattr(args, name) for name in ("target", "opt_level", "fast_math", "grid_reduce")}
-    options = {name: value for name, value in given.items() if value is not None}
+    names = "target", "opt_level", "fast_math", "grid_reduce", "passes"
+    options = {name: value for name in names if (value := getattr(args, name)) is not None}
     program = compile(module, **options)
     reference = compile(module, target="reference") if args.check else None
     inputs = make_inputs(module, program._signature.inputs, args.input, args.extent, args.seed)

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import os
+import signal
 import subprocess
 import sys
+from contextlib import suppress
 from multiprocessing import Pipe
 from multiprocessing.connection import Connection
 from typing import Any
@@ -55,7 +57,9 @@ class Worker:
     def stop(self) -> None:
         if (process := self._process) is not None:
             self._process = None
-            process.kill()
+            # With the C compiler that it may be waiting for.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             self._connection.close()
 
