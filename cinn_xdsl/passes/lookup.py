@@ -13,7 +13,7 @@ from importlib.metadata import EntryPoint, entry_points
 from typing import Any, TypeAlias
 
 from xdsl.passes import ModulePass
-from xdsl.utils.arg_spec import ArgSpec, parse_pipeline
+from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
@@ -155,7 +155,7 @@ def _check_options(kind: type[ModulePass]) -> None:
         )
 
 
-def usage_of(kind: type[ModulePass]) -> str:
+def usage_of(kind: type[ArgSpecConvertible]) -> str:
     """The name, with each option at its default."""
     shown = {field.name: _shown(field.default) for field in dataclasses.fields(kind) if field.name != "name"}
     options = " ".join(f"{name}={default}" for name, default in shown.items())

@@ -13,7 +13,7 @@ from typing import IO, Any
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
 from xdsl.universe import Universe
-from xdsl.utils.arg_spec import parse_spec
+from xdsl.utils.arg_spec import parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
@@ -28,6 +28,7 @@ from cinn_xdsl.passes.joining import run_where_named
 from cinn_xdsl.passes.pipelines import PIPELINE, CinnCpu, CinnCuda, compile_for
 from cinn_xdsl.passes.registry import load_pass, pass_names
 from cinn_xdsl.passes.watching import watched_by
+from cinn_xdsl.tools.c_formats import FORMATS as C_FORMATS
 from cinn_xdsl.tools.common import describe, exit_status, load_file, open_output, read_input, usage_error
 from cinn_xdsl.tools.progress import Progress
 from cinn_xdsl.universe import UNIVERSE
@@ -46,6 +47,7 @@ examples:
   cinn-opt softmax.mlir -p 'cinn-cpu{until=fused}'     see what fuses
   cinn-opt softmax.mlir -p cinn-cpu --print-ir-diff    see what each pass changes
   cinn-opt softmax.mlir --load mine.py -p my-pass      run a pass of your own
+  cinn-opt softmax.mlir -t 'c{simd=true}'              print C with vectors; -t h prints its header
   cinn-opt softmax.mlir -t cuda                        print the CUDA C, which needs no GPU
   cinn-opt softmax.mlir -p cinn-cpu | cinn-opt -t asm  print the loops, and resume from them"""
 
@@ -137,6 +139,7 @@ class CinnOpt(xDSLOptMain):
             mlir=_installed().all_targets["mlir"],
             llvm=_emit_llvm,
             asm=_emit_assembly,
+            **C_FORMATS,
             cuda=_emit_cuda,
             ptx=_emit_ptx,
             dot=_emit_dot,
@@ -164,8 +167,7 @@ class CinnOpt(xDSLOptMain):
         self.pipeline = PassPipeline(tuple(lookup.parse_passes(self.args.passes, self.available_passes)))
         for name in self.args.print_ir_after:
             lookup.find_pass(name, self.available_passes)
-        if parse_spec(self.args.target).parameters:
-            raise CinnValueError(f"bad options for -t: {self.args.target}", hint="the formats take none")
+        _check_format(self.args.target)
 
     def run(self) -> None:
         if self.args.list_passes:
@@ -195,8 +197,8 @@ class CinnOpt(xDSLOptMain):
         if not self.args.disable_verify:
             verify_module(module)
         with watched_by(progress := Progress(self.args)):
-            self.apply_passes(module)
             try:
+                self.apply_passes(module)
                 result = self.output_resulting_program(module)
             except DiagnosticException as error:
                 raise CinnValueError(str(error)) from None
@@ -210,6 +212,21 @@ class CinnOpt(xDSLOptMain):
                 each.apply(self.ctx, prog)
             else:
                 run_where_named(each, self.ctx, prog, verify=not self.args.disable_verify)
+
+
+def _check_format(text: str) -> None:
+    spec, *others = parse_pipeline(text)
+    if others:
+        raise CinnValueError(f"-t takes one format, not {text}", hint="run the command once for each")
+    if spec.name in C_FORMATS:
+        kind = C_FORMATS[spec.name]()
+        try:
+            kind.from_spec(spec)
+        except ValueError as error:
+            hint = f"with the defaults, it is -t '{lookup.usage_of(kind)}'"
+            raise CinnValueError(f"bad options for -t {spec.name}: {error}", hint=hint) from None
+    elif spec.parameters:
+        raise CinnValueError(f"bad options for -t: {text}", hint=f"{spec.name} takes none")
 
 
 def _chunks(text: str) -> Iterator[str]:
