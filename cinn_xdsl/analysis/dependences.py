@@ -1,4 +1,4 @@
-"""Whether the iterations of a loop may run in any order. The test may refuse a safe loop."""
+"""A quick test of whether a loop's iterations may run in any order. `polyhedra` has the exact one."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def conflict(
         uses_loop = any(loop.var in position.symbols for position in write.index.data) or loops.gathers(write)
         if (folds and reductions_commute and not uses_loop) or _kept_apart(loop, found):
             continue
-        element = f"%{buffer.name_hint or 'buffer'}{list(write.index.data)}"
+        element = loops.element_name(buffer, write.index.data)
         if not uses_loop:
             return f"iterations {loop.var}=0 and {loop.var}=1 both write {element}"
         return f"one iteration writes {element}, and another may use that element"
@@ -42,12 +42,12 @@ def conflict_beside(loop: sched.ForOp) -> str | None:
     assert parent is not None
     accesses = [access for access in loops.accesses_in(parent) if access.buffers[0] in outputs]
     inside = set(loops.accesses_in(loop))
-    for write in (access for access in accesses if isinstance(access, sched.StoreOp)):
+    for write in (access for access in accesses if not isinstance(access, sched.LoadOp)):
         for other in accesses:
-            reads, within = isinstance(other, sched.LoadOp), (write in inside) + (other in inside)
+            reads, within = not isinstance(other, sched.StoreOp), (write in inside) + (other in inside)
             one_task = within == 2 or (within == 0 and not reads)
-            if other.buffers[0] is write.buffer and not one_task and not _never_meet(write, other):
-                element = f"%{write.buffer.name_hint or 'buffer'}{list(write.index.data)}"
+            if other.buffers[0] is write.buffers[0] and not one_task and not _never_meet(write, other):
+                element = loops.element_name(write.buffers[0], write.index.data)
                 return (
                     f"one task writes {element}, and another may use that element, "
                     "since every task runs the statements beside the loop"
@@ -106,15 +106,13 @@ def _is_digit(loop: sched.ForOp, access: sched.AccessOp) -> bool:
 
 def _base(loop: sched.ForOp, access: sched.AccessOp, coordinate: Expr) -> Expr | None:
     """`coordinate` where the inner loops start, if they move it by less than one step of `loop` does."""
-    block = access.parent_op()
-    assert isinstance(block, sched.BlockOp)
     inner = {around.var for around in loops.loops_around(access, loop)}
     stride = coordinate.stride(loop.var)
     if (
         stride is None
         or stride == 0
         or stride.symbols & inner
-        or coordinate.symbols & loops.gathered_symbols(block)
+        or coordinate.symbols & loops.gathered_symbols(access.block)
     ):
         return None
     base = coordinate.substitute(dict.fromkeys(inner, 0))

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.analysis.ranges import Ranges, extreme
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import ZERO, Expr, flatten, maximum
+from cinn_xdsl.base.expr import Expr, flatten, maximum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.locations import place_of
@@ -74,6 +74,25 @@ def loops_around(op: Operation, within: Operation | None = None) -> list[sched.F
     return loops[::-1]
 
 
+def parent_of(op: Operation) -> Parent:
+    parent = op.parent_op()
+    assert isinstance(parent, Parent)
+    return parent
+
+
+def statement_of(op: Operation, parent: Parent) -> Operation:
+    """The op directly in `parent` that is, or holds, `op`."""
+    while (around := op.parent_op()) is not parent:
+        assert around is not None
+        op = around
+    return op
+
+
+def domain_of(nest: Iterable[sched.ForOp]) -> list[Expr]:
+    """The conditions that the variables of some loops meet."""
+    return [condition for loop in nest for condition in (Expr.of(loop.var), loop.extent - 1 - loop.var)]
+
+
 def kernel_of(op: Operation) -> sched.KernelOp:
     while not isinstance(op, sched.KernelOp):
         parent = op.parent_op()
@@ -103,28 +122,35 @@ def ranges_at(op: Operation) -> Ranges:
 
 
 def most_iterations(loop: sched.ForOp) -> Expr:
-    """A bound on the extent that uses no loop variable. Splitting makes extents that only ever shrink."""
-    outer = {around.var for around in loops_around(loop)} & loop.extent.symbols
+    """A bound on the extent that uses no loop variable."""
+    if (most := greatest(loop.extent, loop)) is None:
+        raise ScheduleError(
+            f"cannot bound the extent {loop.extent} of loop `{loop.var}`", place=place_of(loop)
+        )
+    return most
+
+
+def constant_bound(loop: sched.ForOp) -> int | None:
+    most = greatest(loop.extent, loop)
+    return None if most is None else assumptions(loop).upper(most)
+
+
+def greatest(size: Expr, op: Operation) -> Expr | None:
+    """What a size at `op` never exceeds, with no loop variable in it. Splitting makes sizes that shrink."""
+    outer = {around.var: around for around in loops_around(op) if around.var in size.symbols}
     if not outer:
-        return loop.extent
-    ranges, first = ranges_at(loop), loop.extent.substitute(dict.fromkeys(outer, 0))
-    constant = ranges.upper(maximum(loop.extent, 0))
+        return size
+    ranges, first = ranges_at(op), size.substitute(dict.fromkeys(outer, 0))
+    constant = ranges.upper(maximum(size, 0))
     if constant is not None and not (first.const is not None and first.const < constant):
         return Expr.of(constant)
-    if all(ranges.never_rises(loop.extent, name) for name in outer):
+    if all(ranges.never_rises(size, name) for name in outer):
         return first
     if constant is not None:
         return Expr.of(constant)
-    # A written kernel may have a triangle, whose extent is greatest in the last iteration of another loop.
-    ends: dict[str, Expr] = {}
-    for around in (around for around in loops_around(loop) if around.var in outer):
-        falls = ranges.never_rises(loop.extent, around.var)
-        if not falls and not ranges.never_rises(-loop.extent, around.var):
-            raise ScheduleError(
-                f"cannot bound the extent {loop.extent} of loop `{loop.var}`", place=place_of(loop)
-            )
-        ends[around.var] = ZERO if falls else most_iterations(around) - 1
-    return assumptions(loop).simplify(maximum(loop.extent.substitute(ends), 0))
+    ends = {name: greatest(around.extent, around) for name, around in outer.items()}
+    most = extreme(size, {name: None if end is None else end - 1 for name, end in ends.items()})
+    return None if most is None else assumptions(op).simplify(maximum(most, 0))
 
 
 def offset_of(access: sched.AccessOp) -> Expr:
@@ -137,6 +163,11 @@ def _offset(index: tuple[Expr, ...], shape: tuple[Expr, ...]) -> Expr:
     return Ranges().simplify(flatten(index, shape))
 
 
+def element_name(buffer: SSAValue, index: Sequence[Expr | int] = ()) -> str:
+    """As messages give it: `C[0, j]`."""
+    return f"{buffer.name_hint or 'a buffer'}{list(index) or ''}"
+
+
 def gathered_symbols(block: sched.BlockOp) -> set[str]:
     """The symbols whose values the block loads."""
     return {op.variable.data for op in children(block) if isinstance(op, loop_dialect.LetOp)}
@@ -144,8 +175,7 @@ def gathered_symbols(block: sched.BlockOp) -> set[str]:
 
 def gathers(access: sched.AccessOp) -> bool:
     """Whether the index of an access depends on loaded data."""
-    block = access.parent_op()
-    assert isinstance(block, sched.BlockOp)
+    block = access.block
     others = {symbol for position in access.index.data for symbol in position.symbols}
     others.difference_update(loop.var for loop in loops_around(block))
     return bool(others and others & gathered_symbols(block))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
-from cinn_xdsl.base.expr import ZERO, Call, Expr, ExprLike, apply
+from cinn_xdsl.base.expr import ONE, ZERO, Call, Expr, ExprLike, apply
 
 # A proof eliminates one atom a step and may branch, so it gives up after this many.
 _PROOF_STEPS = 200
@@ -204,6 +204,35 @@ class Ranges:
             return 0, divisors[1] - 1
         quotients = [a if math.isinf(a) else a // b for a in intervals[0] for b in divisors]
         return min(quotients), max(quotients)
+
+
+def extreme(value: Expr, last: Mapping[str, Expr | None], sign: int = 1) -> Expr | None:
+    """A bound on `value` as each variable goes from 0 to its `last`: from above, or from below for -1."""
+    bound = ZERO
+    for monomial, coefficient in value.terms:
+        varying = [atom for atom in monomial if not Expr.of(atom).symbols.isdisjoint(last)]
+        rest = Expr({tuple(atom for atom in monomial if atom not in varying): coefficient})
+        if len(varying) > 1 or (varying and not Ranges().holds(rest * coefficient)):
+            return None
+        end = _extreme_of(varying[0], last, sign if coefficient > 0 else -sign) if varying else ONE
+        if end is None:
+            return None
+        bound += rest * end
+    return bound
+
+
+def _extreme_of(atom: str, last: Mapping[str, Expr | None], sign: int) -> Expr | None:
+    if not isinstance(atom, Call):
+        return last[atom] if sign > 0 else ZERO
+    ends = [end for arg in atom.args if (end := extreme(arg, last, sign)) is not None]
+    if atom.kind in ("min", "max"):
+        one_is_enough = atom.kind == ("min" if sign > 0 else "max")
+        return apply(atom.kind, ends) if len(ends) >= (1 if one_is_enough else len(atom.args)) else None
+    if not (divisor := atom.args[1]).symbols.isdisjoint(last):
+        return None
+    if atom.kind == "mod":
+        return divisor - 1 if sign > 0 else ZERO
+    return ends[0] // divisor if len(ends) == 2 else None
 
 
 def _weight(value: Expr) -> int:

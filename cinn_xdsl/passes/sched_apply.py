@@ -10,11 +10,14 @@ from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
+from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.launches import describe
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.schedule.editing import Editor
+from cinn_xdsl.schedule.loop_kinds import check_written_marks
 from cinn_xdsl.schedule.script import Interpreter, bucket_of
 
 
@@ -30,6 +33,9 @@ class SchedApply(ModulePass):
         for script in op.ops:
             if isinstance(script, sched.ScriptOp):
                 scripts[script.callee].append(script)
+        for kernel in kernels.values():
+            if any(loop.kind != "serial" for loop in loops.loops_in(kernel)):
+                check_written_marks(Editor(kernel))
         names, buckets = Names(kernels), dict[str, list[str]]()
         for name, found in scripts.items():
             if name not in kernels:

@@ -1,18 +1,16 @@
-"""What the primitives share: refusals, fresh names, and copies of loops."""
+"""What the primitives share: fresh names, copies of loops, and changes to bounds and shapes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.analysis.dependences import conflict
-from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import Expr, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.dialects.attributes import ElementsAttr, substitute_in
+from cinn_xdsl.dialects.attributes import ElementsAttr, ExprAttr, ExprsAttr, substitute_in
 from cinn_xdsl.dialects.locations import inherit_location
 from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.dialects.names import Names
@@ -21,8 +19,9 @@ from cinn_xdsl.dialects.names import Names
 class Editor:
     """The names in use in one kernel. Loops and blocks are found by name, so none is used twice."""
 
-    def __init__(self, kernel: sched.KernelOp) -> None:
-        self.kernel = kernel
+    def __init__(self, kernel: sched.KernelOp, exact: bool = True) -> None:
+        self.kernel, self.exact = kernel, exact
+        """Without `exact`, what the quick test of dependences cannot prove is refused."""
         names = loops.names_in(kernel)
         self.loops = {loop.var: loop for loop in loops.loops_in(kernel)}
         self.blocks = {block.label: block for block in loops.blocks_in(kernel)}
@@ -31,6 +30,8 @@ class Editor:
         """Those that have one value for a whole call."""
         self.variables = Names(names)
         self.labels = Names(self.blocks)
+        self.marks_in_doubt = any(loop.kind != "serial" for loop in self.loops.values())
+        """Steps that the quick test allows keep every loop's mark valid. After any other, each is checked."""
 
     def loop(self, stem: str, extent: Expr) -> sched.ForOp:
         loop = sched.ForOp(self.variables.fresh(stem), extent)
@@ -45,7 +46,7 @@ class Editor:
 class NestCopier:
     """Puts new blocks under copies of existing loops. Blocks with the same loops share the copies.
 
-    The copy of a loop runs as the loop does, except that a kernel has only one nest of parallel loops.
+    The copy of a loop runs as the loop does, except that the copy of a parallel loop is serial.
     """
 
     def __init__(self, editor: Editor, point: InsertPoint) -> None:
@@ -53,7 +54,7 @@ class NestCopier:
         self.copies: dict[tuple[sched.ForOp, ...], sched.ForOp] = {}
 
     def add(
-        self, block: sched.BlockOp, around: Sequence[sched.ForOp], bounded: sched.ForOp | None = None
+        self, block: Operation, around: Sequence[sched.ForOp], bounded: sched.ForOp | None = None
     ) -> None:
         """`block` uses the variables of `around`. The copy of `bounded` runs as far as it ever does."""
         point, names = self.point, dict[str, str]()
@@ -74,15 +75,32 @@ def stem_of(loop: sched.ForOp) -> str:
 
 
 def allocate(
-    like: SSAValue, over: Iterable[sched.ForOp], init: ElementsAttr | None, before: Operation
+    like: SSAValue,
+    over: Iterable[sched.ForOp],
+    init: ElementsAttr | None,
+    before: Operation,
+    scope: str | None = None,
 ) -> SSAValue:
     """A buffer with the dtype and name of `like`, and an axis for each loop."""
     is_buffer = isinstance(like.type, loop_dialect.BufferType)
     dtype = loop_dialect.buffer_of(like).dtype if is_buffer else loop_dialect.dtype_of(like)
-    alloc = sched.AllocOp(loop_dialect.BufferType.of(dtype, map(loops.most_iterations, over)), init)
+    alloc = sched.AllocOp(loop_dialect.BufferType.of(dtype, map(loops.most_iterations, over)), init, scope)
     alloc.result.name_hint = like.name_hint
     Rewriter.insert_op(alloc, InsertPoint.before(before))
     return alloc.result
+
+
+def over_elements(editor: Editor, shape: Sequence[Expr]) -> list[sched.ForOp]:
+    """A new loop for each axis of a buffer."""
+    return [editor.loop("e", extent) for extent in shape]
+
+
+def nested(nest: Sequence[sched.ForOp], statement: Operation) -> Operation:
+    """Put a statement in new loops, and give the outermost."""
+    for loop in reversed(nest):
+        loop.body.block.add_op(statement)
+        statement = loop
+    return statement
 
 
 def variables_of(nest: Iterable[sched.ForOp]) -> list[Expr]:
@@ -93,23 +111,45 @@ def move(ops: Iterable[Operation], into: sched.ForOp) -> None:
     into.body.block.add_ops(detached(ops))
 
 
-def require_serial(action: str, *nest: sched.ForOp) -> None:
-    for loop in nest:
-        if loop.kind != "serial":
-            raise ScheduleError(f"cannot {action}: loop `{loop.var}` is already {loop.kind}")
+def reshape(
+    allocs: Sequence[sched.AllocOp],
+    shape: Callable[[Sequence[Expr]], Iterable[Expr]],
+    index: Callable[[Sequence[Expr]], Iterable[Expr]],
+) -> None:
+    """Change the shape of each temporary, and the index of each access to them."""
+    for access in dict.fromkeys(use.operation for alloc in allocs for use in alloc.result.uses):
+        assert isinstance(access, sched.AccessOp)
+        access.index = ExprsAttr(tuple(index(access.index.data)))
+    for alloc in allocs:
+        old = loop_dialect.buffer_of(alloc.result)
+        Rewriter.replace_value_with_new_type(
+            alloc.result, loop_dialect.BufferType.of(old.dtype, shape(old.shape))
+        )
 
 
-def require_any_order(action: str, loop: sched.ForOp, reductions_commute: bool = True) -> None:
-    if found := conflict(loop, reductions_commute):
-        factorable = not reductions_commute and not conflict(loop, True)
-        hint = "factorise the reduction first, with cascade and rfactor" if factorable else None
-        raise ScheduleError(f"cannot {action}: {found}", hint=hint)
+def rebound(loop: sched.ForOp, origin: Expr, extent: Expr) -> None:
+    loop.start, loop.stop = None if origin == 0 else ExprAttr(origin), ExprAttr(extent)
 
 
-def require_rectangular(action: str, inner: Iterable[sched.ForOp], outer: Iterable[sched.ForOp]) -> None:
-    variables = {loop.var for loop in outer}
-    for loop in inner:
-        if used := sorted(loop.extent.symbols & variables):
-            raise ScheduleError(
-                f"cannot {action}: the extent {loop.extent} of loop `{loop.var}` depends on {used[0]}"
-            )
+def no_longer_than(loop: sched.ForOp, extent: Expr) -> Expr:
+    """The extent for a part of a loop's range, in a form that shows that it still fits the loop's mark."""
+    most = None if loop.kind in ("serial", "parallel") else loops.constant_bound(loop)
+    return extent if most is None else minimum(extent, most)
+
+
+def simplify_within(loop: sched.ForOp) -> None:
+    """Use the ranges of the loops, once their bounds have changed."""
+    for op in (loop, *loops.statements(loop)):
+        ranges = loops.ranges_at(op)
+        if isinstance(op, sched.ForOp):
+            rebound(op, ranges.simplify(op.origin), ranges.simplify(op.extent))
+        for access in loops.accesses_in(op) if isinstance(op, sched.BlockOp) else ():
+            access.index = ExprsAttr(tuple(map(ranges.simplify, access.index.data)))
+
+
+def erase_statement(block: sched.BlockOp) -> None:
+    """Erase a block, and the loops that hold nothing else."""
+    emptied: Operation = block
+    while isinstance(parent := emptied.parent_op(), sched.ForOp) and len(loops.children(parent)) == 1:
+        emptied = parent
+    Rewriter.erase_op(emptied)

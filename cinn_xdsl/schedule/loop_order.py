@@ -3,35 +3,40 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import groupby, pairwise
 
-from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.multiples import Multiples
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr, minimum
-from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.dialects.attributes import ExprsAttr, substitute_in
+from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.dialects import sched
+from cinn_xdsl.dialects.attributes import substitute_in
 from cinn_xdsl.dialects.moving import detached
+from cinn_xdsl.schedule.distribution import isolate
 from cinn_xdsl.schedule.editing import (
     Editor,
     move,
-    require_any_order,
-    require_rectangular,
-    require_serial,
+    no_longer_than,
+    rebound,
+    simplify_within,
     stem_of,
 )
+from cinn_xdsl.schedule.legality import require_order, require_rectangular, require_serial
 
 
 def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp, sched.ForOp]:
-    """`for i < 10` becomes `for io < 3 { for ii < min(4, 10 - io * 4) }`, for a factor of 4."""
+    """`for i < 10` becomes `for io < 3 { for ii < min(4, 10 - io * 4) }`, for a factor of 4.
+
+    The tiles of a skewed or triangular loop start at multiples of the factor, so that they line up.
+    """
     action, ranges = f"split loop `{loop.var}` by {factor}", loops.ranges_at(loop)
     require_serial(action, loop)
     if not ranges.holds(factor - 1) or not factor.symbols <= editor.symbols:
         raise ScheduleError(f"cannot {action}: a factor is at least 1, and uses only the kernel's symbols")
     factor = ranges.simplify(factor)
+    if factor.const and not loop.origin.symbols <= editor.symbols:
+        return _split_aligned(editor, loop, factor)
     is_exact = (
         factor.const and Multiples(editor.kernel.conditions.data).factor(loop.extent) % factor.const == 0
     )
@@ -41,18 +46,35 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
     extent = factor if is_exact else minimum(factor, loop.extent - start)
     extent = ranges.loops([(outer.var, outer.extent)]).simplify(extent)
     inner = editor.loop(f"{loop.var}i", extent)
-    substitute_in(loop, {loop.var: start + inner.var})
+    _replace_by_two(loop, outer, inner, start + inner.var)
+    return outer, inner
+
+
+def _split_aligned(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp, sched.ForOp]:
+    stop, first = loop.origin + loop.extent, loop.origin // factor
+    outer, inner = editor.loop(f"{loop.var}o", ZERO), editor.loop(f"{loop.var}i", ZERO)
+    rebound(outer, first, stop.ceil_div(factor) - first)
+    corner = factor * outer.position
+    starts, stops = (ZERO, loop.origin - corner), (factor, stop - corner)
+    rebound(inner, maximum(*starts), minimum(*(end - start for end in stops for start in starts)))
+    _replace_by_two(loop, outer, inner, corner + inner.position - loop.origin)
+    simplify_within(outer)
+    return outer, inner
+
+
+def _replace_by_two(loop: sched.ForOp, outer: sched.ForOp, inner: sched.ForOp, count: Expr) -> None:
+    substitute_in(loop, {loop.var: count})
     move(loops.children(loop), inner)
     outer.body.block.add_op(inner)
     Rewriter.replace_op(loop, outer)
-    return outer, inner
 
 
 def fuse(editor: Editor, outer: sched.ForOp, inner: sched.ForOp) -> sched.ForOp:
     """`for i < n { for j < m }` becomes `for ij < n * m`, with `i = ij floordiv m` and `j = ij mod m`."""
     action = f"fuse loops `{outer.var}` and `{inner.var}`"
     require_serial(action, outer, inner)
-    _require_chain(action, [outer, inner])
+    if loops.only_inner_loop(outer) is not inner:
+        raise ScheduleError(f"cannot {action}: `{inner.var}` is not the whole body of `{outer.var}`")
     require_rectangular(action, [inner], [outer])
     if loops.reductions_over(outer) != loops.reductions_over(inner):
         raise ScheduleError(f"cannot {action}: a block reduces over one of them and not the other")
@@ -65,76 +87,89 @@ def fuse(editor: Editor, outer: sched.ForOp, inner: sched.ForOp) -> sched.ForOp:
     return fused
 
 
-def reorder(editor: Editor, *order: sched.ForOp) -> None:
-    """Nest the loops, each of which is now the whole body of another, in this order."""
-    action = f"reorder loops {', '.join(f'`{loop.var}`' for loop in order)}"
-    chain = sorted(order, key=lambda loop: len(loops.loops_around(loop)))
-    _require_chain(action, chain)
-    for depth, loop in enumerate(order):
-        require_rectangular(action, [loop], order[depth:])
-        require_any_order(action, loop)
-    if list(order) == chain:
-        return
-    body, place = loops.children(chain[-1]), sched.BlockOp("place")
-    Rewriter.insert_op(place, InsertPoint.before(chain[0]))
-    detached(chain)
-    move(body, order[-1])
-    for outer, inner in pairwise(order):
-        outer.body.block.add_op(inner)
-    Rewriter.replace_op(place, order[0])
-
-
-def sink(editor: Editor, loop: sched.ForOp) -> None:
-    """Make a loop the innermost around each of its blocks. Buffers that it held get an axis for it.
-
-    `for i { alloc s; for r { s += x[r, i] }; y[i] = s }` becomes
-    `alloc s[n]; for r { for i { s[i] += x[r, i] } }; for i { y[i] = s[i] }`.
-    """
-    action = f"sink loop `{loop.var}`"
-    require_serial(action, loop)
-    require_rectangular(action, loops.loops_in(loop), [loop])
-    require_any_order(action, loop)
-    size = loops.most_iterations(loop)
-    _distribute(editor, loop, loop, size)
-    Rewriter.inline_block(loop.body.block, InsertPoint.before(loop))
-    Rewriter.erase_op(loop)
-
-
-def _distribute(editor: Editor, loop: sched.ForOp, parent: sched.ForOp, size: Expr) -> None:
-    """Wrap each run of blocks within `parent` in its own copy of `loop`."""
-    body = loops.children(parent)
-    allocs = [op for op in body if isinstance(op, sched.AllocOp)]
-    others = (op for op in body if not isinstance(op, sched.AllocOp))
-    runs = [
-        list(run) for is_loop, run in groupby(others, lambda op: isinstance(op, sched.ForOp)) if not is_loop
-    ]
-    run_of: dict[Operation | None, int] = {op: number for number, run in enumerate(runs) for op in run}
-    private: dict[int, list[Operation]] = {number: [] for number in range(len(runs))}
-    indexed: dict[Operation, None] = {}
-    for alloc in allocs:
-        users = [use.operation for use in alloc.result.uses]
-        homes = {run_of.get(user.parent_op()) for user in users}
-        if alloc.init is None and len(homes) == 1 and (home := homes.pop()) is not None:
-            private[home].append(alloc)
-            continue
-        type = loop_dialect.buffer_of(alloc.result)
-        Rewriter.replace_value_with_new_type(
-            alloc.result, loop_dialect.BufferType.of(type.dtype, (*type.shape, size))
+def tile(
+    editor: Editor, rows: sched.ForOp, factors: Sequence[Expr], columns: sched.ForOp
+) -> tuple[sched.ForOp, sched.ForOp, sched.ForOp, sched.ForOp]:
+    """`for i { for j }` becomes `for io { for jo { for ii { for ji } } }`."""
+    if len(factors) != 2 or rows not in loops.loops_around(columns):
+        raise ScheduleError(
+            f"cannot tile loops `{rows.var}` and `{columns.var}`: "
+            "the first must be around the second, and each needs a factor"
         )
-        indexed.update(dict.fromkeys(users))
-    for access in indexed:
-        assert isinstance(access, sched.AccessOp)
-        access.index = ExprsAttr((*access.index.data, Expr.of(loop.var)))
-    for inner in loops.inner_loops(parent):
-        _distribute(editor, loop, inner, size)
-    for number, run in enumerate(runs):
-        copy = editor.loop(stem_of(loop), loop.extent)
-        Rewriter.insert_op(copy, InsertPoint.after(run[-1]))
-        move([*private[number], *run], copy)
-        substitute_in(copy, {loop.var: copy.var})
+    (io, ii), (jo, ji) = split(editor, rows, factors[0]), split(editor, columns, factors[1])
+    reorder(editor, io, jo, ii, ji)
+    return io, jo, ii, ji
 
 
-def _require_chain(action: str, chain: Sequence[sched.ForOp]) -> None:
-    for outer, inner in pairwise(chain):
-        if loops.only_inner_loop(outer) is not inner:
-            raise ScheduleError(f"cannot {action}: `{inner.var}` is not the whole body of `{outer.var}`")
+def skew(editor: Editor, outer: sched.ForOp, factor: Expr, inner: sched.ForOp) -> None:
+    """Count the inner loop from `factor` times the outer one. Reordering them then makes wavefronts.
+
+    `for i < n { for j < m { x[i, j] } }` becomes `for i < n { for j in i..i + m { x[i, j - i] } }`.
+    """
+    action = f"skew loop `{inner.var}` by {factor} times `{outer.var}`"
+    if outer not in loops.loops_around(inner):
+        raise ScheduleError(f"cannot {action}: `{outer.var}` is not around it")
+    if factor.const is None:
+        raise ScheduleError(f"cannot {action}: the factor must be a number")
+    rebound(inner, inner.origin + factor * outer.position, inner.extent)
+
+
+def reorder(editor: Editor, *order: sched.ForOp) -> None:
+    """Nest some loops of one nest in this order. The loops between them stay where they are.
+
+    A statement beside a loop that moves outwards gets its own copies of the loops that this passes, and
+    a temporary that they held gets an axis for each.
+    """
+    action = f"reorder loops {', '.join(f'`{loop.var}`' for loop in order)}"
+    if not order or len(set(order)) < len(order):
+        raise ScheduleError(f"cannot {action}: name each loop once")
+    innermost = max(order, key=lambda loop: len(loops.loops_around(loop)))
+    nest, pending = [*loops.loops_around(innermost), innermost], list(order)
+    if stray := next((loop for loop in order if loop not in nest), None):
+        raise ScheduleError(
+            f"cannot {action}: neither of `{stray.var}` and `{innermost.var}` holds the other"
+        )
+    # If the whole permutation keeps the dependences, so does each swap on the way to it, outermost first.
+    for depth, loop in enumerate([pending.pop(0) if loop in order else loop for loop in nest]):
+        for outer in reversed(loops.loops_around(loop)[depth:]):
+            isolate(editor, action, outer, loop)
+            _swap(editor, action, outer, loop)
+
+
+def _swap(editor: Editor, action: str, outer: sched.ForOp, inner: sched.ForOp) -> None:
+    times = [outer.position, inner.position]
+    require_order(editor, action, outer, times, lambda access: times[::-1])
+    is_rectangle = outer.var not in inner.extent.symbols | inner.origin.symbols
+    if not is_rectangle:
+        _swap_bounds(editor, action, outer, inner)
+    body = loops.children(inner)
+    Rewriter.insert_op(detached([inner]), InsertPoint.before(outer))
+    move(body, outer)
+    move([outer], inner)
+    if not is_rectangle:
+        simplify_within(inner)
+
+
+def _swap_bounds(editor: Editor, action: str, outer: sched.ForOp, inner: sched.ForOp) -> None:
+    """Give the loops the bounds with which they visit the same points the other way round."""
+    if not editor.exact:
+        require_rectangular(action, [inner], [outer])
+    from cinn_xdsl.analysis.polyhedra.scanning import loop_bounds
+
+    # In this domain, the variables are the loops' positions.
+    counts = {outer.var: outer.var - outer.origin}
+    counts[inner.var] = inner.var - inner.origin.substitute(counts)
+    domain = [condition.substitute(counts) for condition in loops.domain_of([outer, inner])]
+    if (bounds := loop_bounds([inner.var, outer.var], domain, loops.ranges_at(outer))) is None:
+        raise ScheduleError(
+            f"cannot {action}: no two loops visit `{inner.var}` < {inner.extent} with `{outer.var}` inside",
+            hint="reorder before fusing, and split by numbers",
+        )
+    positions = {inner.var: bounds[0][0] + inner.var}
+    start, extent = (bound.substitute(positions) for bound in bounds[1])
+    positions[outer.var] = start + outer.var
+    for op in loops.children(inner):
+        substitute_in(op, {name: count.substitute(positions) for name, count in counts.items()})
+    rebound(outer, start, no_longer_than(outer, extent))
+    rebound(inner, *bounds[0])
+    editor.marks_in_doubt = True

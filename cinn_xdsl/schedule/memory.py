@@ -12,90 +12,62 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.dialects.attributes import substitute_in
+from cinn_xdsl.dialects.attributes import ConditionsAttr
 from cinn_xdsl.dialects.loop import buffer_of
+from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.schedule.editing import (
     Editor,
     NestCopier,
     allocate,
-    require_any_order,
-    require_rectangular,
+    nested,
+    over_elements,
     variables_of,
 )
+from cinn_xdsl.schedule.legality import require_any_order, require_rectangular
+from cinn_xdsl.schedule.reductions import redirect
 
 
-def why_not_inline(block: sched.BlockOp) -> str | None:
-    """What stops `compute_inline`, apart from the buffers that the block reads being out of scope."""
-    write = block.write
-    if not isinstance(write, sched.StoreOp) or not isinstance(write.buffer.owner, sched.AllocOp):
-        return "it does not store to a temporary buffer"
-    nest = loops.loops_around(block, loops.scope_of(write.buffer))
-    if sorted(map(str, write.index.data)) != sorted(loop.var for loop in nest):
-        return f"its index {list(write.index.data)} is not just the variables of its loops"
-    users = [use.operation for use in write.buffer.uses if use.operation is not write]
-    if not all(isinstance(user, sched.LoadOp) and not user.conditions.data for user in users):
-        return "its buffer has another writer, or is read under a condition"
-    if loops.gathered_symbols(block) or any(load.buffer is write.buffer for load in block.loads()):
-        return "it gathers, or reads its own result"
-    for load in block.loads():
-        if sum(not isinstance(use.operation, sched.LoadOp | sched.TouchOp) for use in load.buffer.uses) > 1:
-            return "it reads a buffer that several blocks write"
-    return None
-
-
-def compute_inline(editor: Editor, block: sched.BlockOp) -> None:
-    """Compute a temporary value again wherever it is read, and drop its buffer."""
-    if reason := why_not_inline(block):
-        raise ScheduleError(f"cannot inline block `{block.label}`: {reason}")
-    write = block.write
-    assert isinstance(write, sched.StoreOp) and isinstance(write.buffer.owner, Operation)
-    alloc = write.buffer.owner
-    readers = [use.operation for use in write.buffer.uses if isinstance(use.operation, sched.LoadOp)]
-    for load in block.loads():
-        if not all(loops.scope_of(load.buffer).is_ancestor(reader) for reader in readers):
-            raise ScheduleError(
-                f"cannot inline block `{block.label}`: "
-                f"it reads %{load.buffer.name_hint}, which its readers cannot see",
-                hint="inline the block that writes that buffer first",
-            )
-    for reader in readers:
-        values: dict[SSAValue, SSAValue] = {}
-        ops = [op.clone(values) for op in loops.children(block)[:-1]]
-        for op in ops:
-            substitute_in(op, dict(zip(map(str, write.index.data), reader.index.data)))
-        Rewriter.replace_op(reader, ops, [values[write.value]])
-    emptied: Operation = block
-    while isinstance(parent := emptied.parent_op(), sched.ForOp) and len(loops.children(parent)) == 1:
-        emptied = parent
-    Rewriter.erase_op(emptied)
-    Rewriter.erase_op(alloc)
-
-
-def cache_read(editor: Editor, block: sched.BlockOp, number: int, *layout: sched.ForOp) -> sched.BlockOp:
+def cache_read(
+    editor: Editor, block: sched.BlockOp, number: int, scope: str | None, *layout: sched.ForOp
+) -> sched.BlockOp:
     """Copy what one load of a block reads over the `layout` loops to a buffer with those axes, and read that.
 
     The copy is made as far out as the other loops allow. It packs, and it transposes if the layout does.
-    If an earlier block has made the same copy, that one serves.
+    If an earlier block has made the same copy, that one serves. With no layout, the whole buffer is copied
+    for all the block's loads of it, and `compute_at` then cuts the copy down.
     """
     action, loads, nest = (
         f"cache load {number} of block `{block.label}`",
         list(block.loads()),
         loops.loops_around(block),
     )
-    if number >= len(loads) or loads[number].buffer not in editor.kernel.inputs:
-        raise ScheduleError(f"cannot {action}: it has no such load of an input")
-    if not layout or len(set(layout) & set(nest)) != len(layout):
-        raise ScheduleError(f"cannot {action}: the layout must be distinct loops around the block")
+    _require_scope(action, scope)
+    if number >= len(loads):
+        raise ScheduleError(f"cannot {action}: it has {counted(len(loads), 'load')}")
     load = loads[number]
+    if not layout:
+        return _cache_whole(editor, action, load, scope)
+    if len(set(layout) & set(nest)) != len(layout):
+        raise ScheduleError(f"cannot {action}: the layout must be distinct loops around the block")
     used = loops.symbols_of([load]).union(*(loop.extent.symbols for loop in layout))
+    used.update(loop.var for loop in nest if loops.lives_within(load.buffer, loop))
     depth = max((n for n, loop in enumerate(nest, 1) if loop.var in used and loop not in layout), default=0)
-    ordered = all(not a.extent.symbols & {b.var for b in layout[n:]} for n, a in enumerate(layout))
-    if used & loops.gathered_symbols(block) or set(layout) & set(nest[:depth]) or not ordered:
+    if used & loops.gathered_symbols(block):
+        raise ScheduleError(f"cannot {action}: its index depends on loaded data")
+    if passed := next((loop for loop in nest[:depth] if loop in layout), None):
         raise ScheduleError(
-            f"cannot {action}: its index depends on loaded data, or on a loop within the layout"
+            f"cannot {action}: what it reads changes with `{nest[depth - 1].var}`, "
+            f"which is within `{passed.var}` and not in the layout"
         )
-    if (copy := _earlier_copy(load, layout, nest[depth])) is None:
-        cache, read = allocate(load.buffer, layout, None, nest[depth]), load.clone()
+    _require_nestable(action, layout)
+    _require_unwritten(action, load.buffer, nest[depth])
+    if (copy := _earlier_copy(load, layout, nest[depth], scope)) is None:
+        cache, read = allocate(load.buffer, layout, None, nest[depth], scope), load.clone()
+        if any(loop.extent.symbols - editor.symbols for loop in nest[depth:] if loop not in layout):
+            # Where such a loop is empty, the load never ran, and its index may be out of range.
+            read.conditions = ConditionsAttr(
+                (*read.conditions.data, *_unproved_bounds(load, [*nest[:depth], *layout]))
+            )
         store = sched.StoreOp(read.result, cache, variables_of(layout))
         copy = editor.block(f"{block.label}.cache", [read, store], block)
         NestCopier(editor, InsertPoint.before(nest[depth])).add(copy, layout)
@@ -103,39 +75,99 @@ def cache_read(editor: Editor, block: sched.BlockOp, number: int, *layout: sched
     return copy
 
 
-def cache_write(editor: Editor, block: sched.BlockOp, *layout: sched.ForOp) -> sched.BlockOp:
-    """Store to a buffer with the `layout` loops as its axes, and copy that to the output after them."""
-    action, write, nest = f"cache the store of block `{block.label}`", block.write, loops.loops_around(block)
-    if not isinstance(write, sched.StoreOp) or write.buffer not in editor.kernel.outputs:
-        raise ScheduleError(f"cannot {action}: it does not store to an output")
-    if not layout or len(set(layout) & set(nest[-len(layout) :])) != len(layout):
-        raise ScheduleError(f"cannot {action}: the layout must be the innermost loops around the block")
-    top = nest[-len(layout)]
-    require_rectangular(action, layout, layout)
-    if any(use.operation is not write and top.is_ancestor(use.operation) for use in write.buffer.uses):
-        raise ScheduleError(f"cannot {action}: something else in loop `{top.var}` uses that output")
+def _cache_whole(editor: Editor, action: str, load: sched.LoadOp, scope: str | None) -> sched.BlockOp:
+    source, block = load.buffer, load.block
+    statement = loops.statement_of(block, loops.scope_of(source))
+    _require_unwritten(action, source, statement)
+    cache = sched.AllocOp(buffer_of(source), scope=scope)
+    cache.result.name_hint = source.name_hint
+    Rewriter.insert_op(cache, InsertPoint.before(statement))
+    for other in list(block.loads()):
+        if other.buffer is source:
+            other.operands = [cache.result]
+    index = over_elements(editor, buffer_of(source).shape)
+    read = sched.LoadOp(source, variables_of(index))
+    store = sched.StoreOp(read.result, cache.result, variables_of(index))
+    copy = editor.block(f"{block.label}.cache", [read, store], block)
+    Rewriter.insert_op(nested(index, copy), InsertPoint.before(statement))
+    return copy
+
+
+def _unproved_bounds(load: sched.LoadOp, nest: Sequence[sched.ForOp]) -> list[Expr]:
+    known = loops.assumptions(load).loops((loop.var, loop.extent) for loop in nest)
+    ends = zip(load.index.data, buffer_of(load.buffer).shape)
+    return [gap for at, extent in ends for gap in (at, extent - 1 - at) if not known.holds(gap)]
+
+
+def cache_write(
+    editor: Editor, block: sched.BlockOp, scope: str | None, *layout: sched.ForOp
+) -> sched.BlockOp:
+    """Write to a buffer with the `layout` loops as its axes, and copy that out after them.
+
+    A reduction accumulates there, through the reduce loops in and around the layout, and the copy folds.
+    With no layout, it is all the spatial loops that the written buffer lives through.
+    """
+    action, write = f"cache the result of block `{block.label}`", block.write
+    _require_scope(action, scope)
+    nest, reducing = loops.loops_around(block, loops.scope_of(write.buffers[0])), loops.reduce_loops(block)
+    spatial = [loop for loop in nest if loop not in reducing]
+    layout = layout or tuple(spatial)
+    outside = spatial[: len(spatial) - len(layout)]
+    if len(set(layout)) != len(layout) or set(layout) != set(spatial[len(outside) :]):
+        raise ScheduleError(
+            f"cannot {action}: the layout must be the innermost spatial loops around the block"
+        )
+    span = nest[nest.index(outside[-1]) + 1 :] if outside else nest
+    top = span[0] if span else block
+    _require_nestable(action, layout)
+    require_rectangular(action, layout, [loop for loop in span if loop in reducing])
+    users = (use.operation for buffer in write.buffers for use in buffer.uses if use.operation is not write)
+    if other := next((u for u in users if isinstance(u, sched.AccessOp) and top.is_ancestor(u)), None):
+        name = loops.element_name(write.buffers[0])
+        raise ScheduleError(
+            f"cannot {action}: {name} is also used among those loops, in `{other.block.label}`"
+        )
     if loops.gathers(write):
         raise ScheduleError(f"cannot {action}: its index depends on loaded data")
-    for loop in layout:
-        require_any_order(action, loop)
-    cache = allocate(write.buffer, layout, None, top)
-    read = sched.LoadOp(cache, variables_of(layout))
-    store = write.clone({write.value: read.result})
-    kept = sched.StoreOp(write.value, cache, variables_of(layout))
-    kept.location = write.location
-    Rewriter.replace_op(write, kept)
-    copy = editor.block(f"{block.label}.cache", [read, store], block)
+    if isinstance(write, sched.ReduceOp):
+        copy = redirect(editor, block, layout, top, scope)
+    else:
+        for loop in () if list(layout) == span else layout:
+            require_any_order(editor, action, loop)
+        cache = allocate(write.buffer, layout, None, top, scope)
+        read = sched.LoadOp(cache, variables_of(layout))
+        store = write.clone({write.value: read.result})
+        kept = sched.StoreOp(write.value, cache, variables_of(layout))
+        kept.location = write.location
+        Rewriter.replace_op(write, kept)
+        copy = editor.block(f"{block.label}.cache", [read, store], block)
     NestCopier(editor, InsertPoint.after(top)).add(copy, layout)
     return copy
 
 
+def _require_scope(action: str, scope: str | None) -> None:
+    if scope not in (None, *sched.SCOPES):
+        raise ScheduleError(f"cannot {action} in `{scope}`: the scopes are {', '.join(sched.SCOPES)}")
+
+
+def _require_nestable(action: str, layout: Sequence[sched.ForOp]) -> None:
+    for depth, loop in enumerate(layout):
+        require_rectangular(action, [loop], layout[depth:])
+
+
+def _require_unwritten(action: str, buffer: SSAValue, statement: Operation) -> None:
+    if writer := next((b for b in loops.blocks_in(statement) if buffer in b.write.buffers), None):
+        name = loops.element_name(buffer)
+        raise ScheduleError(f"cannot {action}: block `{writer.label}` writes {name} while the copy is in use")
+
+
 def _earlier_copy(
-    load: sched.LoadOp, layout: Sequence[sched.ForOp], before: sched.ForOp
+    load: sched.LoadOp, layout: Sequence[sched.ForOp], before: sched.ForOp, scope: str | None
 ) -> sched.BlockOp | None:
     """The block that copied the same elements, in the same layout, earlier in the same body."""
-    parent = before.parent_op()
-    assert isinstance(parent, loops.Parent)
-    for other in (use.operation for use in load.buffer.uses if use.operation is not load):
+    parent = loops.parent_of(before)
+    uses = load.buffer.uses if load.buffer in loops.kernel_of(load).inputs else ()
+    for other in (use.operation for use in uses if use.operation is not load):
         block, nest = other.parent_op(), loops.loops_around(other, parent)
         if (
             not isinstance(block, sched.BlockOp)
@@ -149,7 +181,7 @@ def _earlier_copy(
             isinstance(other, sched.LoadOp)
             and isinstance(write, sched.StoreOp)
             and isinstance(cache.owner, sched.AllocOp)
-            and cache.owner.parent_op() is parent
+            and (cache.owner.parent_op(), cache.owner.wanted_scope) == (parent, scope)
             and (write.value, list(write.index.data)) == (other.result, variables_of(nest))
             and [value.substitute(names) for value in _addressing(other, nest)] == _addressing(load, layout)
             and sum(not isinstance(use.operation, sched.LoadOp) for use in cache.uses) == 1

@@ -14,14 +14,16 @@ from cinn_xdsl.base.expr import maximum, product
 from cinn_xdsl.dialects import loop as loop_dialect, reducers, scalars, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.moving import detached
+from cinn_xdsl.schedule.distribution import widen
 from cinn_xdsl.schedule.editing import (
     Editor,
     NestCopier,
     allocate,
-    require_any_order,
-    require_rectangular,
+    nested,
+    over_elements,
     variables_of,
 )
+from cinn_xdsl.schedule.legality import carried_by, require_any_order, require_rectangular
 
 # A sample that takes more instructions than this is stored for the second pass, not computed again.
 _MAX_RECOMPUTED_SAMPLE = 4
@@ -42,7 +44,7 @@ def rfactor(editor: Editor, loop: sched.ForOp) -> None:
         plans.append((block, nest, spatial, reducing[0]))
     copiers: dict[sched.ForOp, NestCopier] = {}
     for block, nest, spatial, top in plans:
-        fold = _redirect(editor, block, [inner for inner in nest if inner in spatial or inner is loop], top)
+        fold = redirect(editor, block, [inner for inner in nest if inner in spatial or inner is loop], top)
         shrinks = bool(loop.extent.symbols & {inner.var for inner in nest})
         copier = copiers.setdefault(top, NestCopier(editor, InsertPoint.after(top)))
         copier.add(fold, [*spatial, loop], loop if shrinks else None)
@@ -62,7 +64,44 @@ def cascade(editor: Editor, loop: sched.ForOp) -> None:
         _require_bounded(spatial)
         plans.append((block, spatial))
     for block, spatial in plans:
-        copier.add(_redirect(editor, block, spatial, first), spatial)
+        copier.add(redirect(editor, block, spatial, first), spatial)
+
+
+def decompose_reduction(editor: Editor, block: sched.BlockOp, loop: sched.ForOp) -> sched.BlockOp:
+    """Set the accumulators to their first value in a block of its own, before a loop.
+
+    `for i { s = 0; for r { s += x[i, r] } }` becomes
+    `for i { s[i] = 0 }; for i { for r { s[i] += x[i, r] } }`.
+    Accumulators that are allocated further out are set there.
+    """
+    action, write = f"decompose block `{block.label}` at loop `{loop.var}`", block.write
+    allocs = [buffer.owner for buffer in write.buffers if isinstance(buffer.owner, sched.AllocOp)]
+    if not isinstance(write, sched.ReduceOp) or not all(alloc.init for alloc in allocs):
+        raise ScheduleError(f"cannot {action}: it is not a reduction, or it is decomposed already")
+    if loop not in loops.loops_around(block):
+        raise ScheduleError(f"cannot {action}: that loop is not around it")
+    if loop in loops.reduce_loops(block)[1:]:
+        raise ScheduleError(f"cannot {action}: the reduction starts before that loop does")
+    shape, passed = (
+        loop_dialect.buffer_of(write.buffers[0]).shape,
+        loops.loops_around(allocs[0], loop.parent_op()),
+    )
+    passed = passed if loop in passed else []
+    widen(allocs, passed)
+    if passed:
+        Rewriter.insert_op(detached(allocs), InsertPoint.before(loop))
+    starts = []
+    for alloc in allocs:
+        assert alloc.init is not None
+        value, own = (
+            scalars.constant(alloc.init.array[0], alloc.init.data.dtype),
+            over_elements(editor, shape),
+        )
+        store = sched.StoreOp(value.result, alloc.result, variables_of([*passed, *own]))
+        starts.append(editor.block(f"{block.label}.init", [value, store], block))
+        NestCopier(editor, InsertPoint.after(alloc)).add(nested(own, starts[-1]), passed)
+        alloc.init = None
+    return starts[0]
 
 
 def _require_bounded(nest: Sequence[sched.ForOp]) -> None:
@@ -86,15 +125,19 @@ def _reductions(name: str, loop: sched.ForOp) -> list[sched.BlockOp]:
     return blocks
 
 
-def _redirect(
-    editor: Editor, block: sched.BlockOp, over: Sequence[sched.ForOp], before: Operation
+def redirect(
+    editor: Editor,
+    block: sched.BlockOp,
+    over: Sequence[sched.ForOp],
+    before: Operation,
+    scope: str | None = None,
 ) -> sched.BlockOp:
     """Make `block` reduce into new accumulators, indexed by `over`. Gives a block that folds one of them."""
     old = block.write
     assert isinstance(old, sched.ReduceOp)
     reducer, index = old.reducer.data, variables_of(over)
     identity = map(ElementsAttr.of, reducers.identity(reducer, old.dtypes[0]), old.dtypes)
-    partials = [allocate(buffer, over, init, before) for buffer, init in zip(old.buffers, identity)]
+    partials = [allocate(buffer, over, init, before, scope) for buffer, init in zip(old.buffers, identity)]
     loads = [sched.LoadOp(partial, index) for partial in partials]
     fold = sched.ReduceOp(reducer, [load.result for load in loads], old.buffers, old.index.data)
     _replace(old, sched.ReduceOp(reducer, old.values, partials, index))
@@ -128,7 +171,10 @@ def two_pass(editor: Editor, block: sched.BlockOp) -> None:
     nest = loops.loops_around(block, top.parent_op())
     require_rectangular(action, reducing, nest)
     require_rectangular(action, nest, reducing)
-    require_any_order(action, top)
+    require_any_order(editor, action, top)
+    for loop in loops.loops_around(block, loops.scope_of(write.buffers[0])):
+        if loop not in reducing and (found := carried_by(editor, loop, None, write.buffers)):
+            raise ScheduleError(f"cannot {action}: {found}")
     counts, means, squares = write.buffers
     if not _can_repeat(block, top):
         block = _store_samples(editor, block, nest)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 from xdsl.ir import Attribute, Operation, SSAValue
@@ -13,8 +15,8 @@ from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import ConditionsAttr, CountAttr, ExprAttr, ExprsAttr, WordAttr
 from cinn_xdsl.dialects.locations import place_of
-from cinn_xdsl.schedule import loop_kinds, loop_order, memory, reductions
 from cinn_xdsl.schedule.editing import Editor
+from cinn_xdsl.schedule.loop_kinds import check_marks
 
 
 def _find(editor: Editor, named: dict[str, Any], what: str, name: str) -> Any:
@@ -24,35 +26,38 @@ def _find(editor: Editor, named: dict[str, Any], what: str, name: str) -> Any:
     return named[name]
 
 
-def _get_loop(editor: Editor, name: str) -> Any:
+def get_loop(editor: Editor, name: str) -> Any:
+    """A handle to the loop whose variable has this name."""
     return _find(editor, editor.loops, "loop", name)
 
 
-def _get_block(editor: Editor, name: str) -> Any:
+def get_block(editor: Editor, name: str) -> Any:
+    """A handle to the block of this name."""
     return _find(editor, editor.blocks, "block", name)
 
 
+# The module of each primitive. One is imported when a step first needs it, since `placement` brings isl.
 # A primitive takes the editor, the step's first handle, its properties in order, and its other handles.
-_PRIMITIVES: dict[type[sched.StepOp], Callable[..., Any]] = {
-    sched.GetLoopOp: _get_loop,
-    sched.GetBlockOp: _get_block,
-    sched.SplitOp: loop_order.split,
-    sched.FuseOp: loop_order.fuse,
-    sched.ReorderOp: loop_order.reorder,
-    sched.SinkOp: loop_order.sink,
-    sched.ParallelOp: loop_kinds.parallel,
-    sched.UnrollOp: loop_kinds.unroll,
-    sched.VectorizeOp: loop_kinds.vectorize,
-    sched.BindOp: loop_kinds.bind,
-    sched.RfactorOp: reductions.rfactor,
-    sched.CascadeOp: reductions.cascade,
-    sched.TwoPassOp: reductions.two_pass,
-    sched.ComputeInlineOp: memory.compute_inline,
-    sched.CacheReadOp: memory.cache_read,
-    sched.CacheWriteOp: memory.cache_write,
-    sched.PrefetchOp: memory.prefetch,
-    sched.StreamStoreOp: memory.stream_store,
+_HOMES: dict[str, tuple[type[sched.StepOp], ...]] = {
+    "script": (sched.GetLoopOp, sched.GetBlockOp),
+    "loop_order": (sched.SplitOp, sched.FuseOp, sched.ReorderOp, sched.TileOp, sched.SkewOp),
+    "distribution": (sched.SinkOp,),
+    "loop_kinds": (sched.ParallelOp, sched.UnrollOp, sched.VectorizeOp, sched.BindOp),
+    "placement": (sched.ComputeAtOp, sched.ReverseComputeAtOp),
+    "inlining": (sched.ComputeInlineOp, sched.ReverseComputeInlineOp),
+    "memory": (sched.CacheReadOp, sched.CacheWriteOp, sched.PrefetchOp, sched.StreamStoreOp),
+    "reductions": (sched.RfactorOp, sched.CascadeOp, sched.TwoPassOp, sched.DecomposeReductionOp),
 }
+
+
+@cache
+def primitive_of(kind: type[sched.StepOp]) -> Callable[..., Any]:
+    """The function that has the op's name."""
+    home = next(home for home, kinds in _HOMES.items() if kind in kinds)
+    found: Callable[..., Any] = getattr(
+        import_module(f"{__package__}.{home}"), kind.name.removeprefix("sched.")
+    )
+    return found
 
 
 def bucket_of(
@@ -68,18 +73,21 @@ def bucket_of(
 class Interpreter:
     """Applies steps to a kernel, in place."""
 
-    def __init__(self, kernel: sched.KernelOp) -> None:
-        self.editor = Editor(kernel)
+    def __init__(self, kernel: sched.KernelOp, exact: bool = True) -> None:
+        self.editor = Editor(kernel, exact)
         self.payload: dict[SSAValue, Operation] = {}
 
     def run(self, step: sched.StepOp) -> Any:
         """Gives what the primitive does: nothing, one loop or block, or several."""
         try:
             handles = [self._resolve(handle) for handle in step.operands]
-            values: list[Any] = [step.properties[name] for name in step.get_irdl_definition().properties]
-            made = _PRIMITIVES[type(step)](
-                self.editor, *handles[:1], *(value.data for value in values), *handles[1:]
+            values = (
+                getattr(step.properties.get(name), "data", None)
+                for name in step.get_irdl_definition().properties
             )
+            made = primitive_of(type(step))(self.editor, *handles[:1], *values, *handles[1:])
+            if self.editor.marks_in_doubt and handles:
+                check_marks(self.editor)
         except ScheduleError as error:
             error.place = place_of(step) or error.place
             raise
@@ -93,12 +101,15 @@ class Interpreter:
 
 
 class KernelSchedule:
-    """Applies primitives to a kernel, and records them as the steps of a script."""
+    """Applies primitives to a kernel, and records them as the steps of a script.
 
-    def __init__(self, kernel: sched.KernelOp) -> None:
+    A step that is refused may leave the kernel half changed.
+    """
+
+    def __init__(self, kernel: sched.KernelOp, exact: bool = True) -> None:
         self.kernel = kernel
         self.steps: list[sched.StepOp] = []
-        self._interpreter = Interpreter(kernel)
+        self._interpreter = Interpreter(kernel, exact)
         self._handles: dict[Operation, SSAValue] = {}
 
     @property
@@ -107,7 +118,7 @@ class KernelSchedule:
         return list(self._interpreter.editor.loops.values())
 
     def split(self, loop: sched.ForOp, factor: ExprLike) -> tuple[sched.ForOp, sched.ForOp]:
-        outer, inner = self._step(sched.SplitOp, [loop], factor=ExprAttr(Expr.of(factor)))
+        outer, inner = self.step(sched.SplitOp, [loop], factor=ExprAttr(Expr.of(factor)))
         return outer, inner
 
     def tile_of(self, loop: sched.ForOp, most: int) -> sched.ForOp:
@@ -115,62 +126,64 @@ class KernelSchedule:
         return loop if loops.ranges_at(loop).holds(most - loop.extent) else self.split(loop, most)[1]
 
     def fuse(self, outer: sched.ForOp, inner: sched.ForOp) -> sched.ForOp:
-        fused: sched.ForOp = self._step(sched.FuseOp, [outer, inner])
+        fused: sched.ForOp = self.step(sched.FuseOp, [outer, inner])
         return fused
 
     def reorder(self, *order: sched.ForOp) -> None:
-        self._step(sched.ReorderOp, order)
+        self.step(sched.ReorderOp, order)
 
     def sink(self, loop: sched.ForOp) -> None:
-        self._step(sched.SinkOp, [loop])
+        self.step(sched.SinkOp, [loop])
 
     def parallel(self, loop: sched.ForOp) -> None:
-        self._step(sched.ParallelOp, [loop])
+        self.step(sched.ParallelOp, [loop])
 
     def unroll(self, loop: sched.ForOp) -> None:
-        self._step(sched.UnrollOp, [loop])
+        self.step(sched.UnrollOp, [loop])
 
     def vectorize(self, loop: sched.ForOp, lanes: int) -> None:
-        self._step(sched.VectorizeOp, [loop], lanes=CountAttr(lanes))
+        self.step(sched.VectorizeOp, [loop], lanes=CountAttr(lanes))
 
     def bind(self, loop: sched.ForOp, axis: str, threads: int) -> None:
-        self._step(sched.BindOp, [loop], axis=WordAttr(axis), threads=CountAttr(threads))
+        self.step(sched.BindOp, [loop], axis=WordAttr(axis), threads=CountAttr(threads))
 
     def rfactor(self, loop: sched.ForOp) -> None:
-        self._step(sched.RfactorOp, [loop])
+        self.step(sched.RfactorOp, [loop])
 
     def cascade(self, loop: sched.ForOp) -> None:
-        self._step(sched.CascadeOp, [loop])
+        self.step(sched.CascadeOp, [loop])
 
     def two_pass(self, block: sched.BlockOp) -> None:
-        self._step(sched.TwoPassOp, [block])
+        self.step(sched.TwoPassOp, [block])
 
     def compute_inline(self, block: sched.BlockOp) -> None:
-        self._step(sched.ComputeInlineOp, [block])
+        self.step(sched.ComputeInlineOp, [block])
 
     def cache_read(self, block: sched.BlockOp, load: int, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
-        copy: sched.BlockOp = self._step(sched.CacheReadOp, [block, *layout], load=CountAttr(load))
+        copy: sched.BlockOp = self.step(sched.CacheReadOp, [block, *layout], load=CountAttr(load))
         return copy
 
     def cache_load(self, load: sched.LoadOp, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
         """`cache_read`, for a caller that holds the load itself."""
-        block = load.parent_op()
-        assert isinstance(block, sched.BlockOp)
-        return self.cache_read(block, list(block.loads()).index(load), layout)
+        return self.cache_read(load.block, list(load.block.loads()).index(load), layout)
 
     def cache_write(self, block: sched.BlockOp, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
-        copy: sched.BlockOp = self._step(sched.CacheWriteOp, [block, *layout])
+        copy: sched.BlockOp = self.step(sched.CacheWriteOp, [block, *layout])
         return copy
 
     def prefetch(self, loop: sched.ForOp, input: int, index: Sequence[Expr]) -> None:
-        self._step(sched.PrefetchOp, [loop], input=CountAttr(input), index=ExprsAttr(tuple(index)))
+        self.step(sched.PrefetchOp, [loop], input=CountAttr(input), index=ExprsAttr(tuple(index)))
 
     def stream_store(self, block: sched.BlockOp) -> None:
-        self._step(sched.StreamStoreOp, [block])
+        self.step(sched.StreamStoreOp, [block])
 
-    def _step(self, kind: type[sched.StepOp], targets: Sequence[Operation], **properties: Attribute) -> Any:
+    def step(
+        self, kind: type[sched.StepOp], targets: Sequence[Operation], **properties: Attribute | None
+    ) -> Any:
+        """Any primitive, on its handles in order."""
         operands = [self._handle(target) for target in targets]
-        step = kind.create(operands=operands, properties=properties, result_types=kind.RESULTS)
+        given = {name: value for name, value in properties.items() if value is not None}
+        step = kind.create(operands=operands, properties=given, result_types=kind.RESULTS)
         made = self._interpreter.run(step)
         self.steps.append(step)
         for handle in step.results:
@@ -180,7 +193,7 @@ class KernelSchedule:
 
     def _handle(self, op: Operation) -> SSAValue:
         if op not in self._handles:
-            self._step(
+            self.step(
                 sched.GetLoopOp if isinstance(op, sched.ForOp) else sched.GetBlockOp,
                 [],
                 title=WordAttr(_name(op)),

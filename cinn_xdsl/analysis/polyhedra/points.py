@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import islpy as isl
 
@@ -21,36 +22,74 @@ class Point:
     """If not, it comes from approximating what is not affine, and there may be no true point."""
 
 
-def find_point(conditions: Sequence[Expr], variables: Sequence[str]) -> Point | None:
+Choice = Sequence[Sequence[Expr]]
+"""Lists of conditions, of which at least one must hold."""
+
+
+def find_point(
+    conditions: Sequence[Expr], variables: Sequence[str], choices: Sequence[Choice] = ()
+) -> Point | None:
     """The least point, by its sizes and then by `variables` in order. Each other symbol is a size."""
-    sizes = sorted({symbol for condition in conditions for symbol in condition.symbols}.difference(variables))
-    if (point := _least(conditions, sizes, variables)) is None or point.is_certain:
+    choices = [[conditions], *choices]
+    sizes = _sizes([each for choice in choices for way in choice for each in way], variables)
+    if (point := _least(choices, sizes, variables)) is None or point.is_certain:
         return point
     for size in _TRIED_SIZES if sizes else ():
         fixed = dict.fromkeys(sizes, size)
-        found = _least([condition.substitute(fixed) for condition in conditions], [], variables)
-        if found is not None and found.is_certain:
+        numbered = [[[each.substitute(fixed) for each in way] for way in choice] for choice in choices]
+        if (found := _least(numbered, [], variables)) is not None and found.is_certain:
             return Point({**fixed, **found.values}, True)
     return point
 
 
-def _least(conditions: Sequence[Expr], sizes: Sequence[str], variables: Sequence[str]) -> Point | None:
+def find_uncovered(
+    conditions: Sequence[Expr], variables: Sequence[str], cover: Sequence[Expr], hidden: Sequence[str]
+) -> Point | None:
+    """The least point of `conditions` at which no values of the `hidden` variables meet `cover`."""
+    sizes = _sizes([*conditions, *cover], [*variables, *hidden])
     names = [*sizes, *variables]
     with bounded_effort() as context:
-        facts = [*map(Expr.of, sizes), *_facts(conditions, set(sizes))]
-        points = Space(context, names).set_of([*conditions, *facts])
-        if points.is_empty():
-            return None
-        points = points.project_out(isl.dim_type.param, 0, points.dim(isl.dim_type.param))
-        for axis in range(len(names)):
-            if (least := points.dim_min_val(axis)).is_int():
-                points = points.fix_val(isl.dim_type.set, axis, least)
-        sample = points.sample_point()
-        values = {
-            name: sample.get_coordinate_val(isl.dim_type.set, axis).to_python()
-            for axis, name in enumerate(names)
-        }
-    return Point(values, all(condition.evaluate(values) >= 0 for condition in conditions))
+        space = Space(context, [*names, *hidden])
+        wanted, covered = (
+            space.set_of(each).project_out(isl.dim_type.set, len(names), len(hidden))
+            for each in ([*map(Expr.of, sizes), *conditions], cover)
+        )
+        if not space.approximated.isdisjoint(hidden):
+            return Point({}, False)
+        values = _least_of(wanted.subtract(covered), names)
+    return None if values is None else Point(values, not space.approximated)
+
+
+def _sizes(values: Sequence[Expr], variables: Sequence[str]) -> list[str]:
+    return sorted({symbol for value in values for symbol in value.symbols}.difference(variables))
+
+
+def _least(choices: Sequence[Choice], sizes: Sequence[str], variables: Sequence[str]) -> Point | None:
+    names = [*sizes, *variables]
+    with bounded_effort() as context:
+        space = Space(context, names)
+        points = space.set_of([*map(Expr.of, sizes), *_facts(choices[0][0], set(sizes))])
+        for choice in choices:
+            points = points.intersect(reduce(isl.Set.union, map(space.set_of, choice)))
+            if points.is_empty():
+                return None
+        values = _least_of(points, names)
+    assert values is not None
+    holds = (any(all(each.evaluate(values) >= 0 for each in way) for way in choice) for choice in choices)
+    return Point(values, all(holds))
+
+
+def _least_of(points: isl.Set, names: Sequence[str]) -> dict[str, int] | None:
+    if points.is_empty():
+        return None
+    points = points.project_out(isl.dim_type.param, 0, points.dim(isl.dim_type.param))
+    for axis in range(len(names)):
+        if (least := points.dim_min_val(axis)).is_int():
+            points = points.fix_val(isl.dim_type.set, axis, least)
+    sample = points.sample_point()
+    return {
+        name: sample.get_coordinate_val(isl.dim_type.set, at).to_python() for at, name in enumerate(names)
+    }
 
 
 def _facts(values: Sequence[Expr], sizes: set[str]) -> Iterator[Expr]:

@@ -26,10 +26,10 @@ def loop_bounds(
     with bounded_effort() as context:
         space = Space(context, [*variables, *hidden])
         points = space.set_of(conditions).project_out(isl.dim_type.set, count, len(hidden))
-        if not space.is_exact:
+        if space.approximated:
             return None
         if points.is_empty():
-            return [(ZERO, ZERO)] * count
+            return [(ZERO, ZERO)] * count or None
         shadows = [points.project_out(isl.dim_type.set, depth, count - depth) for depth in range(count + 1)]
         guards, *levels = map(space.conditions_of, shadows)
         levels = [[c for c in level if name in c.symbols] for name, level in zip(variables, levels)]
@@ -42,6 +42,8 @@ def loop_bounds(
             return None
         # Where a guard fails, the loops are usually empty anyway.
         guards = [g for g in guards if not known.holds(g) and not visited(-g - 1).is_empty()]
+    if guards and not variables:
+        return None
     bounds: list[tuple[Expr, Expr]] = []
     for name, level in zip(variables, levels):
         lows, highs = (_strongest(ends, sign, known) for ends, sign in zip(_ends(name, level), (1, -1)))
@@ -63,7 +65,7 @@ def range_of(value: Expr, variables: Sequence[str], conditions: Sequence[Expr]) 
     with bounded_effort() as context:
         space = Space(context, [name, *variables])
         points = space.set_of([*conditions, value - name, name - value])
-        if not space.is_exact:
+        if space.approximated:
             return None
         found = space.conditions_of(points.project_out(isl.dim_type.set, 1, len(variables)))
     lows, highs = _ends(name, [condition for condition in found if name in condition.symbols])

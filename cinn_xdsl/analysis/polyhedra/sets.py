@@ -63,8 +63,8 @@ class Space:
     def __init__(self, context: isl.Context, variables: Sequence[str]) -> None:
         self._context, self.variables = context, list(variables)
         self._parameters: dict[Monomial, str] = {}
-        self.is_exact = True
-        """Whether no parameter stands for a term that uses a variable."""
+        self.approximated: set[str] = set()
+        """The variables of the terms that parameters stand for."""
 
     def set_of(self, conditions: Iterable[Expr]) -> isl.Set:
         texts = [f"{self._text(condition)} >= 0" for condition in conjuncts(conditions, self.variables)]
@@ -74,7 +74,7 @@ class Space:
 
     def conditions_of(self, points: isl.Set) -> list[Expr]:
         """Those of a convex set that holds `points`."""
-        hull = points.remove_divs().simple_hull().remove_redundancies()
+        hull = points.coalesce().remove_divs().simple_hull().remove_redundancies()
         terms = {name: Expr({monomial: 1}) for monomial, name in self._parameters.items()}
         meanings = {
             isl.dim_type.param: [terms[name or ""] for name in hull.get_var_names(isl.dim_type.param)],
@@ -95,8 +95,8 @@ class Space:
         return f"({' + '.join(terms) or 0})"
 
     def _term(self, monomial: Monomial) -> str:
-        atom, varies = monomial[0], not Expr({monomial: 1}).symbols.isdisjoint(self.variables)
-        if varies and len(monomial) == 1:
+        atom, used = monomial[0], Expr({monomial: 1}).symbols.intersection(self.variables)
+        if used and len(monomial) == 1:
             if not isinstance(atom, Call):
                 return f"v{self.variables.index(atom)}"
             if atom.kind in ("min", "max"):
@@ -104,5 +104,5 @@ class Space:
             if divisor := atom.args[1].const:
                 dividend = self._text(atom.args[0])
                 return f"({dividend} mod {divisor})" if atom.kind == "mod" else f"floor({dividend}/{divisor})"
-        self.is_exact &= not varies
+        self.approximated |= used
         return self._parameters.setdefault(monomial, f"p{len(self._parameters)}")

@@ -51,6 +51,7 @@ from cinn_xdsl.dialects.wording import counted
 THREAD_AXES = THREAD_Y, THREAD_X = "threadIdx.y", "threadIdx.x"
 """Neighbours along the last are neighbours in a warp."""
 LOOP_KINDS = ("serial", "parallel", "unrolled", "vector", *THREAD_AXES)
+SCOPES = ("local", "shared", "scratch")
 
 # The kinds of loop that run their iterations at once, and how many they can.
 _WIDTHS = {"vector": range(2, MAX_LANES + 1), **dict.fromkeys(THREAD_AXES, range(1, MAX_THREADS + 1))}
@@ -179,6 +180,10 @@ class ForOp(IRDLOperation):
         return ZERO if self.start is None else self.start.data
 
     @property
+    def position(self) -> Expr:
+        return self.origin + self.var
+
+    @property
     def kind(self) -> str:
         return self.mark.data
 
@@ -221,18 +226,29 @@ class ForOp(IRDLOperation):
 
 @irdl_op_definition
 class AllocOp(IRDLOperation):
-    """A temporary buffer. An accumulator is filled with `init` each time it is allocated."""
+    """A temporary buffer. An accumulator is filled with `init` each time it is allocated.
+
+    `in local`, `in shared` or `in scratch` says which memory it must have. Otherwise lowering chooses.
+    """
 
     name = "sched.alloc"
     init = opt_prop_def(ElementsAttr)
+    scope = opt_prop_def(WordAttr)
     result = result_def(BufferType)
-    assembly_format = "(`init` $init^)? attr-dict `:` type($result)"
+    assembly_format = "(`in` $scope^)? (`init` $init^)? attr-dict `:` type($result)"
 
-    def __init__(self, type: BufferType, init: ElementsAttr | None = None) -> None:
-        super().__init__(properties={"init": init}, result_types=[type])
+    def __init__(self, type: BufferType, init: ElementsAttr | None = None, scope: str | None = None) -> None:
+        properties = {"init": init, "scope": None if scope is None else WordAttr(scope)}
+        super().__init__(properties=properties, result_types=[type])
+
+    @property
+    def wanted_scope(self) -> str | None:
+        return None if self.scope is None else self.scope.data
 
     def verify_(self) -> None:
         type = buffer_of(self.result)
+        if self.wanted_scope not in (None, *SCOPES):
+            raise VerifyException(f"a temporary is in {', '.join(SCOPES)}, not {self.wanted_scope}")
         if self.init is not None and (self.init.data.dtype, len(self.init.array)) != (type.dtype, 1):
             raise VerifyException(f"{type.brief} is filled with one {type.dtype}, not {self.init.array}")
 
@@ -242,6 +258,12 @@ class AccessOp(IRDLOperation):
 
     index = prop_def(ExprsAttr)
     custom_directives = (Untyped,)
+
+    @property
+    def block(self) -> BlockOp:
+        block = self.parent_op()
+        assert isinstance(block, BlockOp)
+        return block
 
     @property
     def buffers(self) -> Sequence[SSAValue]:
@@ -338,9 +360,11 @@ class ReduceOp(AccessOp):
         super().verify_()
         verify_state(self.reducer.data, self.dtypes)
         shapes = {buffer_of(buffer).shape for buffer in self.buffers}
-        allocated = all(isinstance(buffer.owner, AllocOp) and buffer.owner.init for buffer in self.buffers)
+        allocated = all(map(_is_initialised, self.buffers))
         if self.reducer.data not in REDUCERS or len(shapes) != 1 or not allocated:
-            raise VerifyException("accumulators have one shape, and each is a sched.alloc with an init")
+            raise VerifyException(
+                "accumulators have one shape, and each is a sched.alloc with an init or a store"
+            )
         if len(self.values) != len(self.buffers) and not self.takes_samples:
             raise VerifyException(
                 f"`{self.reducer.data}` takes {counted(len(self.buffers), 'value')}, not {len(self.values)}"
@@ -399,6 +423,11 @@ class BlockOp(IRDLOperation):
             raise VerifyException(
                 f"block {self.label} must have one sched.store or sched.reduce, as its last op"
             )
+
+
+def _is_initialised(buffer: SSAValue) -> bool:
+    stores = (use for use in buffer.uses if isinstance(use.operation, StoreOp))
+    return isinstance(buffer.owner, AllocOp) and (buffer.owner.init is not None or any(stores))
 
 
 def _verify_statements(parent: KernelOp | ForOp) -> None:

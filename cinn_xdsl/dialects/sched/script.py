@@ -12,6 +12,7 @@ from xdsl.irdl import (
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
+    opt_prop_def,
     prop_def,
     region_def,
     result_def,
@@ -101,6 +102,12 @@ class BlockStepOp(StepOp):
     assembly_format = "$block attr-dict"
 
 
+class PlacingStepOp(StepOp):
+    block = operand_def(BLOCK)
+    loop = operand_def(LOOP)
+    assembly_format = "$block `at` $loop attr-dict"
+
+
 @irdl_op_definition
 class SplitOp(LoopStepOp):
     name = "sched.split"
@@ -129,6 +136,29 @@ class ReorderOp(StepOp):
 
 
 @irdl_op_definition
+class TileOp(StepOp):
+    name = "sched.tile"
+    RESULTS: ClassVar = (LOOP, LOOP, LOOP, LOOP)
+    rows = operand_def(LOOP)
+    columns = operand_def(LOOP)
+    factors = prop_def(ExprsAttr)
+    outer_rows = result_def(LOOP)
+    outer_columns = result_def(LOOP)
+    inner_rows = result_def(LOOP)
+    inner_columns = result_def(LOOP)
+    assembly_format = "$rows `,` $columns `by` ` ` $factors attr-dict"
+
+
+@irdl_op_definition
+class SkewOp(StepOp):
+    name = "sched.skew"
+    outer = operand_def(LOOP)
+    inner = operand_def(LOOP)
+    factor = prop_def(ExprAttr)
+    assembly_format = "$outer `,` $inner `by` $factor attr-dict"
+
+
+@irdl_op_definition
 class SinkOp(LoopStepOp):
     name = "sched.sink"
 
@@ -154,8 +184,8 @@ class VectorizeOp(LoopStepOp):
 class BindOp(LoopStepOp):
     name = "sched.bind"
     axis = prop_def(WordAttr)
-    threads = prop_def(CountAttr)
-    assembly_format = "$loop `to` $axis `of` $threads attr-dict"
+    threads = opt_prop_def(CountAttr)
+    assembly_format = "$loop `to` $axis (`of` $threads^)? attr-dict"
 
 
 @irdl_op_definition
@@ -179,6 +209,28 @@ class ComputeInlineOp(BlockStepOp):
 
 
 @irdl_op_definition
+class ReverseComputeInlineOp(BlockStepOp):
+    name = "sched.reverse_compute_inline"
+
+
+@irdl_op_definition
+class ComputeAtOp(PlacingStepOp):
+    name = "sched.compute_at"
+
+
+@irdl_op_definition
+class ReverseComputeAtOp(PlacingStepOp):
+    name = "sched.reverse_compute_at"
+
+
+@irdl_op_definition
+class DecomposeReductionOp(PlacingStepOp):
+    name = "sched.decompose_reduction"
+    RESULTS: ClassVar = (BLOCK,)
+    init = result_def(BLOCK)
+
+
+@irdl_op_definition
 class StreamStoreOp(BlockStepOp):
     name = "sched.stream_store"
 
@@ -189,9 +241,10 @@ class CacheReadOp(StepOp):
     RESULTS: ClassVar = (BLOCK,)
     block = operand_def(BLOCK)
     load = prop_def(CountAttr)
+    scope = opt_prop_def(WordAttr)
     layout = var_operand_def(LOOP)
     copy = result_def(BLOCK)
-    assembly_format = "$block `load` $load `layout` ` ` `[` $layout `]` attr-dict"
+    assembly_format = "$block `load` $load (`layout` ` ` `[` $layout^ `]`)? (`in` $scope^)? attr-dict"
 
 
 @irdl_op_definition
@@ -199,9 +252,10 @@ class CacheWriteOp(StepOp):
     name = "sched.cache_write"
     RESULTS: ClassVar = (BLOCK,)
     block = operand_def(BLOCK)
+    scope = opt_prop_def(WordAttr)
     layout = var_operand_def(LOOP)
     copy = result_def(BLOCK)
-    assembly_format = "$block `layout` ` ` `[` $layout `]` attr-dict"
+    assembly_format = "$block (`layout` ` ` `[` $layout^ `]`)? (`in` $scope^)? attr-dict"
 
 
 @irdl_op_definition

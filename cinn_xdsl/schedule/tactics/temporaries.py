@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.memory import why_not_inline
+from cinn_xdsl.schedule.inlining import why_not_inline
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
 

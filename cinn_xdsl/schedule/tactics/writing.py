@@ -48,7 +48,7 @@ class Strategy(Generic[_Notes]):
         """The primitives alone judge what is legal. If one cannot prove a step, its tactic is left out."""
         tactics = list(self.tactics)
         while True:
-            schedule, notes = KernelSchedule(kernel.clone()), new_notes()
+            schedule, notes = KernelSchedule(kernel.clone(), exact=False), new_notes()
             try:
                 for tactic in tactics:
                     tactic(schedule, notes)
