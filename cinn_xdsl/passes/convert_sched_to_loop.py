@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -12,18 +13,20 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.errors import CinnValueError, ScheduleError
+from cinn_xdsl.base.expr import ZERO
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, set_names, target_of
-from cinn_xdsl.passes.lowering.grid import lower_kernel
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
 from cinn_xdsl.passes.native_calls import lower_native_call
 
 
 @dataclass(frozen=True)
 class ConvertSchedToLoop(ModulePass):
-    """Make a `loop.kernel` of each `sched.kernel`, and a host function that allocates and launches."""
+    """Make `loop.kernel`s of each `sched.kernel`, and a host function that allocates and launches."""
 
     name = "convert-sched-to-loop"
 
@@ -33,16 +36,15 @@ class ConvertSchedToLoop(ModulePass):
                 raise CinnValueError(
                     "this script has not been applied", place=place_of(script), hint="run sched-apply first"
                 )
-        target = target_of(op)
-        kernels = {
-            old.label: (old, lower_kernel(old, target)) for old in op.ops if isinstance(old, sched.KernelOp)
-        }
+        target, olds = target_of(op), [old for old in op.ops if isinstance(old, sched.KernelOp)]
+        names = Names(old.label for old in olds)
+        kernels = {old.label: (old, lower_to_launches(old, target, names)) for old in olds}
         functions = [function for function in op.ops if isinstance(function, FuncOp)]
         if functions and not any(isinstance(inner, loop.KernelOp) for inner in op.ops):
             function = entry_function(op)
             Rewriter.replace_op(function, _HostLowering(function, kernels).lower())
-        for old, new in kernels.values():
-            Rewriter.replace_op(old, new)
+        for old, steps in kernels.values():
+            Rewriter.replace_op(old, [launch.kernel for launch in launches_in(steps)])
 
 
 def _buffer_for(value: SSAValue) -> loop.BufferType:
@@ -51,7 +53,9 @@ def _buffer_for(value: SSAValue) -> loop.BufferType:
 
 
 class _HostLowering:
-    def __init__(self, function: FuncOp, kernels: Mapping[str, tuple[sched.KernelOp, loop.KernelOp]]) -> None:
+    def __init__(
+        self, function: FuncOp, kernels: Mapping[str, tuple[sched.KernelOp, Sequence[Launch | Repeat]]]
+    ) -> None:
         self.function, self.kernels = function, kernels
         self.body = Block(arg_types=[_buffer_for(argument) for argument in function.args])
         self.buffers: dict[SSAValue, SSAValue] = dict(zip(function.args, self.body.args))
@@ -59,7 +63,7 @@ class _HostLowering:
     def lower(self) -> FuncOp:
         for op in self.function.body.block.ops:
             lowered = self._lower(op)
-            inherit_location(lowered, op)
+            inherit_location((inner for each in lowered for inner in each.walk()), op)
             self.body.add_ops(lowered)
         for old, new in self.buffers.items():
             new.name_hint = old.name_hint
@@ -96,14 +100,48 @@ class _HostLowering:
             allocs.append(loop.AllocOp("output" if returned else "scratch", _buffer_for(output)))
             self.buffers[output] = allocs[-1].results[0]
         arguments = [self.buffers[value] for value in (*call.inputs, *call.outputs)]
-        launches: list[loop.LaunchOp] = []
-        for name in call.callees:
-            old, new = self.kernels[name]
-            scratch = [
-                loop.AllocOp("scratch", loop.buffer_of(argument)) for argument in new.args[len(old.args) :]
-            ]
-            allocs += scratch
-            launches.append(
-                loop.LaunchOp(name, [*arguments, *(alloc.result for alloc in scratch)], old.conditions.data)
-            )
-        return [*allocs, launches[0] if len(launches) == 1 else loop.BucketsOp(launches)]
+        buckets = [self.kernels[name] for name in call.callees]
+        ops = [
+            op
+            for old, steps in buckets
+            for op in _lower_steps(steps, old, dict(zip(old.args, arguments)), allocs)
+        ]
+        launches = [op for op in ops if isinstance(op, loop.LaunchOp)]
+        if len(buckets) > 1 and [len(steps) for _, steps in buckets] == [1] * len(launches):
+            return [*allocs, loop.BucketsOp(launches)]
+        for (first, _), (second, _) in combinations(buckets, 2):
+            if not any(-condition - 1 in second.conditions.data for condition in first.conditions.data):
+                raise ScheduleError(
+                    f"a bucket of @{call.callees[0]} takes several launches, "
+                    f"so the conditions of @{first.label} and @{second.label} must rule each other out",
+                    place=place_of(call),
+                    hint="give each script just one condition",
+                )
+        return [*allocs, *ops]
+
+
+def _lower_steps(
+    steps: Sequence[Launch | Repeat],
+    old: sched.KernelOp,
+    buffers: dict[SSAValue, SSAValue],
+    allocs: list[Operation],
+) -> list[Operation]:
+    """`buffers` has the host's for those of the kernel. The scratch that is needed goes to `allocs`."""
+
+    def scratch_like(buffer: SSAValue) -> SSAValue:
+        allocs.append(alloc := loop.AllocOp("scratch", loop.buffer_of(buffer)))
+        return alloc.result
+
+    ops: list[Operation] = []
+    for step in steps:
+        if isinstance(step, Repeat):
+            ops.append(repeat := loop.ForOp(step.loop.var, ZERO, step.loop.extent))
+            repeat.body.block.add_ops(_lower_steps(step.steps, old, buffers, allocs))
+            continue
+        for temporary in (buffer for buffer in step.buffers if buffer not in buffers):
+            buffers[temporary] = scratch_like(temporary)
+            buffers[temporary].name_hint = temporary.name_hint
+        own = map(scratch_like, step.kernel.args[len(step.buffers) :])
+        arguments = [*(buffers[buffer] for buffer in step.buffers), *own]
+        ops.append(loop.LaunchOp(step.kernel.label, arguments, old.conditions.data))
+    return ops

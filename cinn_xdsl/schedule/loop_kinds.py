@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.dependences import conflict_beside
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import sched
@@ -126,10 +127,23 @@ def _check(editor: Editor, loop: sched.ForOp, kind: str, width: int) -> None:
         if other.kind == kind and kind not in ("parallel", "unrolled"):
             state = "a vector" if kind == "vector" else "bound to it"
             raise ScheduleError(f"cannot {action}: loop `{other.var}` in the same nest is {state} already")
+    if kind != "unrolled":
+        _require_tasks_outermost(action, loop, kind)
     if found := _conflict(editor, loop, kind):
         factorable = kind == "parallel" and not carried_by(editor, loop, folded_over(loop))
         hint = "factorise the reduction first, with cascade and rfactor" if factorable else None
         raise ScheduleError(f"cannot {action}: {found}", hint=hint)
+
+
+def _require_tasks_outermost(action: str, loop: sched.ForOp, kind: str) -> None:
+    around = loops.loops_around(loop)
+    if kind != "parallel":
+        if task := next((inner for inner in loops.loops_in(loop) if inner.kind == "parallel"), None):
+            raise ScheduleError(f"cannot {action}: it holds the parallel loop `{task.var}`")
+    elif other := next((outer for outer in around if outer.kind == "vector" or outer.is_bound), None):
+        raise ScheduleError(f"cannot {action}: it is within the {other.kind} loop `{other.var}`")
+    elif any(outer.kind == "parallel" for outer in around) and (found := conflict_beside(loop)):
+        raise ScheduleError(f"cannot {action}: {found}")
 
 
 def _conflict(editor: Editor, loop: sched.ForOp, kind: str) -> Conflict | str | None:

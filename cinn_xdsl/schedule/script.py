@@ -22,7 +22,8 @@ from cinn_xdsl.schedule.loop_kinds import check_marks
 def _find(editor: Editor, named: dict[str, Any], what: str, name: str) -> Any:
     if name not in named or not editor.kernel.is_ancestor(named[name]):
         present = ", ".join(other for other, op in named.items() if editor.kernel.is_ancestor(op))
-        raise ScheduleError(f"@{editor.kernel.label} has no {what} `{name}`", hint=f"it has {present}")
+        since = ", since an earlier step replaced it" if name in named else ""
+        raise ScheduleError(f"@{editor.kernel.label} has no {what} `{name}`{since}", hint=f"it has {present}")
     return named[name]
 
 
@@ -113,9 +114,13 @@ class KernelSchedule:
         self._handles: dict[Operation, SSAValue] = {}
 
     @property
+    def editor(self) -> Editor:
+        return self._interpreter.editor
+
+    @property
     def made_loops(self) -> list[sched.ForOp]:
         """Every loop so far, oldest first, with those that steps have replaced."""
-        return list(self._interpreter.editor.loops.values())
+        return list(self.editor.loops.values())
 
     def split(self, loop: sched.ForOp, factor: ExprLike) -> tuple[sched.ForOp, sched.ForOp]:
         outer, inner = self.step(sched.SplitOp, [loop], factor=ExprAttr(Expr.of(factor)))
@@ -184,6 +189,15 @@ class KernelSchedule:
         operands = [self._handle(target) for target in targets]
         given = {name: value for name, value in properties.items() if value is not None}
         step = kind.create(operands=operands, properties=given, result_types=kind.RESULTS)
+        return self._run(step)
+
+    def replay(self, steps: Sequence[sched.StepOp]) -> None:
+        """Take copies of the steps of another script."""
+        handles: dict[SSAValue, SSAValue] = {}
+        for step in steps:
+            self._run(step.clone(handles))
+
+    def _run(self, step: sched.StepOp) -> Any:
         made = self._interpreter.run(step)
         self.steps.append(step)
         for handle in step.results:

@@ -10,6 +10,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, ScheduleError
 from cinn_xdsl.base.expr import Expr
@@ -237,6 +238,10 @@ class BlockLowering:
         """Whether each element of an argmin comes after all that its accumulator has seen."""
         position = op.operands[1].owner
         if op.reducer.data not in reducers.IN_ORDER or not isinstance(position, loop.IndexOp):
+            return False
+        # Another launch may have used the accumulator, and a skewed loop may come back to it.
+        nest = loops.loops_around(op, loops.scope_of(op.buffers[0]))
+        if not isinstance(op.buffers[0].owner, Operation) or any(conflict(n, True, op.buffers) for n in nest):
             return False
         ranges, reach = loops.assumptions(op), Expr.of(0)
         for around in reversed(loops.reduce_loops(self.block)):

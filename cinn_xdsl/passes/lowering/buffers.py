@@ -98,9 +98,15 @@ def size_in_bucket(size: Expr, conditions: Sequence[Expr]) -> Expr:
 
 def _is_register(alloc: sched.AllocOp) -> bool:
     """A scalar that one block beside it stores, before any reads it."""
-    if alloc.init is not None or loop.buffer_of(alloc.result).rank:
+    if (
+        alloc.init is not None
+        or loop.buffer_of(alloc.result).rank
+        or alloc.wanted_scope not in (None, "local")
+    ):
         return False
     parent = loops.scope_of(alloc.result)
     users = [access for access in loops.accesses_in(parent) if alloc.result in access.buffers]
+    if any(isinstance(user, sched.LoadOp) and user.conditions.data for user in users):
+        return False
     writers = [user for user in users if not isinstance(user, sched.LoadOp)]
     return writers == users[:1] and all(user.parent_op() in loops.children(parent) for user in writers)

@@ -39,7 +39,8 @@ class CpuBuffers(Buffers):
         type = loop.buffer_of(alloc.result)
         size = type.size * scope.lanes
         most, spare = loops.assumptions(alloc).upper(size), _overrun(alloc, size)
-        if most is not None and most * type.dtype.bytes <= min(self._most_each, self._stack_left):
+        room = -1 if alloc.wanted_scope == "scratch" else min(self._most_each, self._stack_left)
+        if most is not None and most * type.dtype.bytes <= room:
             self._stack_left -= most * type.dtype.bytes
             local = self._declare(alloc, "local", Expr.of(max(most, 0) + spare))
             return Memory(local, lanes=scope.lanes, padded=True)

@@ -8,13 +8,15 @@ from dataclasses import replace
 from xdsl.ir import Block, SSAValue
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import ZERO, Expr, flatten, product
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.dialects import loop, scalars, sched
+from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.passes.lowering.buffers import Buffers, Memory
 from cinn_xdsl.passes.lowering.ownership import View, own_part
 from cinn_xdsl.passes.lowering.scope import Scope
-from cinn_xdsl.passes.lowering.threads import Axis
+from cinn_xdsl.passes.lowering.threads import Axis, Threads
 
 # A larger array would not stay in registers, and a thread's stack is slower than shared memory.
 _MAX_LOCAL_REGISTERS = 128
@@ -34,7 +36,7 @@ class GpuBuffers(Buffers):
                 continue
             if _is_left_by_blocks(alloc):
                 partials.add(alloc.result)
-            elif (part := own_part(alloc, self.threads)) is not None and _fits_a_thread(alloc, part):
+            elif (part := _own_part(alloc, self.threads)) is not None:
                 self._views[alloc.result] = part
             else:
                 self._make_common(alloc.result)
@@ -57,9 +59,12 @@ class GpuBuffers(Buffers):
         # It has a copy for each iteration of the thread loops around it.
         copy, copies = _position(list(self.threads.bound_at(alloc)))
         needed = (size * copies * loop.buffer_of(alloc.result).dtype.bytes).const
-        if needed is not None and needed <= self._shared_left:
+        if needed is not None and needed <= self._shared_left and alloc.wanted_scope != "scratch":
             self._shared_left -= needed
             return Memory(self._declare(alloc, "shared", size * copies), copy * size, scope.lanes)
+        if alloc.wanted_scope == "shared":
+            takes = "has no constant size" if needed is None else f"takes {needed} bytes"
+            raise _refusal(alloc, f"it {takes}, and a block has {self._shared_left} bytes left")
         buffer, start = self._scratch_for_each(self.grid, alloc, size * copies)
         return Memory(buffer, start + copy * size, scope.lanes)
 
@@ -97,6 +102,27 @@ def _is_left_by_blocks(alloc: sched.AllocOp) -> bool:
         if isinstance(use.operation, sched.StoreOp | sched.ReduceOp)
     )
     return any(around.kind == "parallel" for write in writes for around in loops.loops_around(write, scope))
+
+
+def _own_part(alloc: sched.AllocOp, threads: Threads) -> View | None:
+    """What a thread keeps of a temporary in its registers, if that is where it goes."""
+    part = own_part(alloc, threads) if alloc.wanted_scope in (None, "local") else None
+    if part is not None and _fits_a_thread(alloc, part):
+        return part
+    if alloc.wanted_scope == "local":
+        too_large = (
+            f"a thread's part of it must have a constant size of at most {_MAX_LOCAL_REGISTERS} registers"
+        )
+        raise _refusal(alloc, "threads use each other's elements of it" if part is None else too_large)
+    return None
+
+
+def _refusal(alloc: sched.AllocOp, cause: str) -> ScheduleError:
+    return ScheduleError(
+        f"{loops.element_name(alloc.result)} cannot be in {alloc.wanted_scope} memory: {cause}",
+        place=place_of(alloc),
+        hint="cut it down with compute_at, or give it no scope",
+    )
 
 
 def _fits_a_thread(alloc: sched.AllocOp, part: View) -> bool:

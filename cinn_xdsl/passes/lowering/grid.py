@@ -7,6 +7,7 @@ from dataclasses import replace
 from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.dependences import conflict_beside
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import ZERO, Expr, maximum, total
@@ -21,12 +22,19 @@ from cinn_xdsl.passes.lowering.nests import lower_statement, lower_statements
 from cinn_xdsl.passes.lowering.scope import Scope
 
 
-def lower_kernel(kernel: sched.KernelOp, target: Target | Gpu) -> loop.KernelOp:
-    """The result takes the kernel's buffers, and then any scratch that it needs."""
-    lowering = _GridLowering(kernel, target)
+def lower_kernel(kernel: sched.KernelOp, target: Target | Gpu, host_loops: int = 0) -> loop.KernelOp:
+    """The result takes the kernel's buffers, and then any scratch that it needs.
+
+    The outermost `host_loops` of the kernel are left for the host function to run.
+    """
+    repeats = loops.loops_in(kernel)[:host_loops]
+    root = repeats[-1] if repeats else kernel
+    lowering = _GridLowering(kernel, root, target)
     threads = [(axis.symbol, Expr.of(axis.size)) for axis in lowering.buffers.threads.axes.values()]
-    ranges = loops.assumptions(kernel).loops([*lowering.grid, *threads])
-    lowering.lower_level(kernel, 0, Scope(lowering.body, ranges, on_gpu=isinstance(target, Gpu)))
+    ranges = loops.assumptions(kernel).loops(
+        [*((nest.var, nest.extent) for nest in repeats), *lowering.grid, *threads]
+    )
+    lowering.lower_level(root, 0, Scope(lowering.body, ranges, on_gpu=isinstance(target, Gpu)))
     result = loop.KernelOp(kernel.label, lowering.grid, threads, lowering.body)
     result.attributes.update(kernel.attributes)
     result.location = kernel.location
@@ -34,19 +42,24 @@ def lower_kernel(kernel: sched.KernelOp, target: Target | Gpu) -> loop.KernelOp:
 
 
 class _GridLowering:
-    def __init__(self, kernel: sched.KernelOp, target: Target | Gpu) -> None:
+    def __init__(self, kernel: sched.KernelOp, root: loops.Parent, target: Target | Gpu) -> None:
         self.parallel: list[sched.ForOp] = []
         self.grid: list[tuple[str, Expr]] = []
-        parent: loops.Parent = kernel
+        parent = root
         while nest := next((inner for inner in loops.inner_loops(parent) if inner.kind == "parallel"), None):
-            if nest.extent.symbols & {outer.var for outer in self.parallel}:
-                raise _refusal(nest, f"its extent {nest.extent} depends on another parallel loop")
+            if found := conflict_beside(nest):
+                raise _refusal(nest, found)
             self.parallel.append(parent := nest)
-            extent = maximum(nest.extent, 1) if any(map(loops.stores_beside, self.parallel)) else nest.extent
+            least = 1 if any(map(loops.stores_beside, self.parallel)) else 0
+            extent = maximum(loops.most_iterations(nest), least)
             self.grid.append((nest.var, loops.assumptions(kernel).simplify(extent)))
         for nest in loops.loops_in(kernel):
             if nest.kind == "parallel" and nest not in self.parallel:
-                raise _refusal(nest, "a kernel has one nest of parallel loops, and they are outermost")
+                raise _refusal(
+                    nest,
+                    "a parallel loop holds at most one other, and directly",
+                    "a task runs the rest serially, so leave it unmarked",
+                )
         self.body = Block(arg_types=[argument.type for argument in kernel.args])
         for old, new in zip(kernel.args, self.body.args):
             new.name_hint = old.name_hint

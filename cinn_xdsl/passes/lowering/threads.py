@@ -99,25 +99,27 @@ def _uses(op: Operation, among: Collection[SSAValue]) -> tuple[set[SSAValue], se
 
 
 def _find_axes(kernel: sched.KernelOp) -> dict[str, Axis]:
-    first: dict[str, sched.ForOp] = {}
+    """An axis has as many threads as the widest loop that is bound to it."""
+    widest: dict[str, sched.ForOp] = {}
     for loop in filter(lambda loop: loop.is_bound, loops.loops_in(kernel)):
-        if (other := first.setdefault(loop.kind, loop)).lanes != loop.lanes:
-            raise _refusal(
-                loop, f"loop `{other.var}` has given {loop.kind} {other.lanes} threads, not {loop.lanes}"
-            )
+        if widest.setdefault(loop.kind, loop).lanes < loop.lanes:
+            widest[loop.kind] = loop
         if any(around.kind == loop.kind for around in loops.loops_around(loop)):
             raise _refusal(loop, f"a loop around it is bound to {loop.kind} too")
         if not loops.ranges_at(loop).holds(loop.lanes - loop.extent):
             raise _refusal(loop, f"its extent {loop.extent} may be more than {loop.lanes}")
-    if len(first) == 2 and (total := first[sched.THREAD_Y].lanes * first[sched.THREAD_X].lanes) > MAX_THREADS:
-        raise _refusal(first[sched.THREAD_Y], f"a block has at most {MAX_THREADS} threads, not {total}")
-    if not first:
+    if (
+        len(widest) == 2
+        and (total := widest[sched.THREAD_Y].lanes * widest[sched.THREAD_X].lanes) > MAX_THREADS
+    ):
+        raise _refusal(widest[sched.THREAD_Y], f"a block has at most {MAX_THREADS} threads, not {total}")
+    if not widest:
         return {}
     names = Names(loops.names_in(kernel))
     return {
-        kind: Axis(names.fresh(f"t{kind[-1]}"), first[kind].lanes)
+        kind: Axis(names.fresh(f"t{kind[-1]}"), widest[kind].lanes)
         for kind in sched.THREAD_AXES
-        if kind in first
+        if kind in widest
     }
 
 

@@ -1,0 +1,174 @@
+"""Cuts a kernel into several launches, where its tasks must all finish before it goes on.
+
+Each outermost parallel loop becomes a launch, and so does each run of statements between them. A serial
+loop around them moves to the host function, and the temporaries that they share move to its scratch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from itertools import groupby
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.launches import describe
+from cinn_xdsl.base.errors import ScheduleError
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects import loop, scalars, sched
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.passes.lowering.grid import lower_kernel
+from cinn_xdsl.schedule.editing import Editor, nested, over_elements, variables_of
+from cinn_xdsl.schedule.script import KernelSchedule
+from cinn_xdsl.schedule.tactics.estimates import Estimates
+
+# Each task repeats what is beside its loop. Up to this much work, in bytes, that beats another launch.
+_MAX_REPEATED_WORK = 64 * 1024
+# The elements that a task of a fill takes, and those that it stores at once.
+_FILL_TASK, _FILL_LANES, _FILL_THREADS = 64 * 1024, 16, 256
+
+
+@dataclass(frozen=True)
+class Launch:
+    kernel: loop.KernelOp
+    buffers: Sequence[SSAValue]
+    """Arguments and temporaries of the sched kernel. Any further arguments are its own scratch."""
+
+
+@dataclass(frozen=True)
+class Repeat:
+    loop: sched.ForOp
+    steps: Sequence[Launch | Repeat]
+
+
+def lower_to_launches(
+    kernel: sched.KernelOp, target: Target | Gpu, names: Names
+) -> Sequence[Launch | Repeat]:
+    if not _repeats_too_much(kernel):
+        try:
+            return [Launch(lower_kernel(kernel, target), kernel.args)]
+        except ScheduleError:
+            if not _holds_parallel(kernel):
+                raise
+    return _Cutter(kernel, target, names).steps_of(kernel)
+
+
+def launches_in(steps: Sequence[Launch | Repeat]) -> list[Launch]:
+    return [
+        each for step in steps for each in ([step] if isinstance(step, Launch) else launches_in(step.steps))
+    ]
+
+
+def _holds_parallel(op: Operation) -> bool:
+    nest = [op, *loops.loops_in(op)] if isinstance(op, loops.Parent) else []
+    return any(isinstance(inner, sched.ForOp) and inner.kind == "parallel" for inner in nest)
+
+
+def _repeats_too_much(kernel: sched.KernelOp) -> bool:
+    """Whether the statements beside the parallel loop, other than those that wait for it, need a launch."""
+    nest = next((inner for inner in loops.inner_loops(kernel) if inner.kind == "parallel"), None)
+    # A bucket is for sizes that are not the typical ones.
+    if nest is None or kernel.conditions.data:
+        return False
+    costs, work = Estimates({}), 0
+    late = {buffer for block in loops.blocks_in(nest) for buffer in block.write.buffers}
+    for op in (op for op in loops.children(kernel) if op is not nest):
+        blocks = loops.blocks_in(op)
+        if any(load.buffer in late for block in blocks for load in block.loads()):
+            late.update(buffer for block in blocks for buffer in block.write.buffers)
+        else:
+            work += costs.size(costs.work(op))
+    return work > _MAX_REPEATED_WORK
+
+
+class _Cutter:
+    def __init__(self, kernel: sched.KernelOp, target: Target | Gpu, names: Names) -> None:
+        self.kernel, self.target, self.names = kernel, target, names
+
+    def steps_of(self, parent: loops.Parent) -> list[Launch | Repeat]:
+        steps: list[Launch | Repeat] = []
+        for is_parallel, run in groupby(loops.children(parent), _holds_parallel):
+            ops = list(run)
+            if is_parallel:
+                steps += [self._step(op) for op in ops if isinstance(op, sched.ForOp)]
+                continue
+            shared = [op for op in ops if isinstance(op, sched.AllocOp) and _is_used_beyond(op, ops)]
+            steps += [self._fill(alloc) for alloc in shared if alloc.init is not None]
+            if any(map(loops.blocks_in, ops)):
+                steps.append(self._launch([op for op in ops if op not in shared]))
+        return steps
+
+    def _step(self, nest: sched.ForOp) -> Launch | Repeat:
+        if nest.kind == "parallel":
+            return self._launch([nest])
+        if nest.kind not in ("serial", "unrolled"):
+            raise ScheduleError(
+                f"the {nest.kind} loop `{nest.var}` cannot hold a parallel loop", place=place_of(nest)
+            )
+        return Repeat(nest, self.steps_of(nest))
+
+    def _launch(self, ops: Sequence[Operation]) -> Launch:
+        """The kernel keeps the host's loops around its statements, for what their ranges tell."""
+        inner = [each for op in ops for each in op.walk()]
+        own = {op.result for op in inner if isinstance(op, sched.AllocOp)}
+        accesses = [op for op in inner if isinstance(op, sched.AccessOp)]
+        used = dict.fromkeys(buffer for access in accesses for buffer in access.buffers if buffer not in own)
+        written = {b for op in accesses if isinstance(op, sched.StoreOp | sched.ReduceOp) for b in op.buffers}
+        inputs = [buffer for buffer in used if buffer not in written]
+        buffers = [*inputs, *(buffer for buffer in used if buffer in written)]
+        part = self._kernel(
+            loops.blocks_in(next(filter(loops.blocks_in, ops)))[0].label, buffers, len(inputs)
+        )
+        body, values = part.body.block, dict[SSAValue, SSAValue](zip(buffers, part.args))
+        for around in (repeats := loops.loops_around(ops[0])):
+            body.add_op(copy := sched.ForOp(around.var, around.extent))
+            body = copy.body.block
+        body.add_ops(op.clone(values) for op in ops)
+        describe(part)
+        return Launch(lower_kernel(part, self.target, len(repeats)), buffers)
+
+    def _fill(self, alloc: sched.AllocOp) -> Launch:
+        assert alloc.init is not None
+        part = self._kernel(f"{alloc.result.name_hint or 'temporary'}.fill", [alloc.result], 0)
+        editor = Editor(part)
+        editor.variables = Names(loops.names_in(self.kernel))
+        nest = over_elements(editor, loop.buffer_of(alloc.result).shape)
+        value = scalars.constant(alloc.init.array[0], alloc.init.data.dtype)
+        store = sched.StoreOp(value.result, part.args[0], variables_of(nest))
+        part.body.block.add_op(nested(nest, editor.block("fill", [value, store], alloc)))
+        describe(part)
+        if nest:
+            schedule, on_gpu = KernelSchedule(part), isinstance(self.target, Gpu)
+            tasks, elements = schedule.split(
+                reduce(schedule.fuse, nest), _FILL_THREADS if on_gpu else _FILL_TASK
+            )
+            schedule.parallel(tasks)
+            if on_gpu:
+                schedule.bind(elements, sched.THREAD_X, _FILL_THREADS)
+            else:
+                schedule.vectorize(schedule.tile_of(elements, _FILL_LANES), _FILL_LANES)
+        return Launch(lower_kernel(part, self.target), [alloc.result])
+
+    def _kernel(self, stem: str, buffers: Sequence[SSAValue], input_count: int) -> sched.KernelOp:
+        body = Block(arg_types=[buffer.type for buffer in buffers])
+        for buffer, argument in zip(buffers, body.args):
+            argument.name_hint = buffer.name_hint
+            if isinstance(alloc := buffer.owner, sched.AllocOp) and alloc.wanted_scope in ("local", "shared"):
+                raise ScheduleError(
+                    f"{loops.element_name(buffer)} cannot be in {alloc.wanted_scope} memory: "
+                    "it lives outside a parallel loop that uses it",
+                    place=place_of(alloc),
+                    hint="move it in with compute_at or reverse_compute_at",
+                )
+        part = sched.KernelOp(self.names.fresh(f"{self.kernel.label}.{stem}"), body, input_count)
+        part.conditions, part.location = self.kernel.conditions, self.kernel.location
+        return part
+
+
+def _is_used_beyond(alloc: sched.AllocOp, run: Sequence[Operation]) -> bool:
+    parent = loops.parent_of(alloc)
+    return any(loops.statement_of(use.operation, parent) not in run for use in alloc.result.uses)
