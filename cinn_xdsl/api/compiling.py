@@ -29,7 +29,15 @@ def compile(
 
     `shapes` maps the names of inputs to their shapes, and so fixes the symbolic extents in them.
     """
-    checked = CompileOptions.of(**options)
+    checked, module = CompileOptions.of(**options), checked_module(source)
+    if shapes is not None:
+        _pin_shapes(module, shapes)
+        verify_program(module)
+    return Program(module, checked)
+
+
+def checked_module(source: str | os.PathLike[str] | ModuleOp) -> ModuleOp:
+    """A module of our own, which has been verified."""
     if isinstance(source, ModuleOp):
         module = source.clone()
         adopt_tensor_types(module)
@@ -40,13 +48,18 @@ def compile(
     else:
         raise CinnTypeError(
             f"the source must be a path or an xDSL ModuleOp, not {type(source).__name__}",
-            hint="for a Python function, use cinn.jit" if callable(source) else None,
+            hint=_what_to_give(source),
         )
     verify_program(module)
-    if shapes is not None:
-        _pin_shapes(module, shapes)
-        verify_program(module)
-    return Program(module, checked)
+    return module
+
+
+def _what_to_give(source: object) -> str | None:
+    if hasattr(source, "trace"):
+        return "give it the module that `trace` makes" if callable(source) else None
+    if callable(source):
+        return "for a Python function, use cinn.jit"
+    return "give it the schedule's `module`" if hasattr(source, "module") else None
 
 
 def _pin_shapes(module: ModuleOp, shapes: Shapes) -> None:

@@ -103,8 +103,10 @@ class _Statement:
             value = _bare(operands[0])
             return f"{self._element(op)} = {f'stream({value})' if op.streaming else value}"
         if isinstance(op, sched.ReduceOp):
-            update = _UPDATES.get(op.reducer.data, f"{op.reducer.data}=")
-            return f"{self._element(op)} {update} {', '.join(map(_bare, operands[: len(op.values)]))}"
+            state, values = self._element(op), ", ".join(map(_bare, operands[: len(op.values)]))
+            if op.reducer.data in _UPDATES:
+                return f"{state} {_UPDATES[op.reducer.data]} {values}"
+            return f"{state} = {op.reducer.data}({state}, {values})"
         if isinstance(op, arith.ConstantOp):
             dtype = loop_dialect.dtype_of(op.result)
             value = scalars.constant_value(op)

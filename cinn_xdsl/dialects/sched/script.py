@@ -146,7 +146,7 @@ class TileOp(StepOp):
     outer_columns = result_def(LOOP)
     inner_rows = result_def(LOOP)
     inner_columns = result_def(LOOP)
-    assembly_format = "$rows `,` $columns `by` ` ` $factors attr-dict"
+    assembly_format = "$rows `,` $columns `by` $factors attr-dict"
 
 
 @irdl_op_definition

@@ -1,0 +1,5 @@
+"""`cinn.Schedule`: the primitives, for a user who holds names."""
+
+from cinn_xdsl.api.scheduling.schedule import Schedule
+
+__all__ = ["Schedule"]
