@@ -38,6 +38,14 @@ TRACED = {
     "extremes": lambda x: (abs(x).min(axis=1), (-abs(x)).max(), np.sign(x).prod(axis=1)),
 }
 
+
+def relaxed(x):
+    y = x.copy()
+    for _, i, j in np.ndindex(2, len(x) - 2, x.shape[1] - 1):
+        y[i + 1, j + 1] = y[i, j + 1] + y[i + 1, j] - y[i + 2, j]
+    return y
+
+
 # What the kernels of schedule/kernels.mlir compute.
 WRITTEN = {
     "reversed_temporary": lambda x: (x + x)[:, ::-1] * x,
@@ -48,6 +56,7 @@ WRITTEN = {
     "triangle": lambda x: np.maximum.accumulate(x - 9, axis=1),
     "first_row": lambda x: np.concatenate([x[:1], x[1:] + x[:1]]),
     "histogram": lambda x: np.transpose([(x * ((x > 0) == j % 2)).sum(axis=1) for j in range(x.shape[1])]),
+    "stencil_in_place": relaxed,
 }
 FUNCTIONS = TRACED | WRITTEN
 
@@ -60,14 +69,19 @@ func.func @main(%x: !tensor) -> !tensor {
 """
 
 
+def written(name, shape):
+    """The module of one of `WRITTEN`."""
+    kernels = (ROOT / "tests" / "schedule" / "kernels.mlir").read_text()
+    kernel = re.search(rf"^sched.kernel @{name}\(.*?^}}", kernels, re.MULTILINE | re.DOTALL)[0]
+    types = "!matrix = !loop.buffer<f64[n, m]>\n!tensor = !hlir.tensor<f64[n, m]>\n"
+    text = types + kernel + _CALLER.replace("KERNEL", name)
+    return parse_module(re.sub(r"\b[nm]\b", lambda size: str(shape[size[0] == "m"]), text), name)
+
+
 def unscheduled(name, shape, machine):
     """The module of one of `FUNCTIONS` at the sched stage, with no scripts."""
     if name in WRITTEN:
-        kernels = (ROOT / "tests" / "schedule" / "kernels.mlir").read_text()
-        kernel = re.search(rf"^sched.kernel @{name}\(.*?^}}", kernels, re.MULTILINE | re.DOTALL)[0]
-        types = "!matrix = !loop.buffer<f64[n, m]>\n!tensor = !hlir.tensor<f64[n, m]>\n"
-        text = types + kernel + _CALLER.replace("KERNEL", name)
-        module = parse_module(re.sub(r"\b[nm]\b", lambda size: str(shape[size[0] == "m"]), text), name)
+        module = written(name, shape)
         set_target(module, machine)
         set_stage(module, "sched")
         return module

@@ -173,3 +173,29 @@ sched.kernel @histogram(%x: !matrix) -> (%y: !matrix) {
     }
   }
 }
+
+// Each point needs the new values above it and to its left, and the old one below.
+sched.kernel @stencil_in_place(%x: !matrix) -> (%y: !matrix) {
+  sched.for a < n {
+    sched.for b < m {
+      sched.block copy {
+        %v = sched.load %x[a, b] : f64
+        sched.store %v, %y[a, b]
+      }
+    }
+  }
+  sched.for t < 2 {
+    sched.for i < n - 2 {
+      sched.for j < m - 1 {
+        sched.block relax {
+          %up = sched.load %y[i, j + 1] : f64
+          %left = sched.load %y[i + 1, j] : f64
+          %down = sched.load %y[i + 2, j] : f64
+          %sum = arith.addf %up, %left : f64
+          %v = arith.subf %sum, %down : f64
+          sched.store %v, %y[i + 1, j + 1]
+        }
+      }
+    }
+  }
+}
