@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cinn_xdsl.api.jit import jit
     from cinn_xdsl.api.kernels import register_kernel
     from cinn_xdsl.api.program import Program
+    from cinn_xdsl.api.scheduling import Schedule
     from cinn_xdsl.api.spec import Spec
     from cinn_xdsl.base.errors import CinnError, ScheduleError
     from cinn_xdsl.runtime.cuda.array import DeviceArray
@@ -21,6 +22,7 @@ __all__ = [
     "CinnError",
     "DeviceArray",
     "Program",
+    "Schedule",
     "ScheduleError",
     "Spec",
     "compile",
@@ -34,6 +36,7 @@ _HOMES = {
     "CinnError": "base.errors",
     "DeviceArray": "runtime.cuda.array",
     "Program": "api.program",
+    "Schedule": "api.scheduling",
     "ScheduleError": "base.errors",
     "Spec": "api.spec",
     "compile": "api.compiling",

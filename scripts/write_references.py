@@ -15,13 +15,13 @@ import numpy as np
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.context import OWN_DIALECTS
 from cinn_xdsl.dialects.forms import form_of
 from cinn_xdsl.passes.lookup import help_of, usage_of
 from cinn_xdsl.passes.pipelines import PIPELINE
 from cinn_xdsl.passes.registry import load_pass, own_pass_names
-from cinn_xdsl.schedule.script import _PRIMITIVES
+from cinn_xdsl.schedule.script import primitive_of
 
 DOCS = Path(__file__).parent.parent / "docs"
 
@@ -92,7 +92,7 @@ def describe_op(op: type[Operation]) -> str:
         return f"`np.{op.REDUCER}`. {_summary(hlir.ArgReduceOp)}"
     if issubclass(op, hlir.ReduceOp):
         return f"`{_code_of(op.fold)}`, in any order."
-    return _summary(_PRIMITIVES[op]) if op in _PRIMITIVES else ""
+    return _summary(primitive_of(op)) if issubclass(op, sched.StepOp) else ""
 
 
 def describe_pass(kind: type[ModulePass]) -> str:

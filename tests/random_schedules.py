@@ -1,4 +1,4 @@
-"""Random steps of `cinn.Schedule` on some kernels. `python tests/random_schedules.py 0 100 cpu` tries many."""
+"""Random steps of `cinn.Schedule` on kernels. `python tests/random_schedules.py 0 100 cpu` tries many."""
 
 import random
 import sys
@@ -21,7 +21,7 @@ def matmul(x):
     n, m = x.shape
     r = lang.reduce_axis("r", m)
     product = lang.compute("C", (n, n), lambda i, j: lang.sum(x[i, r] * x[n - 1 - j, r], r))
-    return lang.compute("D", (n, n), lambda i, j: lang.maximum(product[i, j], -1) + x[i, 0])
+    return lang.compute("D", (n, n), lambda i, j: lang.maximum(product[i, j], -1) + i)
 
 
 def chain(x):
@@ -58,7 +58,7 @@ def lower_triangle(x):
 
 
 DEFINED = {
-    matmul: lambda x: np.maximum(x @ x[::-1].T, -1) + x[:, :1],
+    matmul: lambda x: np.maximum(x @ x[::-1].T, -1) + np.arange(len(x))[:, None],
     chain: chain_in_numpy,
     triangular_sum: lambda x: x.cumsum(axis=0) * x[:, ::-1].cumsum(axis=1)[:, ::-1],
     lower_triangle: lambda x: np.floor(np.tril(x @ x.T) / 4).argmax(axis=1),

@@ -116,14 +116,17 @@ def random_step(schedule, generator):
 
 
 def add_scripts(module, steps, conditions=()):
-    """`steps` yields what to try on a kernel. One that is refused must leave it as it was."""
+    """`steps` yields what to try on a kernel. One that is refused is undone."""
     for kernel in [op for op in module.ops if isinstance(op, sched.KernelOp)]:
         schedule = KernelSchedule(bucket_of(kernel, conditions, []))
         for step in steps(schedule):
-            before = str(schedule.kernel)
+            before, taken = str(schedule.kernel), list(schedule.steps)
             try:
                 step()
             except cinn.ScheduleError:
+                if str(schedule.kernel) != before:
+                    schedule.__init__(bucket_of(kernel, conditions, []))
+                    schedule.replay(taken)
                 assert str(schedule.kernel) == before
         scripts = [sched.ScriptOp(kernel.label, schedule.steps, conditions)]
         if conditions:

@@ -19,7 +19,6 @@ from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, set_names, target_of
-from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
 from cinn_xdsl.passes.native_calls import lower_native_call
 
@@ -37,7 +36,7 @@ class ConvertSchedToLoop(ModulePass):
                     "this script has not been applied", place=place_of(script), hint="run sched-apply first"
                 )
         target, olds = target_of(op), [old for old in op.ops if isinstance(old, sched.KernelOp)]
-        names = Names(old.label for old in olds)
+        names = {old.label for old in olds}
         kernels = {old.label: (old, lower_to_launches(old, target, names)) for old in olds}
         functions = [function for function in op.ops if isinstance(function, FuncOp)]
         if functions and not any(isinstance(inner, loop.KernelOp) for inner in op.ops):

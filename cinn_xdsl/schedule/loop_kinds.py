@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.analysis.dependences import conflict_beside
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import sched
@@ -81,11 +80,14 @@ def check_marks(editor: Editor) -> None:
 def check_written_marks(editor: Editor) -> None:
     """The same for marks that were written in the IR. They are trusted unless two iterations refute them."""
     for loop in _marked(editor):
-        found = _conflict(editor, loop, loop.kind)
-        if found is not None and not isinstance(found, str) and found.is_certain:
-            raise ScheduleError(
-                f"cannot {_action(loop, loop.kind, loop.lanes)}: {found}", place=place_of(loop)
-            )
+        action, found = _action(loop, loop.kind, loop.lanes), _conflict(editor, loop, loop.kind)
+        try:
+            _require_fit(action, loop, loop.kind, loop.lanes)
+            if found is not None and not isinstance(found, str) and found.is_certain:
+                raise ScheduleError(f"cannot {action}: {found}")
+        except ScheduleError as error:
+            error.place = place_of(loop)
+            raise
 
 
 def _marked(editor: Editor) -> Iterator[sched.ForOp]:
@@ -108,6 +110,15 @@ def _action(loop: sched.ForOp, kind: str, width: int) -> str:
 
 def _check(editor: Editor, loop: sched.ForOp, kind: str, width: int) -> None:
     action = _action(loop, kind, width)
+    _require_fit(action, loop, kind, width)
+    if found := _conflict(editor, loop, kind):
+        factorable = kind == "parallel" and not carried_by(editor, loop, folded_over(loop))
+        hint = "factorise the reduction first, with cascade and rfactor" if factorable else None
+        raise ScheduleError(f"cannot {action}: {found}", hint=hint)
+
+
+def _require_fit(action: str, loop: sched.ForOp, kind: str, width: int) -> None:
+    """The loop's extent, and the loops around and within it, suit the mark."""
     if kind == "vector" and (
         not 2 <= width <= MAX_LANES or (loops.reductions_over(loop) and width & (width - 1))
     ):
@@ -129,21 +140,16 @@ def _check(editor: Editor, loop: sched.ForOp, kind: str, width: int) -> None:
             raise ScheduleError(f"cannot {action}: loop `{other.var}` in the same nest is {state} already")
     if kind != "unrolled":
         _require_tasks_outermost(action, loop, kind)
-    if found := _conflict(editor, loop, kind):
-        factorable = kind == "parallel" and not carried_by(editor, loop, folded_over(loop))
-        hint = "factorise the reduction first, with cascade and rfactor" if factorable else None
-        raise ScheduleError(f"cannot {action}: {found}", hint=hint)
 
 
 def _require_tasks_outermost(action: str, loop: sched.ForOp, kind: str) -> None:
-    around = loops.loops_around(loop)
     if kind != "parallel":
         if task := next((inner for inner in loops.loops_in(loop) if inner.kind == "parallel"), None):
             raise ScheduleError(f"cannot {action}: it holds the parallel loop `{task.var}`")
-    elif other := next((outer for outer in around if outer.kind == "vector" or outer.is_bound), None):
+    elif other := next(
+        (outer for outer in loops.loops_around(loop) if outer.kind == "vector" or outer.is_bound), None
+    ):
         raise ScheduleError(f"cannot {action}: it is within the {other.kind} loop `{other.var}`")
-    elif any(outer.kind == "parallel" for outer in around) and (found := conflict_beside(loop)):
-        raise ScheduleError(f"cannot {action}: {found}")
 
 
 def _conflict(editor: Editor, loop: sched.ForOp, kind: str) -> Conflict | str | None:

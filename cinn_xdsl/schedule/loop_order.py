@@ -139,6 +139,7 @@ def reorder(editor: Editor, *order: sched.ForOp) -> None:
 def _swap(editor: Editor, action: str, outer: sched.ForOp, inner: sched.ForOp) -> None:
     times = [outer.position, inner.position]
     require_order(editor, action, outer, times, lambda access: times[::-1])
+    editor.marks_in_doubt |= "parallel" in (outer.kind, inner.kind)
     is_rectangle = outer.var not in inner.extent.symbols | inner.origin.symbols
     if not is_rectangle:
         _swap_bounds(editor, action, outer, inner)

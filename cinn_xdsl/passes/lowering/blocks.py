@@ -12,13 +12,13 @@ from xdsl.ir import Operation, SSAValue
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnValueError, ScheduleError
+from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import loop, reducers, scalars, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.loop import LANE
 from cinn_xdsl.passes.lowering.accesses import Accesses
-from cinn_xdsl.passes.lowering.buffers import Buffers
+from cinn_xdsl.passes.lowering.buffers import Buffers, NotOneLaunch
 from cinn_xdsl.passes.lowering.scope import Scope
 from cinn_xdsl.passes.lowering.threads import first_threads
 
@@ -161,10 +161,8 @@ class BlockLowering:
         if op.buffer not in self.buffers.memory:
             return self.buffers.registers[op.buffer]
         if (memory := self.buffers.memory[op.buffer]).partial:
-            raise ScheduleError(
-                f"block `{self.block.label}` reads what other tasks write, and does more than fold it",
-                place=place_of(op),
-                hint="the loop over their results must hold only folds, and be neither a vector nor bound",
+            raise NotOneLaunch(
+                f"block `{self.block.label}` reads what other tasks write, and does more than fold it"
             )
         offset = self.buffers.offset(op, op.buffer, self.scope)
         is_harmless = memory.local and offset.const is not None

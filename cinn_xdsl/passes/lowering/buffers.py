@@ -17,6 +17,10 @@ from cinn_xdsl.passes.lowering.scope import Scope
 from cinn_xdsl.passes.lowering.threads import Threads
 
 
+class NotOneLaunch(Exception):
+    """Some tasks of a kernel would have to wait for others, so `launches` must cut it."""
+
+
 @dataclass(frozen=True)
 class Memory:
     buffer: SSAValue

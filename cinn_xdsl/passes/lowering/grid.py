@@ -16,6 +16,7 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.passes.lowering.buffers import NotOneLaunch
 from cinn_xdsl.passes.lowering.cpu_buffers import CpuBuffers
 from cinn_xdsl.passes.lowering.gpu_buffers import GpuBuffers
 from cinn_xdsl.passes.lowering.nests import lower_statement, lower_statements
@@ -47,19 +48,21 @@ class _GridLowering:
         self.grid: list[tuple[str, Expr]] = []
         parent = root
         while nest := next((inner for inner in loops.inner_loops(parent) if inner.kind == "parallel"), None):
+            if (folded := loops.reductions_over(nest)) and nest.extent != 1:
+                raise ScheduleError(
+                    f"cannot run loop `{nest.var}` in parallel: block `{folded[0].label}` reduces over it",
+                    place=place_of(nest),
+                    hint="factorise the reduction first, with cascade and rfactor",
+                )
             if found := conflict_beside(nest):
-                raise _refusal(nest, found)
+                raise NotOneLaunch(found)
             self.parallel.append(parent := nest)
             least = 1 if any(map(loops.stores_beside, self.parallel)) else 0
             extent = maximum(loops.most_iterations(nest), least)
             self.grid.append((nest.var, loops.assumptions(kernel).simplify(extent)))
         for nest in loops.loops_in(kernel):
             if nest.kind == "parallel" and nest not in self.parallel:
-                raise _refusal(
-                    nest,
-                    "a parallel loop holds at most one other, and directly",
-                    "a task runs the rest serially, so leave it unmarked",
-                )
+                raise NotOneLaunch(f"the parallel loop `{nest.var}` is not in the one outermost nest of them")
         self.body = Block(arg_types=[argument.type for argument in kernel.args])
         for old, new in zip(kernel.args, self.body.args):
             new.name_hint = old.name_hint
@@ -94,24 +97,19 @@ class _GridLowering:
             for buffer in block.write.buffers:
                 if not isinstance(buffer.owner, sched.AllocOp) or loops.scope_of(buffer) is not parent:
                     continue
+                name = loops.element_name(buffer)
                 if loops.reduce_loops(block):
-                    raise _refusal(
-                        nest,
-                        f"block `{block.label}` accumulates in memory that tasks share",
-                        "cascade the loop first",
-                    )
+                    raise NotOneLaunch(f"block `{block.label}` accumulates in memory that tasks share")
                 if nest is not self.parallel[-1] or scope.block is not self.body:
-                    raise _refusal(
-                        nest, "only the innermost parallel loop, in a tile that always runs, leaves results"
+                    raise NotOneLaunch(
+                        "only the innermost parallel loop, in a tile that always runs, leaves results"
                     )
                 if buffer.owner.init is not None and not _hides_initial_value(block, buffer.owner):
-                    raise _refusal(
-                        nest,
-                        f"tasks share %{buffer.name_hint}, and its initial value would still matter",
-                        "write all of it, and let a reduction start from its identity",
-                    )
+                    raise NotOneLaunch(f"tasks share {name}, and its initial value still matters")
                 if sum(isinstance(use.operation, sched.StoreOp | sched.ReduceOp) for use in buffer.uses) > 1:
-                    raise _refusal(nest, f"tasks share %{buffer.name_hint}, and two blocks write it")
+                    raise NotOneLaunch(f"tasks share {name}, and two blocks write it")
+                if buffer.owner.wanted_scope not in (None, "scratch"):
+                    raise NotOneLaunch(f"tasks share {name}, which has a scope")
                 if buffer not in shared:
                     self.buffers.share(buffer.owner, self.grid[:depth])
                     shared.add(buffer)
@@ -146,9 +144,3 @@ def _hides_initial_value(block: sched.BlockOp, alloc: sched.AllocOp) -> bool:
     for stride, trips in sorted((estimate(stride), estimate(trips)) for stride, trips in steps):
         covered += stride * (trips - 1) if stride <= covered else 0
     return covered >= estimate(loop.buffer_of(alloc.result).size)
-
-
-def _refusal(nest: sched.ForOp, cause: str, hint: str | None = None) -> ScheduleError:
-    return ScheduleError(
-        f"cannot run loop `{nest.var}` in parallel: {cause}", place=place_of(nest), hint=hint
-    )

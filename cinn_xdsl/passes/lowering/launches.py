@@ -6,7 +6,9 @@ loop around them moves to the host function, and the temporaries that they share
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from itertools import groupby
@@ -21,12 +23,15 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.passes.lowering.buffers import NotOneLaunch
 from cinn_xdsl.passes.lowering.grid import lower_kernel
+from cinn_xdsl.schedule.distribution import isolate
 from cinn_xdsl.schedule.editing import Editor, nested, over_elements, variables_of
+from cinn_xdsl.schedule.loop_order import reorder
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import Estimates
 
-# Each task repeats what is beside its loop. Up to this much work, in bytes, that beats another launch.
+# Up to this much work, in bytes, repeating it in each task beats another launch.
 _MAX_REPEATED_WORK = 64 * 1024
 # The elements that a task of a fill takes, and those that it stores at once.
 _FILL_TASK, _FILL_LANES, _FILL_THREADS = 64 * 1024, 16, 256
@@ -46,15 +51,36 @@ class Repeat:
 
 
 def lower_to_launches(
-    kernel: sched.KernelOp, target: Target | Gpu, names: Names
+    kernel: sched.KernelOp, target: Target | Gpu, taken: Collection[str]
 ) -> Sequence[Launch | Repeat]:
-    if not _repeats_too_much(kernel):
-        try:
-            return [Launch(lower_kernel(kernel, target), kernel.args)]
-        except ScheduleError:
-            if not _holds_parallel(kernel):
-                raise
-    return _Cutter(kernel, target, names).steps_of(kernel)
+    """As few launches as will do. `taken` has the names of the module's kernels."""
+    try:
+        _require_little_beside(kernel)
+        return [Launch(lower_kernel(kernel, target), kernel.args)]
+    except NotOneLaunch as reason:
+        logging.getLogger(__name__).info("@%s takes several launches: %s", kernel.label, reason)
+    with suppress(NotOneLaunch):
+        return _Cutter(kernel, target, Names(taken)).steps_of(kernel)
+    _nest_parallel_loops_perfectly(kernel)
+    return _Cutter(kernel, target, Names(taken)).steps_of(kernel)
+
+
+def _nest_parallel_loops_perfectly(kernel: sched.KernelOp) -> None:
+    """A parallel loop may always be distributed, or moved inwards, until it is all that another holds."""
+    editor = Editor(kernel)
+    while found := next(_imperfect_pairs(kernel), None):
+        outer, inner = found
+        if inner.kind == "parallel":
+            isolate(editor, f"run both `{outer.var}` and `{inner.var}` in parallel", outer, inner)
+        else:
+            reorder(editor, inner, outer)
+
+
+def _imperfect_pairs(kernel: sched.KernelOp) -> Iterator[tuple[sched.ForOp, sched.ForOp]]:
+    for outer in (nest for nest in reversed(loops.loops_in(kernel)) if nest.kind == "parallel"):
+        for inner in filter(_holds_parallel, loops.inner_loops(outer)):
+            if inner.kind != "parallel" or loops.only_inner_loop(outer) is None:
+                yield outer, inner
 
 
 def launches_in(steps: Sequence[Launch | Repeat]) -> list[Launch]:
@@ -68,12 +94,12 @@ def _holds_parallel(op: Operation) -> bool:
     return any(isinstance(inner, sched.ForOp) and inner.kind == "parallel" for inner in nest)
 
 
-def _repeats_too_much(kernel: sched.KernelOp) -> bool:
-    """Whether the statements beside the parallel loop, other than those that wait for it, need a launch."""
+def _require_little_beside(kernel: sched.KernelOp) -> None:
+    """In one launch, every task runs the statements beside the parallel loop that do not wait for it."""
     nest = next((inner for inner in loops.inner_loops(kernel) if inner.kind == "parallel"), None)
     # A bucket is for sizes that are not the typical ones.
     if nest is None or kernel.conditions.data:
-        return False
+        return
     costs, work = Estimates({}), 0
     late = {buffer for block in loops.blocks_in(nest) for buffer in block.write.buffers}
     for op in (op for op in loops.children(kernel) if op is not nest):
@@ -82,7 +108,8 @@ def _repeats_too_much(kernel: sched.KernelOp) -> bool:
             late.update(buffer for block in blocks for buffer in block.write.buffers)
         else:
             work += costs.size(costs.work(op))
-    return work > _MAX_REPEATED_WORK
+    if work > _MAX_REPEATED_WORK:
+        raise NotOneLaunch(f"each task of loop `{nest.var}` would repeat the work that is beside it")
 
 
 class _Cutter:
@@ -120,9 +147,8 @@ class _Cutter:
         written = {b for op in accesses if isinstance(op, sched.StoreOp | sched.ReduceOp) for b in op.buffers}
         inputs = [buffer for buffer in used if buffer not in written]
         buffers = [*inputs, *(buffer for buffer in used if buffer in written)]
-        part = self._kernel(
-            loops.blocks_in(next(filter(loops.blocks_in, ops)))[0].label, buffers, len(inputs)
-        )
+        stem = next((op.label for op in inner if isinstance(op, sched.BlockOp)), "empty")
+        part = self._kernel(stem, buffers, len(inputs))
         body, values = part.body.block, dict[SSAValue, SSAValue](zip(buffers, part.args))
         for around in (repeats := loops.loops_around(ops[0])):
             body.add_op(copy := sched.ForOp(around.var, around.extent))

@@ -49,8 +49,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot bind loop `i` to blockIdx.x of 8 threads: the axes are threadIdx.x and threadIdx.y
-// CHECK: `parallel` makes blocks of a loop
+// CHECK: error: cannot bind loop `i` to blockIdx.x of 8: there is a block for each iteration
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
   sched.for i < 8 {}
 }
@@ -108,7 +107,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot bind loop `i` to threadIdx.x of 32 threads: iterations i=0 and i=1 both write %y[0]
+// CHECK: error: cannot bind loop `i` to threadIdx.x of 32 threads: iterations i=0 and i=1 of block `last` both write y[0]
 sched.kernel @k(%x: !loop.buffer<f32[8]>) -> (%y: !loop.buffer<f32[8]>) {
   sched.for i < 8 {
     sched.block last {
@@ -124,7 +123,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot bind loop `i` to threadIdx.x of 32 threads: one iteration writes %y[i + 1], and another may use that element
+// CHECK: error: cannot bind loop `i` to threadIdx.x of 32 threads: iteration i=0 of block `shift` writes y[1], and then iteration i=1 of block `shift` reads it
 sched.kernel @k(%x: !loop.buffer<f32[8]>) -> (%y: !loop.buffer<f32[8]>) {
   sched.for i < 7 {
     sched.block shift {

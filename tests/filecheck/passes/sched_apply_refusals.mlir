@@ -112,21 +112,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot reorder loops `j`, `i`: the extent i of loop `j` depends on i
-sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
-  sched.for i < n {
-    sched.for j < i {}
-  }
-}
-sched.script @k {
-  %i = sched.get_loop i
-  %j = sched.get_loop j
-  sched.reorder %j, %i
-}
-
-// -----
-
-// CHECK: error: cannot sink loop `i`: one iteration writes %y[i], and another may use that element
+// CHECK: error: cannot sink loop `i`: iteration i=0 of block `carry` writes y[0], and then iteration i=1 of block `carry` reads it, where n=2
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
   sched.for i < n {
     sched.block carry {
@@ -142,7 +128,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot run loop `r` in parallel: iterations r=0 and r=1 both write %s[]
+// CHECK: error: cannot run loop `r` in parallel: iterations r=0 and r=1 of block `sum` both write s, where n=2
 // CHECK: factorise the reduction first, with cascade and rfactor
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[]>) {
   %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
@@ -290,7 +276,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot cache load 1 of block `copy`: it has no such load of an input
+// CHECK: error: cannot cache load 1 of block `copy`: it has 1 load
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
   sched.for i < n {
     sched.block copy {
@@ -307,7 +293,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot cache load 0 of block `copy`: its index depends on loaded data, or on a loop within the layout
+// CHECK: error: cannot cache load 0 of block `copy`: what it reads changes with `j`, which is within `i` and not in the layout
 sched.kernel @k(%x: !loop.buffer<f32[n, 8]>) -> (%y: !loop.buffer<f32[n, 8]>) {
   sched.for i < n {
     sched.for j < 8 {
@@ -326,7 +312,7 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot cache the store of block `copy`: the layout must be the innermost loops around the block
+// CHECK: error: cannot cache the result of block `copy`: the layout must be the innermost spatial loops around the block
 sched.kernel @k(%x: !loop.buffer<f32[4, 8]>) -> (%y: !loop.buffer<f32[4, 8]>) {
   sched.for i < 4 {
     sched.for j < 8 {
@@ -421,31 +407,10 @@ sched.script @k {
 
 // -----
 
-// CHECK: error: cannot run loop `i` in parallel: one task writes %y[0], and another may use that element
-// CHECK-SAME: since every task runs the statements beside the loop
-sched.kernel @k(%x: !loop.buffer<f32[8]>) -> (%y: !loop.buffer<f32[8]>) {
-  sched.block first {
-    %v = sched.load %x[0] : f32
-    sched.store %v, %y[0]
-  }
-  sched.for i < 8 {
-    sched.block rest {
-      %v = sched.load %x[i] : f32
-      sched.store %v, %y[i]
-    }
-  }
-}
-sched.script @k {
-  %i = sched.get_loop i
-  sched.parallel %i
-}
-
-// -----
-
-// CHECK: error: cannot bound the extent i mod n of loop `j`
+// CHECK: error: cannot bound the extent n floordiv (i + 1) of loop `j`
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
   sched.for i < n * 2 {
-    sched.for j < i mod n {}
+    sched.for j < n floordiv (i + 1) {}
   }
 }
 sched.script @k {
