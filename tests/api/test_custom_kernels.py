@@ -144,6 +144,42 @@ def test_scheduled_module_whose_names_the_caller_uses(target):
         assert "by (3)" in program.ir("sched")
 
 
+@on_each_target
+def test_function_that_returns_a_schedule(target):
+    @cinn.register_kernel("matmul")
+    def matmul(a, b):
+        r = lang.reduce_axis("r", a.shape[1])
+        c = lang.compute("C", (a.shape[0], b.shape[1]), lambda i, j: lang.sum(a[i, r] * b[r, j], r))
+        s = cinn.Schedule(lang.lower([a, b], [c]))
+        i, j, r = s.loops("C")
+        jo, ji = s.split(j, 4)
+        s.reorder(i, jo, r, ji)
+        s.vectorize(ji)
+        s.parallel(i)
+        return s
+
+    function = cinn.jit(lambda x: matmul(x + 1, x.T) * 2, target=target)
+    for call in (function, function.compile(cinn.Spec(("j", "r"), F32))):
+        np.testing.assert_array_equal(call(X), (X + 1) @ X.T * 2)
+
+
+@on_each_target
+def test_schedule_whose_loops_have_the_names_of_the_callers_sizes(target):
+    x = lang.placeholder("x", ("n", "m"))
+    s = cinn.Schedule(lang.lower([x], [lang.compute("y", x.shape, lambda i, j: x[i, j] * 3 + j)]))
+    i, j = s.loops("y")
+    outer, inner = s.split(j, 4)
+    s.reorder(outer, i, inner)
+    s.parallel(i)
+    triple = cinn.register_kernel("triple")(s)
+    for names in [("i", "j"), ("m", "n"), (outer.name, inner.name)]:
+        shape = [re.sub(r"\W", "_", name) for name in names]
+        program = cinn.jit(lambda x: triple(x), target=target).compile(cinn.Spec(shape, F32))
+        np.testing.assert_array_equal(program(X), X * 3 + np.arange(7))
+    if target != "reference":
+        assert {row[3] for row in program.explain().rows} == {"custom_call triple"}
+
+
 def test_traced_module_and_derived_extents():
     module = cinn.jit(lambda x: x - x.mean()).trace(cinn.Spec("n", F32))
     centre, bump = cinn.register_kernel("centre")(module), cinn.register_kernel("bump")(add(1))
