@@ -72,9 +72,12 @@ def put_kernel(kernel: Kernel, op: hlir.CustomCallOp, name: str, machine: Target
 
 
 def _splice(module: ModuleOp, sizes: Mapping[str, Expr], op: hlir.CustomCallOp, name: str) -> None:
-    caller, callee = op.parent_op(), entry_function(module)
+    caller = op.parent_op()
     assert isinstance(caller, FuncOp)
-    _specialise(module, sizes, symbols_given(caller))
+    symbols = symbols_given(caller)
+    module = _safe_to_rename(module, symbols)
+    _specialise(module, sizes, symbols)
+    callee = entry_function(module)
     called = dict.fromkeys(label for inner in callee.body.block.ops for label in callees_of(inner))
     labels = {label: name if len(called) == 1 else f"{name}.{label}" for label in called}
     for inner in list(module.ops):
@@ -97,17 +100,32 @@ def _splice(module: ModuleOp, sizes: Mapping[str, Expr], op: hlir.CustomCallOp, 
     Rewriter.replace_op(op, copies, [values[result] for result in end.operands])
 
 
+def _safe_to_rename(module: ModuleOp, symbols: set[str]) -> ModuleOp:
+    """A script finds loops by name, even those that its steps make. So where a name is taken, it runs now."""
+    scripted = {op.callee for op in module.ops if isinstance(op, sched.ScriptOp)}
+    if not scripted or not symbols:
+        return module
+    load_pass("sched-apply")().apply(Context(), applied := module.clone())
+    if symbols.isdisjoint(_variables(module) | _variables(applied)):
+        return module
+    # An empty script keeps sched-auto away.
+    applied.body.block.add_ops(sched.ScriptOp(label, []) for label in sorted(scripted))
+    return applied
+
+
+def _variables(module: ModuleOp) -> set[str]:
+    return {op.variable.data for op in module.walk() if isinstance(op, sched.ForOp | loop.LetOp)}
+
+
 def _specialise(module: ModuleOp, sizes: Mapping[str, Expr], symbols: set[str]) -> None:
     """Put the caller's extents for the module's symbols, and rename the variables that its `symbols` hide."""
-    named = [op for op in module.walk() if isinstance(op, sched.ForOp | loop.LetOp)]
-    names = Names([*symbols, *sizes, *(op.variable.data for op in named)])
-    renamed = {name: names.fresh(name) for name in sorted({op.variable.data for op in named} & symbols)}
+    variables = _variables(module)
+    names = Names([*symbols, *sizes, *variables])
+    renamed = {name: names.fresh(name) for name in sorted(variables & symbols)}
     substitute_symbols(module, {**sizes, **renamed})
     for op in module.walk():
         if isinstance(op, sched.ForOp | loop.LetOp):
             op.variable = WordAttr(renamed.get(op.variable.data, op.variable.data))
-        elif isinstance(op, sched.GetLoopOp):
-            op.title = WordAttr(renamed.get(op.title.data, op.title.data))
         if isinstance(op, sched.ForOp) and (op.extent.const or 0) < 0:
             op.stop = ExprAttr(ZERO)
 

@@ -141,7 +141,8 @@ def test_scheduled_module_whose_names_the_caller_uses(target):
         with pytest.raises(ValueError, match="rows are too short"):
             call(X[:, :1])
     if target != "reference":
-        assert "by (3)" in program.ir("sched")
+        assert "by (3)" in function.compile(X).ir("sched")
+        assert re.search(r"sched.for io < .* parallel", program.ir("sched"))
 
 
 @on_each_target
@@ -171,10 +172,11 @@ def test_schedule_whose_loops_have_the_names_of_the_callers_sizes(target):
     outer, inner = s.split(j, 4)
     s.reorder(outer, i, inner)
     s.parallel(i)
+    copy = s.cache_write("y", layout=[inner])
+    s.vectorize(made := s.loops(copy)[-1])
     triple = cinn.register_kernel("triple")(s)
-    for names in [("i", "j"), ("m", "n"), (outer.name, inner.name)]:
-        shape = [re.sub(r"\W", "_", name) for name in names]
-        program = cinn.jit(lambda x: triple(x), target=target).compile(cinn.Spec(shape, F32))
+    for names in [("i", "j"), ("m", "n"), (outer.name, made.name)]:
+        program = cinn.jit(lambda x: triple(x), target=target).compile(cinn.Spec(names, F32))
         np.testing.assert_array_equal(program(X), X * 3 + np.arange(7))
     if target != "reference":
         assert {row[3] for row in program.explain().rows} == {"custom_call triple"}
