@@ -159,7 +159,7 @@ class Generator:
         rng, name = self.random, f"r{next(self.axes)}"
         kind, size = rng.choice(["sum", "sum", "sum", "max", "min", "argmax", "any"]), rng.choice("mnn")
         body = self.value((*around, size), depth - 1, reductions - 1)
-        is_masked = kind != "argmax" and rng.random() < 0.3
+        is_masked = rng.random() < 0.3
         mask = self.condition((*around, size)) if is_masked else lambda d, at: True
         fitting = [axis for axis, bound in enumerate(around) if bound == size]
         form = rng.choice(["whole", "whole", "lower", "upper", "band"]) if fitting else "whole"

@@ -37,6 +37,8 @@ class Folded:
     buffer: SSAValue
     start: Expr
     found: Sequence[Expr]
+    first: SSAValue | None
+    """Where a mask leaves gaps, holds the least position that it allows, or the greatest i64."""
 
 
 @dataclass(frozen=True)
@@ -153,7 +155,13 @@ class BlockBuilder:
             value = self.add(loop.CastOp(value, stored, folded.node.dtype))
         if folded.start != 0:
             value = self.add(scalars.apply("add", DType.i64, [value, self._index(folded.start)]))
-        if folded.found:
+        if folded.first is not None:
+            value = self.add(
+                scalars.apply("maximum", DType.i64, [value, self.add(sched.LoadOp(folded.first, []))])
+            )
+            is_found = self.add(scalars.apply("less", DType.i64, [value, self._constant(2**63 - 1)]))
+            value = self.add(scalars.apply("where", DType.i64, [is_found, value, self._constant(-1)]))
+        elif folded.found:
             operands = [self._holds(folded.found), value, self._constant(-1)]
             value = self.add(scalars.apply("where", DType.i64, operands))
         return value

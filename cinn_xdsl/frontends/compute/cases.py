@@ -175,6 +175,11 @@ class Cases:
                 (_, value), *others = self._terms[operand.key]
                 if not others and not self.bounds([value]) and self._ranges([value]).holds(value):
                     low, high = ZERO, maximum(value - 1, 0) if node.function == "remainder" else value
+        elif isinstance(node, Apply) and node.function in ("bitwise_or", "bitwise_xor"):
+            values = [term.value for operand in node.operands for term in self._terms[operand.key]]
+            ranges = self._ranges(values)
+            if all(map(ranges.holds, values)) and (most := ranges.upper(maximum(0, *values))) is not None:
+                low, high = ZERO, Expr.of(2 ** most.bit_length() - 1)
         self.data[node.key] = Datum(node, low, high)
         return Expr.of(node.key)
 

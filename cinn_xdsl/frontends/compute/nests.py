@@ -21,6 +21,9 @@ from cinn_xdsl.frontends.compute.nodes import Array, Holds, Node, Reduce, Variab
 Bounds = Sequence[tuple[Expr, Expr]]
 """The start and extent of each loop of a nest, in terms of the formula's variables."""
 
+# As NumPy's limit on axes. Later passes recurse once for each loop.
+_MAX_DEPTH = 64
+
 
 class Cursor(NamedTuple):
     """Where the next statement goes."""
@@ -71,8 +74,12 @@ class NestBuilder:
     def _nest(self, axes: Sequence[Variable], bounds: Bounds, cursor: Cursor, place: Place | None) -> Cursor:
         for axis, (start, extent) in zip(axes, bounds):
             scope = cursor.scope
+            if len(scope.positions) >= _MAX_DEPTH:
+                hint = "give the inner reductions a stage of their own"
+                raise CinnValueError(f"loops nest more than {_MAX_DEPTH} deep here", place=place, hint=hint)
             if extent not in self.facts:
-                extent = scope.expr(extent)
+                # As one `min`, a window's extent shows its constant bound.
+                extent = scope.expr(minimum(scope.expr(extent)))
                 extent = extent if scope.ranges.holds(extent) else scope.expr(maximum(extent, 0))
             op = sched.ForOp(self.variables.fresh(axis.label), extent, origin=scope.expr(start))
             cursor.body.add_op(located(op, place))
@@ -114,13 +121,10 @@ class NestBuilder:
         identity = reducers.identity(node.reducer, dtype)
         has_position = len(identity) == 2
         bounds = _scan(node.axes, node.mask.exprs, cursor.scope) if isinstance(node.mask, Holds) else None
+        first = None
         if bounds is None:
             if has_position:
-                raise CinnValueError(
-                    f"`where` of lang.{node.name} must leave one unbroken range of its axis",
-                    place=node.place,
-                    hint="to pass over other elements, give them a value that never wins, with lang.where",
-                )
+                first = self._first_allowed(node, cursor, stem)
             bounds = [(axis.start, axis.stop - axis.start) for axis in node.axes]
             sample = nodes.Apply(
                 "where", dtype, dtype, [node.mask, sample, nodes.Constant(identity[0], dtype)]
@@ -155,7 +159,16 @@ class NestBuilder:
 
         start = cursor.scope.expr(bounds[0][0]) if has_position else ZERO
         found = cursor.scope.unproved([extent - 1 for extent in extents if extent - 1 not in self.facts])
-        cursor.scope.folded[node.key] = Folded(node, buffers[-1], start, found)
+        cursor.scope.folded[node.key] = Folded(node, buffers[-1], start, found, first)
+
+    def _first_allowed(self, node: Reduce, cursor: Cursor, stem: str) -> SSAValue:
+        """Masked elements tie with the worst value, so a position is never taken to be before this one."""
+        position = nodes.Index(Expr.of(node.axes[0]))
+        first = Reduce("first", "min", node.axes, position, node.mask, ())
+        first.place = position.place = node.place
+        if first.key not in cursor.scope.folded:
+            self._reduce(first, cursor, stem, self.labels.fresh(f"{stem}.first"))
+        return cursor.scope.folded[first.key].buffer
 
 
 def _reductions_in(root: Node) -> list[Reduce]:

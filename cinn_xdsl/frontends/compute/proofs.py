@@ -113,7 +113,8 @@ class _Prover:
     def _label(self, symbol: str) -> str:
         if isinstance(symbol, Variable):
             return symbol.label
-        return self.bound.get(symbol) or _text(self.cases.data[symbol].node)
+        datum = self.cases.data.get(symbol)
+        return self.bound.get(symbol, symbol) if datum is None else _text(datum.node)
 
     def error_for(self, fault: Fault) -> CinnError | None:
         shape = fault.source.array.shape if isinstance(fault.source, Load) else ()
@@ -123,19 +124,25 @@ class _Prover:
         if found is None:
             return None
         point, is_certain = found
+        is_certain = is_certain and fault.is_exact and fault.position.symbols <= point.keys()
+        # Only a loaded value can really be anything that its dtype holds.
+        is_certain = is_certain and all(self._label(symbol) != "..." for symbol in fault.position.symbols)
         witness = ", ".join(f"{label} = {value}" for label, value in _labelled(point, self._label))
-        when = f" when {witness}" if witness else ""
+        when = f" when {witness}" if witness and is_certain else ""
         if isinstance(load := fault.source, Assumption):
-            return CinnValueError(f"in {self.array.name}, {load.message}{when}", place=load.place)
-        access = f"{load.array.name}[{', '.join(map(_text, load.operands))}]"
-        if is_certain and fault.is_exact and fault.position.symbols <= point.keys():
-            claim = f"{self.array.name} may read outside {load.array.name}: {access} reaches"
-            claim += f" {fault.position.evaluate(point)} on axis {fault.axis}{when}"
+            doubt = "" if is_certain else "cannot rule out that "
+            return CinnValueError(f"in {self.array.name}, {doubt}{load.message}{when}", place=load.place)
+        name, access = load.array.name, f"{load.array.name}[{', '.join(map(_text, load.operands))}]"
+        if is_certain:
+            claim = f"{self.array.name} may read outside {name}, which is {load.array}: "
+            claim += f"{access} reaches {fault.position.evaluate(point)} on axis {fault.axis}{when}"
         else:
-            claim = f"cannot prove that {self.array.name} reads inside {load.array.name}: "
-            claim += f"{access} may be out of bounds on axis {fault.axis}{when}"
-        message = f"{claim}, and {load.array.name} is {load.array}"
-        return CinnIndexError(message, place=load.place, hint=_hint(load, fault.axis))
+            claim = (
+                f"cannot prove that {access} stays within axis {fault.axis} of {name}, which is {load.array}"
+            )
+        extent = load.array.shape[fault.axis]
+        is_empty = is_certain and extent.const is None and extent.evaluate(point) == 0
+        return CinnIndexError(claim, place=load.place, hint=_hint(load, fault.axis, is_empty))
 
 
 def _labelled(point: dict[str, int], label: Callable[[str], str]) -> list[tuple[str, int]]:
@@ -153,17 +160,19 @@ def _text(node: Node, depth: int = 2) -> str:
     return shown(node.expr) if isinstance(node, nodes.Index) else "..."
 
 
-def _hint(load: Load, axis: int) -> str:
-    position, extent = load.operands[axis], load.array.shape[axis]
-    if not isinstance(position, nodes.Index):
-        hint = "clamp the index with lang.clip, guard it with lang.where, or check it with lang.checked"
-    elif (position.expr.const or 0) < 0:
-        hint = (
-            f"an index does not count from the end: write {load.array.name}.shape[{axis}] - {-position.expr}"
-        )
-    else:
+def _hint(load: Load, axis: int, is_empty: bool) -> str:
+    position, extent = load.operands[axis], f"{load.array.name}.shape[{axis}]"
+    if isinstance(position, nodes.Index) and (position.expr.const or 0) < 0:
+        return f"an index does not count from the end: write {extent} - {-position.expr}"
+    if isinstance(position, nodes.Index):
         hint = "guard the access with lang.where, or clamp the index with lang.clip"
-    return hint + ("; to rule out some sizes, give lang.lower require=" if extent.symbols else "")
+    else:
+        hint = "clamp the index with lang.clip, guard it with lang.where, or check it with lang.checked"
+    if is_empty:
+        return f"{hint}; if the axis is never empty, give lang.lower require=[{extent} >= 1]"
+    return hint + (
+        "; to rule out some sizes, give lang.lower require=" * bool(load.array.shape[axis].symbols)
+    )
 
 
 def _merged(faults: Sequence[Fault]) -> list[Fault]:

@@ -8,6 +8,7 @@ from itertools import chain
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.frontends.compute.nodes import Variable, variables_in
+from cinn_xdsl.frontends.compute.searching import Search
 
 
 def ranges_of(variables: Iterable[Variable], sizes: Ranges | None = None) -> Ranges:
@@ -31,7 +32,7 @@ class Space:
         return any(ranges.holds(-condition - 1) for condition in chain(new, sums))
 
     def find(self, conditions: Sequence[Expr], data: Sequence[str]) -> tuple[dict[str, int], bool] | None:
-        """A point that may satisfy `conditions`, and whether it is certain to. `data` may be negative."""
+        """`None` if no point satisfies `conditions`. Else whether one was found, after that point."""
         from cinn_xdsl.analysis.polyhedra.points import find_point
 
         variables = sorted(variables_in([*conditions, *map(Expr.of, self.axes)]))
@@ -41,9 +42,13 @@ class Space:
         point = find_point([condition.substitute(names) for condition in every], list(names.values()))
         if point is None:
             return None
-        sizes = {size: value for size, value in point.values.items() if size.isidentifier()}
-        found = {symbol: point.values[name] for symbol, name in names.items() if name in point.values}
-        return sizes | found, point.is_certain
+        sizes = sorted({symbol for condition in every for symbol in condition.symbols}.difference(names))
+        if point.is_certain:
+            return {symbol: point.values[names.get(symbol, symbol)] for symbol in (*sizes, *ordered)}, True
+        search = Search([*sizes, *ordered], [*every, *map(Expr.of, sizes)])
+        if (found := search.run({})) is not None:
+            return found, True
+        return None if search.is_complete else ({}, False)
 
 
 def scan(

@@ -10,6 +10,7 @@ import numpy as np
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.compute import elementwise, indexing
 from cinn_xdsl.frontends.compute.nodes import Constant, Holds, Index, Node, cast, here, shown
 from cinn_xdsl.frontends.tracer.dispatch import name_of
@@ -125,7 +126,7 @@ def as_value(value: Any) -> Value:
     if not _is_number(value):
         has_shape = hasattr(value, "shape")
         is_tensor = has_shape and hasattr(value, "name")
-        kind = "None" if value is None else f"a {type(value).__name__}"
+        kind = "None" if value is None else f"this {type(value).__name__}"
         raise CinnTypeError(
             f"expected a number or a value, not {f'the tensor {value.name}' if is_tensor else kind}",
             place=here(),
@@ -163,7 +164,8 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
         raise CinnTypeError(f"{what} is not supported in a formula", place=here(), hint=hint)
     if not keywords and (symbolic := _symbolic(function, arguments)) is not None:
         return symbolic
-    operands = [_operand(argument) for argument in arguments]
+    # `np.clip` takes None for no bound.
+    operands = [None if a is None and function is np.clip else _operand(a) for a in arguments]
     if not any(isinstance(operand, elementwise.Operand) for operand in operands) and not keywords:
         # With nothing to trace, NumPy's answer is a constant.
         with np.errstate(all="ignore"):
@@ -180,6 +182,9 @@ def function(original: Any) -> Callable[..., Value]:
     """The public form of one of NumPy's, which also takes plain numbers and gives a value."""
 
     def public(*operands: ValueLike) -> Value:
+        if len(operands) != (count := getattr(original, "nin", 3)):
+            message = f"lang.{original.__name__} takes {counted(count, 'operand')}, not {len(operands)}"
+            raise CinnTypeError(message, place=here())
         result: Value = call(original, *operands)
         return result
 
@@ -208,7 +213,7 @@ def _symbolic(function: Any, arguments: tuple[Any, ...]) -> Value | None:
 
 
 def _operand(argument: Any) -> Any:
-    if argument is None or _is_number(argument):
+    if _is_number(argument):
         return argument
     value = as_value(argument)
     return elementwise.Operand(value.node, value.is_weak)
