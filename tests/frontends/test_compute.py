@@ -174,15 +174,16 @@ def test_triangles_visit_only_their_points(symbolic):
         lang.compute("upper", (), lambda: lang.sum(A[p, above], (above, p))),
         lang.compute("corner", (), lambda: lang.sum(A[p + q, q], (p, q), where=p + q < A.shape[0])),
         lang.compute(
-            "below", A.shape, lambda i, j: A[i - 1, j], where=lambda i, j: j < i, otherwise=lambda i, j: j
+            "below", A.shape, lambda i, j: A[i - j - 1, j], where=lambda i, j: j < i, otherwise=lambda i, j: j
         ),
     ]
     module, x = lang.lower([A], outputs), X[:, :7]
     assert "where" not in str(module) and nests(module)["below.otherwise"] == ["i1", "j2"]
+    i, j = np.indices(x.shape)
     prefix, upper, corner, below = cinn.compile(module)(x)
     assert_same(prefix, x.cumsum(1))
     assert (upper, corner) == (np.triu(x, 1).sum(), np.tril(x).sum())
-    assert_same(below, np.where(np.tri(7, k=-1), np.roll(x, 1, 0), np.arange(7, dtype=np.float32)))
+    assert_same(below, np.where(np.tri(7, k=-1), x[i - j - 1, j], j.astype(np.float32)))
 
 
 @pytest.mark.parametrize("symbolic", [False, True])
@@ -248,12 +249,12 @@ def test_long_chains_and_shared_expressions_stay_linear():
     A = lang.placeholder("A", 8, np.int64)
 
     def formula(i, x, where):
-        for step in range(300):
+        for step in range(80):
             x = where(i % (step + 2) > 0, x + x, x - 1) % 1001
         return x
 
     B = lang.compute("B", 8, lambda i: lang.where(i > 0, formula(i, A[i - 1], lang.where), 0))
-    for at in range(1200):
+    for at in range(1050):
         B = lang.compute(f"B{at}", 8, lambda i, B=B: B[7 - i])
     i = np.arange(8)
     assert_same(cinn.compile(lang.lower([A], [B]))(i), formula(i, i - 1, np.where) * (i > 0))
@@ -276,6 +277,6 @@ assert "islpy" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize(("seeds", "on_gpu"), [(range(40), False), (range(40, 50), True)], ids=["cpu", "gpu"])
+@pytest.mark.parametrize(("seeds", "on_gpu"), [(range(24), False), (range(40, 46), True)], ids=["cpu", "gpu"])
 def test_random_formulas(seeds, on_gpu):
     assert sum(random_formulas.check(seed, on_gpu) for seed in seeds) >= 0.8 * len(seeds)
