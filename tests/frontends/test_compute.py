@@ -98,7 +98,7 @@ def test_the_functions_of_lang():
     x = np.linspace(0.1, 3, 11, dtype=np.float32)
 
     def define(A):
-        each = [lang.compute(name, 11, lambda i, f=getattr(lang, name): f(A[i])) for name in names]
+        each = [lang.compute(name, 11, lambda i, name=name: getattr(lang, name)(A[i])) for name in names]
         return [*each, lang.compute("rest", 11, lambda i: lang.erf(A[i]) + lang.power(A[i], 1.5))]
 
     *results, rest = run(define, x)

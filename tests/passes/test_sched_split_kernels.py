@@ -91,3 +91,10 @@ def test_a_reduction_that_leaves_an_empty_loop_raises_nothing():
     assert len(program.kernels) == 2
     np.testing.assert_array_equal(program(x, np.array([0, 1, -1])), 3 * x)
     assert program(x[:0], np.array([5, 5, 5])).shape == (0, 4)
+
+
+def test_a_stage_whose_reader_never_chooses_it():
+    X, r = lang.placeholder("X", (4, 4)), lang.reduce_axis("r", 4)
+    S = lang.compute("S", 4, lambda i: lang.sum(X[i, r], r))
+    Y = lang.compute("Y", 3, lambda i: lang.where(i < 0, S[i - 5], X[i, i]))
+    np.testing.assert_array_equal(cinn.compile(lang.lower([X], [Y]))(np.eye(4, dtype=np.float32)), [1, 1, 1])

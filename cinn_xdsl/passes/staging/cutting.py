@@ -20,7 +20,7 @@ from cinn_xdsl.passes.staging.stages import Stage
 
 def cut(module: ModuleOp, kernel: sched.KernelOp, found: Sequence[Stage]) -> None:
     for alloc in [op for op in loops.children(kernel) if isinstance(op, sched.AllocOp)]:
-        while _sink(alloc):
+        while stages.readers(alloc.result) and _sink(alloc):
             pass
     calls = [op for op in module.walk() if isinstance(op, sched.CallOp) and kernel.label in op.callees]
     written = set(stages.written_by([kernel]))
@@ -71,7 +71,8 @@ def _outline(stage: Stage, kernel: sched.KernelOp, names: Names) -> tuple[sched.
         if buffer in written
         and (buffer in kernel.outputs or any(u.operation not in inside for u in buffer.uses))
     ]
-    outputs = outputs or [buffer for buffer in written[-1:] if buffer in buffers]
+    # A stage that nothing reads may still raise, and a kernel needs an output.
+    outputs = outputs or [b for b in buffers if b in written and not stages.is_accumulator(b)]
     arguments = [*inputs, *outputs]
     body = Block(arg_types=[buffer.type for buffer in arguments])
     private = [b.owner for b in buffers if b not in arguments and isinstance(b.owner, Operation)]
