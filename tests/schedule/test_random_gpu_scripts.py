@@ -172,7 +172,7 @@ def test_the_accumulators_of_one_reduction_are_in_one_kind_of_memory():
 @pytest.mark.parametrize("step", ["sched.bind %r to threadIdx.x of 16", "sched.vectorize %r lanes 16"])
 def test_a_loop_whose_data_picks_the_accumulator_stays_serial(step):
     module = with_script("histogram", (3, 13), f"%r = sched.get_loop r\n{step}")
-    with pytest.raises(cinn.ScheduleError, match=r"one iteration writes %sums\[at mod 2\], and another may"):
+    with pytest.raises(cinn.ScheduleError, match=r"writes sums\[at mod 2\], and another iteration .* may"):
         run_pipeline(module)
 
 

@@ -27,6 +27,8 @@ from cinn_xdsl.schedule.tactics.estimates import power_of_two_above, widest
 
 # A loop that is no longer than this is one vector. A longer one is split to the width of the machine.
 _MAX_WHOLE_LANES = 64
+# A loop of 24 is three vectors of this many lanes. One of 20 is a vector of 32 with a mask.
+_MIN_LANES = 8
 _GPU_VECTOR_BYTES = 16
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
@@ -141,13 +143,17 @@ class Schedule:
     def vectorize(self, loop: LoopLike, lanes: int | None = None) -> Loop:
         """Run iterations at once, and give the loop that does. One that is too long is split first."""
         found = self._kernels.loop(loop)
+        schedule, most = self._kernels.of(found), loops.constant_bound(found)
         if lanes is not None:
             lanes = _integer("lanes", lanes, least=2)
-        elif (most := loops.constant_bound(found)) is not None and most <= _MAX_WHOLE_LANES:
-            lanes = power_of_two_above(max(most, 2)) if loops.reductions_over(found) else max(most, 2)
-        else:
+        elif most is None or most > _MAX_WHOLE_LANES:
             lanes = max(self.vector_bytes // widest(found), 2)
-        schedule = self._kernels.of(found)
+        # LLVM takes a vector apart lane by lane unless its length is a power of two.
+        elif _MIN_LANES <= (lanes := most & -most) < most:
+            outer, found = schedule.split(found, lanes)
+            schedule.unroll(outer)
+        else:
+            lanes = power_of_two_above(max(most, 2))
         schedule.vectorize(found := schedule.tile_of(found, lanes), lanes)
         return self._kernels.handle(found)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 from xdsl.ir import Block, Operation, SSAValue
@@ -20,6 +21,7 @@ from cinn_xdsl.passes.lowering.buffers import NotOneLaunch
 from cinn_xdsl.passes.lowering.cpu_buffers import CpuBuffers
 from cinn_xdsl.passes.lowering.gpu_buffers import GpuBuffers
 from cinn_xdsl.passes.lowering.nests import lower_statement, lower_statements
+from cinn_xdsl.passes.lowering.pieces import tasks_by_tile
 from cinn_xdsl.passes.lowering.scope import Scope
 
 
@@ -71,7 +73,8 @@ class _GridLowering:
 
     def lower_level(self, parent: loops.Parent, depth: int, scope: Scope) -> None:
         if depth == len(self.parallel):
-            lower_statements(loops.children(parent), self.buffers, scope)
+            for each in self._whole_and_ragged(scope):
+                lower_statements(loops.children(parent), self.buffers, each)
             return
         nest = self.parallel[depth]
         late = self._share_partials(parent, depth, scope)
@@ -89,6 +92,23 @@ class _GridLowering:
                 self._lower_late(op, late, scope)
             elif not (isinstance(op, sched.AllocOp) and op.result in late):
                 lower_statement(op, self.buffers, first_block)
+
+    def _whole_and_ragged(self, scope: Scope, depth: int = 0) -> Iterator[Scope]:
+        """On a CPU, the tasks that have whole tiles get a copy of the body with no masks."""
+        if scope.on_gpu or depth == len(self.parallel):
+            yield scope
+            return
+        nest = self.parallel[depth]
+        ranges = tasks_by_tile(nest, self.parallel[-1], scope)
+        if len(ranges) < 2:
+            yield from self._whole_and_ragged(scope, depth + 1)
+            return
+        for start, stop in ranges:
+            if (conditions := scope.undecided([nest.var - start, stop - 1 - nest.var])) is None:
+                continue
+            inside = scope.only_if(conditions, nest)
+            inside = replace(inside.within(nest.var, start, stop - 1), copies=scope.copies * len(ranges))
+            yield from self._whole_and_ragged(inside, depth + 1)
 
     def _share_partials(self, parent: loops.Parent, depth: int, scope: Scope) -> set[SSAValue]:
         """Put in scratch the temporaries of `parent` that the parallel loop in it writes."""

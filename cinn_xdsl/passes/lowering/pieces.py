@@ -34,6 +34,17 @@ def pieces(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
     return _between([*tails, *cuts], extent, scope)
 
 
+def tasks_by_tile(loop: sched.ForOp, within: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
+    """The tasks of a parallel loop whose tiles are whole, and the rest, if the tiles are used repeatedly."""
+    repeated = [
+        inner
+        for inner in loops.loops_in(within)
+        if any(around.kind == "serial" for around in loops.loops_around(inner, within))
+    ]
+    extent = scope.expr(loop.extent)
+    return _between(_cuts(loop, scope, extent, _full_tiles(repeated)), extent, scope)
+
+
 def whole_tiles_first(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
     """For a GPU: the iterations in which no thread or lane is idle, so that loads overlap, and the rest."""
     extent, inner = scope.expr(loop.extent), loops.loops_in(loop)

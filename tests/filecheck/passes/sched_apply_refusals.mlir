@@ -410,7 +410,9 @@ sched.script @k {
 // CHECK: error: cannot bound the extent n floordiv (i + 1) of loop `j`
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
   sched.for i < n * 2 {
-    sched.for j < n floordiv (i + 1) {}
+    sched.for j < n floordiv (i + 1) {
+      %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+    }
   }
 }
 sched.script @k {
