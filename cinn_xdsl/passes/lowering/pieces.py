@@ -41,8 +41,13 @@ def tasks_by_tile(loop: sched.ForOp, within: sched.ForOp, scope: Scope) -> list[
         for inner in loops.loops_in(within)
         if any(around.kind == "serial" for around in loops.loops_around(inner, within))
     ]
-    extent = scope.expr(loop.extent)
-    return _between(_cuts(loop, scope, extent, _full_tiles(repeated)), extent, scope)
+    last = {inner.var: loops.most_iterations(inner) - 1 for inner in repeated if inner.kind == "unrolled"}
+    extent, whole = (
+        scope.expr(loop.extent),
+        (condition.substitute(last) for condition in _full_tiles(repeated)),
+    )
+    cuts = _cuts(loop, scope, extent, whole)
+    return _between([minimum(*cuts)] if cuts else [], extent, scope)
 
 
 def whole_tiles_first(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
