@@ -92,10 +92,18 @@ def test_the_worker_is_stopped_in_a_kernel_and_survives_a_crash():
 
 
 @pytest.mark.filterwarnings("ignore:tuning tried no candidate")
-@pytest.mark.parametrize("target", ["cpu"])
+@pytest.mark.parametrize("target", ["cpu", "c"])
 def test_a_real_search(target, folder):
     a, b = normal(70, 300), normal(300, 90)
     with collect_outcomes() as outcomes:
         program = cinn.compile(matmul(70, 300, 90), tune=3, target=target)
     np.testing.assert_allclose(program(a, b), a @ b, atol=1e-3)
     assert len(outcomes) == len(list(folder.iterdir())) == 1
+
+
+@pytest.mark.parametrize("shape", [("n",), ("n", 48), ("n", "m", "k")])
+def test_symbols_are_timed_at_a_large_size_and_a_small_ragged_one(shape):
+    large, small = job_for(lambda x: x.sum(), cinn.Spec(shape, "f")).sizes
+    count = [np.prod([sizes.get(extent, extent) for extent in shape]) for sizes in (large, small)]
+    assert 2**22 <= count[0] <= 2**24 and 2**16 <= count[1] <= 2**18
+    assert any(size % 2 for size in small.values())

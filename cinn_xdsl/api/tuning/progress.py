@@ -76,7 +76,6 @@ def progress_bar(seconds: float) -> Iterator[Callable[[str], None]]:
         auto_refresh=False,
         transient=True,
         redirect_stdout=False,
-        redirect_stderr=False,
     )
     task, start = bar.add_task("tuning", total=seconds), time.monotonic()
     with bar:
