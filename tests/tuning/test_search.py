@@ -1,5 +1,7 @@
 """The candidates themselves: each is right, accurate and the same on any number of threads."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import workloads
@@ -14,6 +16,7 @@ from cinn_xdsl.dialects.module import set_target
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.passes.pipelines import run_pipeline
 from cinn_xdsl.runtime.threads import get_num_threads
+from cinn_xdsl.schedule.cpu import automatic
 from cinn_xdsl.schedule.script import Interpreter
 from cinn_xdsl.schedule.search import edits, variations
 from cinn_xdsl.schedule.search.choices import Choices
@@ -86,7 +89,7 @@ def test_candidates_are_right_on_any_number_of_threads(name):
 @pytest.mark.parametrize("name", CASES)
 def test_the_usual_choices_give_the_default(name, machine):
     problem, _ = problem_for(cinn.jit(CASES[name][0]).trace(*CASES[name][1:]), machine)
-    steps = variations.write_steps(problem, choices := Choices({}))
+    steps = variations.write_steps(problem, variations.usual_tactics(problem), choices := Choices({}))
     steps = edits.edit(steps, problem.kernel.clone(), Estimates({}), choices)
     assert str(sched.ScriptOp(problem.kernel.label, steps)) == str(problem.default)
 
@@ -101,6 +104,16 @@ def test_a_contraction_opens_with_register_tiles_and_packing():
     np.testing.assert_allclose(
         cinn.compile(around.program(problem.kernel, [first.script]))(a, b), a @ b, atol=2e-4
     )
+
+
+def test_a_tactic_that_the_default_lacks_does_not_stop_the_search(monkeypatch):
+    def refuse(schedule, costs):
+        raise cinn.ScheduleError("refused")
+
+    strategy = replace(automatic._STRATEGY, tactics=(refuse, *automatic._STRATEGY.tactics))
+    monkeypatch.setattr(automatic, "_STRATEGY", strategy)
+    problem, _ = problem_for(cinn.jit(softmax).trace(normal(100, 300)))
+    assert len(candidates(problem, 3)) == 3
 
 
 def test_the_search_climbs():

@@ -57,7 +57,7 @@ class Search:
         self._effective: set[str] = set()
         """The questions whose answer alone has been seen to change a script."""
         self._misses = 0
-        self._openings = variations.openings(problem)
+        self._tactics, self._openings = variations.usual_tactics(problem), variations.openings(problem)
         self._leader = self._write(start or {})[1]
         self._times = {self._leader: 1.0}
 
@@ -95,7 +95,7 @@ class Search:
     def _write(self, wanted: Mapping[str, object]) -> tuple[sched.ScriptOp | None, Choices]:
         problem, choices = self._problem, Choices(wanted)
         try:
-            steps = variations.write_steps(problem, choices)
+            steps = variations.write_steps(problem, self._tactics, choices)
             steps = edits.edit(steps, kernel := problem.kernel.clone(), Estimates(problem.typical), choices)
             objection = self._limits.objection(kernel)
         except Exception as error:

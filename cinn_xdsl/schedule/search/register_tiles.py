@@ -2,10 +2,10 @@
 
 For `C[i, j] += A[i, r] * B[r, j]`, with rows along `i` and the vector along `j`:
 
-    for jo parallel { for ioo parallel {
+    for joo parallel { for ioo parallel { for joi {
       pack B[r, ji]
       for ioi { for r { for ii unrolled { for ji vector { sum[ii, ji] += ... } } } }
-    } }
+    } } }
 """
 
 from __future__ import annotations
@@ -33,7 +33,8 @@ _SHAPES = {
     16: ((4, 2), (6, 2), (2, 4), (3, 4), (8, 1), (12, 1), (2, 2), (4, 1)),
 }
 # The register tiles that one task takes down the rows. All of them share its packed columns.
-_TILES_PER_TASK = (64, 256, 16, 128, 32, 4, 1)
+_TILES_PER_TASK = (256, 64, 128, 32, 16, 4)
+_STRIPS_PER_TASK = (1, 2, 4)
 
 
 def tactics(choices: Choices) -> list[Callable[[KernelSchedule, Costs], None]]:
@@ -118,12 +119,14 @@ def _order_tiles(
     if not can_reorder(chain) or len(loops.children(schedule.kernel)) > 1:
         return False
     others = [loop for loop in chain if loop not in (rows, columns)]
+    # Lowering peels a ragged strip only off a serial loop, and would otherwise mask every strip.
+    bands, columns = schedule.split(columns, choices.pick("strips per task", _STRIPS_PER_TASK))
     # Enough tasks come before long ones.
-    strips = math.prod(map(costs.trips, [*others, columns]))
-    most = max(costs.trips(rows) * strips // (2 * costs.target.min_tiles), 1)
+    count = math.prod(map(costs.trips, [*others, bands]))
+    most = max(costs.trips(rows) // math.ceil(2 * costs.target.min_tiles / count), 1)
     groups, rows = schedule.split(rows, min(choices.pick("tiles per task", _TILES_PER_TASK), most))
-    grid = [columns, groups] if choices.whether("columns outermost", True) else [groups, columns]
-    schedule.reorder(*others, *grid, rows)
+    grid = [bands, groups] if choices.whether("columns outermost", True) else [groups, bands]
+    schedule.reorder(*others, *grid, columns, rows)
     for loop in (*others, *grid):
         schedule.parallel(loop)
     return True

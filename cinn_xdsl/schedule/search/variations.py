@@ -22,6 +22,7 @@ from cinn_xdsl.schedule.search import register_tiles
 from cinn_xdsl.schedule.search.choices import Choices
 from cinn_xdsl.schedule.search.problem import Problem
 from cinn_xdsl.schedule.tactics import nests
+from cinn_xdsl.schedule.tactics.writing import Strategy
 
 Tactic: TypeAlias = Callable[[KernelSchedule, Any], None]
 _Machine = TypeVar("_Machine", Target, Gpu)
@@ -64,7 +65,7 @@ class _Varied(KernelSchedule):
     """Scales the first few factors that a tactic splits by."""
 
     def __init__(self, kernel: sched.KernelOp, choices: Choices) -> None:
-        super().__init__(kernel)
+        super().__init__(kernel, exact=False)
         self._choices = choices
         self._questions: list[str] = []
 
@@ -84,24 +85,37 @@ class _Varied(KernelSchedule):
         return super().split(loop, factor)
 
 
-def write_steps(problem: Problem, choices: Choices) -> list[sched.StepOp]:
-    """With the usual choices, those of the automatic schedule. It raises if a primitive refuses."""
-    schedule, machine = _Varied(problem.kernel.clone(), choices), problem.machine
-    reduces = any(map(loops.reduce_loops, loops.blocks_in(problem.kernel)))
-    grid_reduce = problem.grid_reduce and reduces and choices.whether("grid_reduce", True)
-    notes: Costs | Layout
-    tactics: Sequence[Tactic]
-    if isinstance(machine, Gpu):
-        notes, tactics = (
-            Layout(problem.typical, _varied(machine, choices), grid_reduce),
-            gpu._STRATEGY.tactics,
-        )
-    else:
-        notes = Costs(problem.typical, _varied(machine, choices), grid_reduce)
-        tactics = _cpu_tactics(problem.kernel, notes, choices)
+def usual_tactics(problem: Problem) -> list[Tactic]:
+    """Those that wrote the default script, which lacks any that a primitive refused."""
+    strategy: Strategy[Any] = gpu._STRATEGY if isinstance(problem.machine, Gpu) else cpu._STRATEGY
+    tactics: list[Tactic] = list(strategy.tactics)
+    while True:
+        schedule, notes = _Varied(problem.kernel.clone(), Choices({})), _notes(problem, Choices({}))
+        try:
+            for tactic in tactics:
+                tactic(schedule, notes)
+            return tactics
+        except ScheduleError:
+            at = tactics.index(tactic)
+            tactics[at : at + 1] = [strategy.instead[tactic]] if tactic in strategy.instead else []
+
+
+def write_steps(problem: Problem, tactics: Sequence[Tactic], choices: Choices) -> list[sched.StepOp]:
+    """With the usual tactics and choices, those of the default. It raises if a primitive refuses."""
+    schedule, notes = _Varied(problem.kernel.clone(), choices), _notes(problem, choices)
+    if isinstance(notes, Costs):
+        tactics = _cpu_tactics(problem.kernel, tactics, notes, choices)
     for tactic in tactics:
         schedule.run_tactic(tactic, notes)
     return schedule.steps
+
+
+def _notes(problem: Problem, choices: Choices) -> Costs | Layout:
+    reduces = any(map(loops.reduce_loops, loops.blocks_in(problem.kernel)))
+    grid_reduce = problem.grid_reduce and (not reduces or choices.whether("grid_reduce", True))
+    if isinstance(problem.machine, Gpu):
+        return Layout(problem.typical, _varied(problem.machine, choices), grid_reduce)
+    return Costs(problem.typical, _varied(problem.machine, choices), grid_reduce)
 
 
 def openings(problem: Problem) -> list[dict[str, object]]:
@@ -121,7 +135,9 @@ def _varied(machine: _Machine, choices: Choices) -> _Machine:
     return replace(machine, **changes)
 
 
-def _cpu_tactics(kernel: sched.KernelOp, costs: Costs, choices: Choices) -> list[Tactic]:
+def _cpu_tactics(
+    kernel: sched.KernelOp, usual: Sequence[Tactic], costs: Costs, choices: Choices
+) -> list[Tactic]:
     instead: dict[Tactic, Tactic] = {vectors.vectorize: partial(_vectorize, choices=choices)}
     if (
         register_tiles.axis_pairs(kernel, costs)
@@ -131,7 +147,7 @@ def _cpu_tactics(kernel: sched.KernelOp, costs: Costs, choices: Choices) -> list
     outer = sum(1 for loop in loops.loops_in(kernel) if loops.inner_loops(loop))
     if (axis := choices.pick("vector axis", ("cheapest", "innermost", *range(outer)))) != "cheapest":
         instead[vector_axis.place_vector_axes] = partial(_place_vector_axis, axis=axis, choices=choices)
-    return [instead.get(tactic, tactic) for tactic in cpu._STRATEGY.tactics]
+    return [instead.get(tactic, tactic) for tactic in usual]
 
 
 def _vectorize(schedule: KernelSchedule, costs: Costs, choices: Choices) -> None:
