@@ -46,8 +46,14 @@ class TunedScripts:
 
     def _find(self, module: ModuleOp) -> dict[str, list[sched.ScriptOp]]:
         names = cached_names(FOLDER)
-        if not names and not self._options.tune:
+        kernels = [op for op in module.ops if isinstance(op, sched.KernelOp)]
+        if names and not self._options.tune:
+            from cinn_xdsl.api.tuning.keys import outline_key
+
+            outlines = {name.partition("-")[0] for name in names}
+            kernels = [kernel for kernel in kernels if outline_key(kernel) in outlines]
+        if not (self._options.tune or (names and kernels)):
             return {}
         from cinn_xdsl.api.tuning.lookup import scripts_for
 
-        return scripts_for(module, self._options, names)
+        return scripts_for(module, kernels, self._options, set(names))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -35,12 +35,10 @@ class Entry:
 
 
 def scripts_for(
-    module: ModuleOp, options: CompileOptions, files: Collection[str]
+    module: ModuleOp, kernels: Sequence[sched.KernelOp], options: CompileOptions, files: Collection[str]
 ) -> dict[str, list[sched.ScriptOp]]:
     """By the name of each kernel. `files` are those in the folder of records."""
-    entries = _entries(module, options, files)
-    if not entries and not options.tune:
-        return {}
+    entries = _entries(module, kernels, options)
     store, surroundings = Store(cache_folder(FOLDER)), Surroundings(module)
     for entry in entries:
         if f"{entry.key}.mlir" in files:
@@ -60,19 +58,16 @@ def scripts_for(
     }
 
 
-def _entries(module: ModuleOp, options: CompileOptions, files: Collection[str]) -> list[Entry]:
-    """With no records yet. Unless it is tuning, only for the kernels that may have one."""
-    outlines = {file.partition("-")[0] for file in files}
+def _entries(module: ModuleOp, kernels: Sequence[sched.KernelOp], options: CompileOptions) -> list[Entry]:
+    """With no records yet, for the kernels that are called and that nobody has scheduled."""
     scripted = {op.callee for op in module.ops if isinstance(op, sched.ScriptOp)}
     ops = entry_function(module).body.ops
     calls = Counter(name for op in ops if isinstance(op, sched.CallOp) for name in op.callees)
     # The simulator runs what the card would.
     target = "cuda" if options.is_for_gpu else options.target
     entries: dict[str, Entry] = {}
-    for kernel in module.ops:
-        if not isinstance(kernel, sched.KernelOp) or kernel.label in scripted or kernel.label not in calls:
-            continue
-        if (options.tune or keys.outline_key(kernel) in outlines) and _is_plain(kernel):
+    for kernel in kernels:
+        if kernel.label in calls and kernel.label not in scripted and _is_plain(kernel):
             key = keys.key_of(kernel, target, target_of(module), options_of(module))
             entry = entries.setdefault(key, Entry(key, [], 0, Record(kernel, target)))
             entry.kernels.append(kernel)
