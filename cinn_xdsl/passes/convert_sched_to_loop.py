@@ -19,6 +19,7 @@ from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, set_names, target_of
+from cinn_xdsl.passes.bounds import check_axes
 from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
 from cinn_xdsl.passes.native_calls import lower_native_call
 
@@ -35,6 +36,7 @@ class ConvertSchedToLoop(ModulePass):
                 raise CinnValueError(
                     "this script has not been applied", place=place_of(script), hint="run sched-apply first"
                 )
+        check_axes(op)
         target, olds = target_of(op), [old for old in op.ops if isinstance(old, sched.KernelOp)]
         names = {old.label for old in olds}
         kernels = {old.label: (old, lower_to_launches(old, target, names)) for old in olds}

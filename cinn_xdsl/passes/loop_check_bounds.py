@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -19,6 +19,7 @@ from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.attributes import ConditionsAttr, ExprsAttr
 from cinn_xdsl.dialects.locations import inherit_location
 from cinn_xdsl.dialects.module import options_of
+from cinn_xdsl.passes.bounds import check_of, complaint
 
 
 @dataclass(frozen=True)
@@ -130,19 +131,8 @@ class _Kernel:
         conditions: Sequence[Expr],
         before: Operation | Block,
     ) -> None:
-        verb = "writes" if isinstance(op, loop.StoreOp | loop.UpdateSemaphoreOp) else "reads"
-        message = (
-            f"@{self.kernel.label} {verb} outside {name_of(buffer)}, which is {loop.buffer_of(buffer).brief}"
-        )
-        inside = loop.HoldsOp(bounds, lanes)
-        ops = [inside, loop.CheckOp(inside.result, conditions, "IndexError", message)]
-        inherit_location(ops, op)
+        writes = isinstance(op, loop.StoreOp | loop.UpdateSemaphoreOp)
+        ops = check_of(op, bounds, lanes, conditions, complaint(self.kernel, buffer, writes))
         Rewriter.insert_op(
             ops, InsertPoint.at_end(before) if isinstance(before, Block) else InsertPoint.before(before)
         )
-
-
-def name_of(buffer: SSAValue) -> str:
-    if buffer.name_hint:
-        return f"%{buffer.name_hint}"
-    return f"its argument {buffer.index}" if isinstance(buffer, BlockArgument) else "a temporary"

@@ -1,6 +1,7 @@
 """Builds the C back end's files as a user would, with warnings as errors, and calls them with no runtime."""
 
 import ctypes
+import itertools
 import os
 import subprocess
 import tempfile
@@ -9,10 +10,10 @@ from pathlib import Path
 import numpy as np
 
 import cinn_xdsl as cinn
-from cinn_xdsl.dialects.module import set_target
 from cinn_xdsl.tools.c_formats import CSource
 
 CC = os.environ.get("CC", "gcc")
+EVERYTHING = bool(os.environ.get("CINN_TEST_EVERYTHING"))
 WARNINGS = "-Wall -Wextra -Werror"
 # Whether the file has vectors, and the compiler's flags.
 BUILDS = {
@@ -23,6 +24,13 @@ BUILDS = {
 }
 
 
+def some_of(names, variants, every=1):
+    """Each of `names` with one of `variants`, in turn. With CINN_TEST_EVERYTHING set, with all of them."""
+    if EVERYTHING:
+        return [(name, *variant) for name in names for variant in variants]
+    return [(name, *variant) for name, variant in zip(list(names)[::every], itertools.cycle(variants))]
+
+
 def run_compiler(*arguments):
     command = [CC, *WARNINGS.split(), *os.environ.get("CFLAGS", "").split(), *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -30,27 +38,32 @@ def run_compiler(*arguments):
 
 
 class CProgram:
-    def __init__(self, module, build, machine=None):
+    def __init__(self, module, build, linked=""):
+        """`linked` is more C for the same library, which may include "test.h"."""
         simd, flags = BUILDS[build]
-        module = module.clone()
-        if machine is not None:
-            set_target(module, machine)
-        self.c = CSource(simd, "test").translate(module)
+        self.c = CSource(simd, "test").translate(module.clone())
         with tempfile.TemporaryDirectory() as folder:
             source, library = Path(folder, "test.c"), Path(folder, "test.so")
             source.write_text(self.c.source)
-            run_compiler(*flags.split(), "-shared", "-fPIC", source, "-o", library, "-lm")
+            source.with_suffix(".h").write_text(self.c.header)
+            if linked:
+                Path(folder, "linked.c").write_text(linked)
+            run_compiler(*flags.split(), "-shared", "-fPIC", *Path(folder).glob("*.c"), "-o", library, "-lm")
             self.library = ctypes.CDLL(str(library))
         self.library.test_error.restype = ctypes.c_char_p
 
     @classmethod
-    def of(cls, function, args, build, machine=None):
-        return cls(cinn.jit(function).trace(*args), build, machine)
+    def of(cls, function, args, build):
+        return cls(cinn.jit(function).trace(*args), build)
 
     def __call__(self, *inputs):
         signature = self.c.signature
         inputs = [np.array(array, order="C") for array in inputs]
-        sizes = {e.symbol: n for p, a in zip(signature.inputs, inputs) for e, n in zip(p.shape, a.shape)}
+        sizes = {
+            e.symbol: n
+            for p, a in zip(signature.inputs, inputs, strict=True)
+            for e, n in zip(p.shape, a.shape)
+        }
         shapes = ([max(extent.evaluate(sizes), 0) for extent in p.shape] for p in signature.outputs)
         outputs = [np.empty(shape, p.dtype.numpy) for shape, p in zip(shapes, signature.outputs)]
         pointers = [ctypes.c_void_p(array.ctypes.data) for array in (*inputs, *outputs)]

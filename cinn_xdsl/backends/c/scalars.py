@@ -38,6 +38,8 @@ class CEmitter(ScalarEmitter):
     def binary(self, operation: Binary, x: Value, y: Value) -> Value:
         if operation == "mulhi":
             return self._call(x.dtype, "high_product", x, y)
+        if operation == "or" and x.dtype is DType.bool:
+            return self._emit(x.dtype, _either, "||", x, y)
         return super().binary(operation, x, y)
 
     def encode_half(self, x: Value) -> Value:
@@ -59,3 +61,9 @@ class CEmitter(ScalarEmitter):
 
     def struct_of(self, name: str, *fields: str) -> str:
         return syntax.Code(f"({name}){syntax.braces(*fields)}")
+
+
+def _either(operator: str, *operands: str) -> str:
+    """Compilers warn of `a && b || c`."""
+    is_bare = (syntax.precedence_of(text) is not syntax.Precedence.AND for text in operands)
+    return syntax.infix(operator, *(text if bare else f"({text})" for text, bare in zip(operands, is_bare)))

@@ -129,6 +129,10 @@ class VectorEmitter(Emitter):
         if kinds.count("f") == 1 and min(x.dtype.bytes, dtype.bytes) < 4:
             # No processor converts between floats and smaller integers.
             return x.to(DType.i32).to(dtype)
+        if max(x.dtype.bytes, dtype.bytes) > 2 * min(x.dtype.bytes, dtype.bytes):
+            # GCC keeps a conversion in vectors only if it doubles or halves the width.
+            bits = 2 * x.width if dtype.bytes > x.dtype.bytes else x.width // 2
+            return x.to(DType[f"{x.dtype.kind}{bits}"]).to(dtype)
         return Value(self, dtype, self.rows.convert(x.handle, dtype))
 
     def reinterpret(self, x: Value, dtype: DType) -> Value:
@@ -152,7 +156,8 @@ class VectorEmitter(Emitter):
             inner.has_half = False
             head, lines = inner._function(name, formula, [x.dtype])
             builtin = f"({Register(result, lanes)})__builtin_ia32_{encode if stem == 'encode' else decode}"
-            form = f"typedef short words __attribute__((vector_size({2 * lanes})));\nreturn {builtin};"
+            words = f"typedef short words __attribute__((vector_size({2 * lanes})));\n"
+            form = words * ("words" in builtin) + f"return {builtin};"
             self.library.definitions[name] = registers.definition(
                 self.library, head, "", [(feature, form)], lines
             )
