@@ -18,6 +18,7 @@ from edge_cases import CASES
 from execution import edge_checks, test_host_loops
 from execution.compare import HOST, MACHINES, assert_identical, in_float64, normal, runnable
 from execution.workload_checks import assert_right, symbolic_specs, with_leading_extent
+from modules import ROOT
 from random_graphs import CRAMPED, Graph
 
 import cinn_xdsl as cinn
@@ -215,6 +216,10 @@ def test_a_c_program_links_both_flavours_with_no_python(tmp_path):
     assert first == second and first.startswith(f"{__file__}:") and ": IndexError: " in first
     assert (negative, unknown) == ("the size n is negative", "unknown status")
     assert CHeader(True).translate(module.clone()).header == CHeader(False).translate(module.clone()).header
+
+
+def test_the_manual_shows_the_example_that_it_builds():
+    assert f"```c\n{(ROOT / 'examples/softmax_main.c').read_text()}```" in (ROOT / "docs/c.md").read_text()
 
 
 def test_a_bad_prefix():

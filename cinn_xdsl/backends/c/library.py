@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from cinn_xdsl.backends.c.prelude import HELPERS
+from cinn_xdsl.backends.c.prelude import HELPERS, INLINE
 from cinn_xdsl.backends.cfamily import names
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.target import Target
@@ -46,7 +46,7 @@ class Library:
         self.target, self.simd = target, simd
         # Portable code may meet a processor on which `fma` is a slow emulation.
         self.has_fma = simd and target.has_fma
-        self.definitions = dict(HELPERS)
+        self.definitions = {**HELPERS, "INLINE": INLINE.format(vector_bytes=target.vector_bytes)}
         """By name. Each comes after those that it uses."""
 
     def needed_by(self, users: Iterable[str]) -> list[str]:

@@ -41,17 +41,19 @@ SIMD_OPENING = """\
 // No vector leaves this file, so it does not matter how they are passed.
 #pragma GCC diagnostic ignored "-Wpsabi\""""
 
+INLINE = """\
+// Where the flags allow no registers this wide, inlined copies would take minutes to compile.
+#if defined(__OPTIMIZE__) && (defined(__clang__) || __BIGGEST_ALIGNMENT__ >= {vector_bytes})
+#define INLINE static inline __attribute__((always_inline))
+#else
+#define INLINE static
+#endif"""
+
 HELPERS = {
     "FOR_LANES": "#define FOR_LANES(count) for (int64_t lane = 0; lane < (count); ++lane)",
     "UNROLL": """\
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL(count) PRAGMA(GCC unroll count)""",
-    "INLINE": """\
-#ifdef __OPTIMIZE__
-#define INLINE static inline __attribute__((always_inline))
-#else
-#define INLINE static
-#endif""",
     "CINN_TICK": """\
 // A profiler may define this. It runs before the first launch, with 0, and after each, with its number.
 #ifndef CINN_TICK
