@@ -19,7 +19,6 @@ VARIANTS = {
     "portable": ("portable native", "sse", 3),
     "avx2": ("simd", "avx2", 16),
     "sse": ("simd plain", "sse", 5),
-    "plain": ("simd plain", "host", 16),
     "scalar": ("simd", "host", 1),
 }
 

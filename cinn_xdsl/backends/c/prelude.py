@@ -45,8 +45,10 @@ INLINE = """\
 // Where the flags allow no registers this wide, inlined copies would take minutes to compile.
 #if defined(__OPTIMIZE__) && (defined(__clang__) || __BIGGEST_ALIGNMENT__ >= {vector_bytes})
 #define INLINE static inline __attribute__((always_inline))
-#else
+#elif defined(__clang__)
 #define INLINE static
+#else
+#define INLINE static __attribute__((noclone))
 #endif"""
 
 HELPERS = {
