@@ -52,7 +52,7 @@ def test_edge_case(name, build):
     edge_checks.assert_right(name, CProgram.of(function, arrays, build)(*arrays), arrays)
 
 
-@pytest.mark.parametrize("seed", range(240 if EVERYTHING else 8))
+@pytest.mark.parametrize("seed", range(240 if EVERYTHING else 4))
 def test_random_graph(seed):
     graph, names = Graph(seed), {"np": np}
     exec(graph.source, names)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from backends.c_harness import CProgram, some_of
+from backends.c_harness import EVERYTHING, CProgram, some_of
 from backends.element_cases import cast_operands, operand_pairs
 from execution.compare import assert_identical, runnable
 
@@ -13,7 +13,7 @@ from cinn_xdsl.dialects.loop.values import FUNCTIONS
 from cinn_xdsl.dialects.module import set_target
 from cinn_xdsl.dialects.reading import parse_module
 
-# The build, the machine, and the lanes. Portable C has no FMA, and nor has the last machine.
+# The build, the machine, and the lanes. Portable C has no FMA, and nor has the machine `sse`.
 VARIANTS = {
     "simd": ("simd", "host", 24),
     "portable": ("portable native", "sse", 3),
@@ -21,6 +21,7 @@ VARIANTS = {
     "sse": ("simd plain", "sse", 5),
     "scalar": ("simd", "host", 1),
 }
+DTYPES = list(DType) if EVERYTHING else [DType.f32, DType.f16, DType.i8, DType.u64, DType.bool]
 
 
 def module_of(dtype, lanes, results):
@@ -60,9 +61,7 @@ def operations(dtype):
         yield f"loop.cast %a from {dtype} to {result}", result
 
 
-@pytest.mark.parametrize(
-    ("dtype", "variant"), some_of(reversed(DType), [(name,) for name in VARIANTS]), ids=str
-)
+@pytest.mark.parametrize(("dtype", "variant"), some_of(DTYPES, [(name,) for name in VARIANTS]), ids=str)
 def test_it_has_the_bits_of_llvm(dtype, variant):
     build, machine, lanes = VARIANTS[variant]
     results = list(operations(dtype))

@@ -38,6 +38,8 @@ SIMD_OPENING = """\
 #if !defined(__clang__) && __GNUC__ < 12
 #error "this file needs the vector extensions of GCC 12 or later, or of Clang"
 #endif
+// A helper may serve only another processor's form of an operation.
+#pragma GCC diagnostic ignored "-Wunused-function"
 // No vector leaves this file, so it does not matter how they are passed.
 #pragma GCC diagnostic ignored "-Wpsabi\""""
 
