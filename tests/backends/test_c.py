@@ -115,6 +115,42 @@ def test_a_constant(table):
     assert_identical(program(np.ones(5, bool), np.zeros_like(table)), table)
 
 
+# What no schedule makes: odd lanes, wide shuffles, masks with holes, and updates that overlap their loads.
+IRREGULAR = """
+!row = !loop.buffer<i64[200]>
+loop.kernel @k(%x: !row, %y: !row) blocks [] {
+  %all = loop.load %x[lane.id] : vector<200xi64>
+  loop.store %all, %y[lane.id]
+  %before = loop.load %y[lane.id] : vector<37xi64>
+  loop.store %before, %y[lane.id + 1]
+  %holes = loop.load %y[199 - lane.id * 3] where [lane.id mod 3 >= 1] : vector<37xi64>
+  %steps = loop.index (lane.id * lane.id floordiv 5 - 7) : vector<37xi64>
+  %less = loop.apply less i64 %holes, %steps : vector<37xi1>
+  %inside = loop.holds [lane.id * 2 >= 9, lane.id < 30] : vector<37xi1>
+  %flags = loop.shuffle %less, %inside lanes [70, 0, 41, 36, 37, 9, 66, 20, 50, 3, 73] : vector<11xi1>
+  %picked = loop.shuffle %before, %holes lanes [73, 1, 40, 17, 36, 60, 9, 25, 50, 0, 0] : vector<11xi64>
+  %old = loop.load %y[lane.id * 2 + 100] : vector<11xi64>
+  %chosen = loop.apply where i64 %flags, %picked, %old : vector<11xi64>
+  loop.store %chosen, %y[110 - lane.id]
+  %first = loop.load %y[150] : i64
+  %spread = loop.splat %first : vector<37xi64>
+  %sum = arith.addi %spread, %steps : vector<37xi64>
+  loop.store %sum, %y[lane.id + 148] where [lane.id >= 2]
+  loop.store %old, %y[lane.id + 189] where [lane.id mod 2 >= 1]
+}
+func.func @main(%x: !row) -> !row {
+  %y = loop.alloc output : !row
+  loop.launch @k(%x, %y)
+  func.return %y : !row
+}"""
+
+
+@pytest.mark.parametrize("build", ["portable", "simd", "simd plain"])
+def test_irregular_vectors(build):
+    module, x = parse_module(IRREGULAR, "irregular.mlir"), np.random.default_rng(0).integers(-99, 299, 200)
+    assert_identical(CProgram(module, build)(x), cinn.compile(module)(x))
+
+
 def test_loops_of_the_host_function():
     nested, folds = (
         parse_module(text, "loops.mlir") for text in (test_host_loops.NESTED, test_host_loops.FOLDS)
