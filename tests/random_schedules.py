@@ -117,7 +117,7 @@ def random_step(schedule, generator, on_gpu, marking):
 
 def try_schedule(name, seed, targets, counts):
     """Each step is refused or right. `counts` has what was accepted, and what trying every point allows."""
-    generator, on_gpu = random.Random(f"{name} {seed}"), "cuda-sim" in targets
+    generator, on_gpu = random.Random(f"{name} {seed}"), any("cuda" in target for target in targets)
     shape = generator.choice([SHAPE, SHAPE, SHAPE, ("n", SHAPE[1]), ("n", "m")])
     schedule, length = cinn.Schedule(module_of(name, shape)), generator.randint(6, 20)
     for number in range(length):

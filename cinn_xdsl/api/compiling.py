@@ -21,6 +21,13 @@ from cinn_xdsl.dialects.retyping import adopt_tensor_types, substitute_symbols
 
 Shapes = Mapping[str, Sequence[int | str]]
 
+_WHAT_TO_GIVE = {
+    "function": "for a Python function, use cinn.jit",
+    "Jitted": "give it the module that `trace` makes",
+    "Tensor": "give it the module that `lang.lower` makes",
+    "Schedule": "give it the schedule's `module`",
+}
+
 
 def compile(
     source: str | os.PathLike[str] | ModuleOp, shapes: Shapes | None = None, **options: Any
@@ -48,18 +55,10 @@ def checked_module(source: str | os.PathLike[str] | ModuleOp) -> ModuleOp:
     else:
         raise CinnTypeError(
             f"the source must be a path or an xDSL ModuleOp, not {type(source).__name__}",
-            hint=_what_to_give(source),
+            hint=_WHAT_TO_GIVE.get(type(source).__name__),
         )
     verify_program(module)
     return module
-
-
-def _what_to_give(source: object) -> str | None:
-    if hasattr(source, "trace"):
-        return "give it the module that `trace` makes" if callable(source) else None
-    if callable(source):
-        return "for a Python function, use cinn.jit"
-    return "give it the schedule's `module`" if hasattr(source, "module") else None
 
 
 def _pin_shapes(module: ModuleOp, shapes: Shapes) -> None:

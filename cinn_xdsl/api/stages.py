@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.tuning import TunedScripts
 from cinn_xdsl.dialects.module import stage_of
+from cinn_xdsl.frontends.custom import registry
 from cinn_xdsl.passes.joining import by_stage
 from cinn_xdsl.passes.pipelines import run_pipeline, stages_between
 
@@ -21,7 +22,7 @@ class Stages:
 
     def __init__(self, given: ModuleOp, options: CompileOptions) -> None:
         self._given = given
-        self._tuned = TunedScripts(options)
+        self._tuned, self._registered = TunedScripts(options), registry.snapshot()
         self._passes = by_stage(options.passes, given) if options.passes else {}
         self._kept: dict[str, ModuleOp] = {}
         self._keeping = threading.RLock()
@@ -44,5 +45,6 @@ class Stages:
     def _advanced(self, module: ModuleOp, stage: str, with_passes: bool) -> ModuleOp:
         module = module.clone()
         passes = {stage: self._passes[stage]} if with_passes else None
-        run_pipeline(module, until=stage, write_scripts=self._tuned, passes=passes)
+        with registry.using(self._registered):
+            run_pipeline(module, until=stage, write_scripts=self._tuned, passes=passes)
         return module

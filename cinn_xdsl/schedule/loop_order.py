@@ -59,6 +59,7 @@ def _split_aligned(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sch
     rebound(inner, maximum(*starts), minimum(*(end - start for end in stops for start in starts)))
     _replace_by_two(loop, outer, inner, corner + inner.position - loop.origin)
     simplify_within(outer)
+    editor.marks_in_doubt = True
     return outer, inner
 
 
