@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges, extreme
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr, flatten, maximum
+from cinn_xdsl.base.expr import Expr, choices_of, flatten, maximum, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.locations import place_of
@@ -130,6 +130,15 @@ def most_iterations(loop: sched.ForOp) -> Expr:
     return most
 
 
+def stop_of(loop: sched.ForOp) -> Expr:
+    """The position after the last. An extent is kept as the least gap between some ends and some starts."""
+    starts, gaps, known = choices_of(loop.origin, "max"), choices_of(loop.extent, "min"), ranges_at(loop)
+    candidates = (gap + start for gap in gaps for start in starts)
+    ends = [end for end in candidates if all(known.holds(end - start - loop.extent) for start in starts)]
+    is_exact = {end - start for end in ends for start in starts}.issuperset(gaps)
+    return known.simplify(minimum(*ends)) if is_exact else loop.origin + loop.extent
+
+
 def constant_bound(loop: sched.ForOp) -> int | None:
     most = greatest(loop.extent, loop)
     return None if most is None else assumptions(loop).upper(most)
@@ -207,6 +216,15 @@ def reduce_loops(block: sched.BlockOp) -> list[sched.ForOp]:
         # Loaded data picks the element, so any iteration may have its own.
         return []
     return [loop for loop in loops_around(block, scope_of(write.buffers[0])) if loop.var not in indexed]
+
+
+def state_of(buffer: SSAValue) -> list[SSAValue]:
+    """The buffer, and the other accumulators of each reduction into any of them."""
+    state = [buffer]
+    for each in state:
+        reductions = (use.operation for use in each.uses if isinstance(use.operation, sched.ReduceOp))
+        state += {other: None for write in reductions for other in write.buffers if other not in state}
+    return state
 
 
 def reductions_over(loop: sched.ForOp) -> list[sched.BlockOp]:

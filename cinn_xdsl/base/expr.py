@@ -287,6 +287,11 @@ def maximum(*values: ExprLike) -> Expr:
     return _extremum("max", values)
 
 
+def choices_of(value: Expr, kind: str) -> Sequence[Expr]:
+    """The arguments of a `min` or a `max`, or else just the value."""
+    return call.args if (call := value.call) and call.kind == kind else (value,)
+
+
 def apply(kind: str, args: Sequence[Expr]) -> Expr:
     """The canonical form of a call."""
     if kind == "floordiv":

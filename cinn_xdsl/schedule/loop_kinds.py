@@ -95,6 +95,9 @@ def _marked(editor: Editor) -> Iterator[sched.ForOp]:
 
 
 def _mark(editor: Editor, loop: sched.ForOp, kind: str, width: int) -> None:
+    if (loop.kind, loop.lanes) == (kind, width):
+        # The copy of a loop has its mark already.
+        return
     require_serial(_action(loop, kind, width), loop)
     _check(editor, loop, kind, width)
     loop.mark, loop.width = WordAttr(kind), CountAttr(width)

@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.multiples import Multiples
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import substitute_in
 from cinn_xdsl.dialects.moving import detached
@@ -51,11 +51,12 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
 
 
 def _split_aligned(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp, sched.ForOp]:
-    stop, first = loop.origin + loop.extent, loop.origin // factor
+    stop, first = loops.stop_of(loop), loop.origin // factor
     outer, inner = editor.loop(f"{loop.var}o", ZERO), editor.loop(f"{loop.var}i", ZERO)
     rebound(outer, first, stop.ceil_div(factor) - first)
     corner = factor * outer.position
-    starts, stops = (ZERO, loop.origin - corner), (factor, stop - corner)
+    starts = ZERO, *(start - corner for start in choices_of(loop.origin, "max"))
+    stops = factor, *(end - corner for end in choices_of(stop, "min"))
     rebound(inner, maximum(*starts), minimum(*(end - start for end in stops for start in starts)))
     _replace_by_two(loop, outer, inner, corner + inner.position - loop.origin)
     simplify_within(outer)
@@ -161,7 +162,11 @@ def _swap_bounds(editor: Editor, action: str, outer: sched.ForOp, inner: sched.F
     # In this domain, the variables are the loops' positions.
     counts = {outer.var: outer.var - outer.origin}
     counts[inner.var] = inner.var - inner.origin.substitute(counts)
-    domain = [condition.substitute(counts) for condition in loops.domain_of([outer, inner])]
+    domain = [
+        gap
+        for loop in (outer, inner)
+        for gap in (counts[loop.var], loops.stop_of(loop).substitute(counts) - 1 - loop.var)
+    ]
     if (bounds := loop_bounds([inner.var, outer.var], domain, loops.ranges_at(outer))) is None:
         raise ScheduleError(
             f"cannot {action}: no two loops visit `{inner.var}` < {inner.extent} with `{outer.var}` inside",

@@ -252,14 +252,12 @@ def _localise_if_private(editor: Editor, buffer: SSAValue, loop: sched.ForOp, le
     """Shrink a temporary if each element of it is now used in just one iteration of the loop."""
     if not isinstance(buffer.owner, sched.AllocOp) or buffer.owner.parent_op() is not level:
         return
-    together = list(dict.fromkeys(each for access in _accesses_to(buffer) for each in access.buffers))
+    state, nest = loops.state_of(buffer), [*loops.loops_around(loop, level), loop]
     accesses, allocs = (
-        _accesses_to(*together),
-        [e.owner for e in together if isinstance(e.owner, sched.AllocOp)],
+        _accesses_to(*state),
+        [each.owner for each in state if isinstance(each.owner, sched.AllocOp)],
     )
-    if all(
-        loop.is_ancestor(access) and set(access.buffers) <= set(together) for access in accesses
-    ) and not any(
-        carried_by(editor, around, None, together) for around in (*loops.loops_around(loop, level), loop)
+    if all(map(loop.is_ancestor, accesses)) and not any(
+        carried_by(editor, each, None, state) for each in nest
     ):
         regions.localise(allocs, regions.box_of(accesses, loop), loop)

@@ -52,7 +52,7 @@ def _body(parent: loops.Parent, names: dict[SSAValue, str], shifts: dict[str, Ex
     """`shifts` has the count of each loop that starts elsewhere than 0, since its position is shown."""
     for op in loops.children(parent):
         if isinstance(op, sched.ForOp):
-            start, stop = op.origin.substitute(shifts), (op.origin + op.extent).substitute(shifts)
+            start, stop = op.origin.substitute(shifts), loops.stop_of(op).substitute(shifts)
             mark = {"serial": "", "parallel": "  # parallel", "unrolled": "  # unrolled"}.get(
                 op.kind, f"  # {op.kind} of {op.lanes}"
             )

@@ -75,7 +75,9 @@ def decompose_reduction(editor: Editor, block: sched.BlockOp, loop: sched.ForOp)
     Accumulators that are allocated further out are set there.
     """
     action, write = f"decompose block `{block.label}` at loop `{loop.var}`", block.write
-    allocs = [buffer.owner for buffer in write.buffers if isinstance(buffer.owner, sched.AllocOp)]
+    allocs = [
+        each.owner for each in loops.state_of(write.buffers[0]) if isinstance(each.owner, sched.AllocOp)
+    ]
     if not isinstance(write, sched.ReduceOp) or not all(alloc.init for alloc in allocs):
         raise ScheduleError(f"cannot {action}: it is not a reduction, or it is decomposed already")
     if loop not in loops.loops_around(block):

@@ -9,7 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.polyhedra.scanning import loop_bounds, range_of
-from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import substitute_in
 from cinn_xdsl.dialects.moving import detached
@@ -112,8 +112,7 @@ def localise(allocs: Sequence[sched.AllocOp], box: Box, loop: sched.ForOp) -> No
 
 def _size(low: Expr, high: Expr, at: Operation) -> Expr | None:
     """The most elements from `low` to `high`."""
-    lows = call.args if (call := low.call) and call.kind == "max" else (low,)
-    size = loops.greatest(minimum(*(high - each + 1 for each in lows)), at)
+    size = loops.greatest(minimum(*(high - each + 1 for each in choices_of(low, "max"))), at)
     if size is None:
         return None
     most = loops.assumptions(at).upper(size)

@@ -14,7 +14,7 @@ from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import ConditionsAttr, CountAttr, ExprAttr, ExprsAttr, WordAttr
-from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.locations import inherit_location, place_of
 from cinn_xdsl.schedule.editing import Editor
 from cinn_xdsl.schedule.loop_kinds import check_marks
 
@@ -87,6 +87,10 @@ class Interpreter:
                 for name in step.get_irdl_definition().properties
             )
             made = primitive_of(type(step))(self.editor, *handles[:1], *values, *handles[1:])
+            if "scope" in step.properties:
+                # Only lowering can tell whether the scope is to be had, and it names this step if not.
+                allocs = (op for op in loops.statements(self.editor.kernel) if isinstance(op, sched.AllocOp))
+                inherit_location((alloc for alloc in allocs if alloc.scope), step)
             if self.editor.marks_in_doubt and handles:
                 check_marks(self.editor)
         except ScheduleError as error:

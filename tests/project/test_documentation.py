@@ -1,7 +1,8 @@
 """The examples in README.md, docs/ and examples/ work.
 
 A block that starts with a comment `file: NAME` is saved under that name. A `console` block is a transcript:
-each `$` command must print what follows it, where `...` stands for any text.
+each `$` command must print what follows it, where `...` stands for any text. An `output` block is
+something that the page's Python prints.
 """
 
 import doctest
@@ -76,6 +77,15 @@ def run_as_a_reader(command, folder, may_fail=False):
 def test_python_examples(page, folder):
     (folder / "page.py").write_text("\n".join(scripts(page)))
     run_as_a_reader([sys.executable, "page.py"], folder)
+
+
+@pages_with(lambda page: blocks(page, "output"))
+def test_printed_output(page, folder):
+    """The pages show it for AVX-512."""
+    code = "\n".join(scripts(page)).replace("s.vector_bytes", "64")
+    printed = run_as_a_reader([sys.executable, "-c", code], folder)
+    for shown in blocks(page, "output"):
+        assert shown in printed
 
 
 @pages_with(commands)

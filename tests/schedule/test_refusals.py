@@ -67,7 +67,7 @@ STEPS = [
     ),
     (
         ("stencil_in_place", SYMBOLIC),
-        "s.skew('i', 'j', 2); s.reorder('j', 'i'); s.split('i', parts=2); s.parallel('ii')",
+        "s.skew('i', 'j', 2); s.reorder('j', 'i'); s.split('i', parts=2); s.parallel('io')",
         "that element, since an index or an extent is not affine",
     ),
     (
@@ -150,7 +150,7 @@ WHOLE = [
     (
         "chain",
         "s.cache_write('T', 'local'); s.parallel('j4')",
-        "T cannot be in local memory: it lives outside a parallel loop that uses it\nmove it in with",
+        "T cannot be in local memory: it lives outside a parallel loop that uses it",
     ),
     (
         "chain",
@@ -183,7 +183,7 @@ def test_a_scope_that_cannot_be_had(kernel, steps, message):
     [
         (
             lambda s: s.loops("output0"),
-            "2 kernels have a block `output0`\nchoose among kernel0/output0, kernel1/",
+            "2 kernels have a block `output0`\nchoose among kernel0/output0",
         ),
         (lambda s: s.unroll("k"), "no kernel has a loop `k`"),
         (lambda s: s.loops("kernel7/sum"), "there is no kernel @kernel7\nthere are kernel0, kernel1"),

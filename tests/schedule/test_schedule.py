@@ -182,6 +182,17 @@ def test_a_loop_of_any_length_can_be_vectorized(extent, lanes):
     np.testing.assert_array_equal(cinn.compile(s.module)(values), values + np.arange(len(values)))
 
 
+def test_the_accumulators_of_a_variance_are_widened_together():
+    s = schedule_of("column_variance")
+    i, r = s.loops("variance")
+    s.reorder(s.split(r, 4)[0], i)
+    check("column_variance", s)
+    s = schedule_of("row_argmin")
+    s.decompose_reduction("argmin", s.loops("argmin")[0])
+    s.parallel(s.loops("argmin")[0])
+    check("row_argmin", s)
+
+
 def test_the_blocks_of_a_traced_function_are_named_after_its_operations():
     s = schedule_of("softmax")
     assert s.blocks == ["max", "exp", "sum", "output0"]

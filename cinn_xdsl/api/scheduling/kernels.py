@@ -89,7 +89,6 @@ class Kernels:
                 self.schedules[name].replay(schedule.steps[: taken[name]])
             if isinstance(error, ScheduleError | CinnTypeError):
                 error.place = place
-                raise error.with_traceback(None) from None
             raise
         for name, schedule in self.schedules.items():
             for step in schedule.steps[taken[name] :]:

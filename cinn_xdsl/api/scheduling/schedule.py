@@ -16,12 +16,13 @@ from cinn_xdsl.api.building import machine_for
 from cinn_xdsl.api.compiling import checked_module
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.scheduling.kernels import Kernels, Loop, LoopLike, Named
-from cinn_xdsl.base.errors import CinnTypeError, ScheduleError
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, ScheduleError
 from cinn_xdsl.base.expr import Expr, maximum
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import CountAttr, ExprAttr, ExprsAttr, WordAttr
 from cinn_xdsl.dialects.module import choose_target, target_of
+from cinn_xdsl.frontends.tracer import hide_library_frames
 from cinn_xdsl.schedule.printing import format_kernel
 from cinn_xdsl.schedule.tactics.estimates import power_of_two_above, widest
 
@@ -37,8 +38,12 @@ _Method = TypeVar("_Method", bound=Callable[..., Any])
 def _step(method: _Method) -> _Method:
     @wraps(method)
     def whole_or_not_at_all(self: Schedule, *args: Any, **kwargs: Any) -> Any:
-        with self._kernels.changing():
-            return method(self, *args, **kwargs)
+        try:
+            with self._kernels.changing():
+                return method(self, *args, **kwargs)
+        except CinnError as error:
+            hide_library_frames(error)
+            raise
 
     return cast(_Method, whole_or_not_at_all)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.passes.lowering.scope import Scope
 
@@ -63,7 +63,7 @@ def whole_tiles_first(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]
 
 def limits_of(extent: Expr) -> Sequence[Expr]:
     """What a loop's variable stays below."""
-    return call.args if (call := extent.call) and call.kind == "min" else (extent,)
+    return choices_of(extent, "min")
 
 
 def _between(cuts: list[Expr], extent: Expr, scope: Scope) -> list[tuple[Expr, Expr]]:
