@@ -9,6 +9,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.polyhedra.scanning import loop_bounds, range_of
+from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import substitute_in
@@ -27,8 +28,23 @@ def box_of(accesses: Sequence[sched.AccessOp], loop: sched.ForOp) -> Box:
         ends = [found for access in accesses if (found := _reach(access, axis, loop))]
         lows, highs = ([known.simplify(end[side]) for end in ends] for side in (0, 1))
         is_known = len(ends) == len(accesses)
-        box.append((known.simplify(minimum(*lows)), known.simplify(maximum(*highs))) if is_known else None)
+        lows, highs = _outermost(lows, "max", known), _outermost(highs, "min", known)
+        box.append((minimum(*lows), maximum(*highs)) if is_known else None)
     return box
+
+
+def _outermost(ends: Sequence[Expr], kind: str, known: Ranges) -> list[Expr]:
+    """Of upper ends, which are `min`s, or lower ones, those that no other always reaches past."""
+
+    def passes(end: Expr, other: Expr) -> bool:
+        gaps = (limit - other if kind == "min" else other - limit for limit in choices_of(end, kind))
+        return all(map(known.holds, gaps))
+
+    kept = list(dict.fromkeys(ends))
+    for end in list(kept):
+        if any(other != end and passes(other, end) for other in kept):
+            kept.remove(end)
+    return kept
 
 
 def _reach(access: sched.AccessOp, axis: int, loop: sched.ForOp) -> tuple[Expr, Expr] | None:
@@ -112,7 +128,12 @@ def localise(allocs: Sequence[sched.AllocOp], box: Box, loop: sched.ForOp) -> No
 
 def _size(low: Expr, high: Expr, at: Operation) -> Expr | None:
     """The most elements from `low` to `high`."""
-    size = loops.greatest(minimum(*(high - each + 1 for each in choices_of(low, "max"))), at)
+    spans = (
+        minimum(*(end - each + 1 for each in choices_of(start, "max")))
+        for end in choices_of(high, "max")
+        for start in choices_of(low, "min")
+    )
+    size = loops.greatest(maximum(*spans), at)
     if size is None:
         return None
     most = loops.assumptions(at).upper(size)

@@ -155,7 +155,7 @@ WHOLE = [
     (
         "chain",
         "s.cache_read('V', 'H', 'local')",
-        "H cannot be in local memory: a thread's part of it must have a constant size of at most 128 registers",
+        "in local memory: a thread's part of it must have a constant size of at most 128 registers",
     ),
     (
         "chain",

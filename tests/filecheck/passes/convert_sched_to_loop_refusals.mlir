@@ -68,3 +68,17 @@ builtin.module attributes {cinn.target = {arch = "sm_90"}} {
     }
   }
 }
+
+// -----
+
+// CHECK: error: the vector loop `i` cannot hold a parallel loop
+sched.kernel @k(%x: !loop.buffer<f32[8, 8]>) -> (%y: !loop.buffer<f32[8, 8]>) {
+  sched.for i < 8 vector 8 {
+    sched.for j < 8 parallel {
+      sched.block copy {
+        %v = sched.load %x[i, j] : f32
+        sched.store %v, %y[i, j]
+      }
+    }
+  }
+}
