@@ -42,20 +42,6 @@ short form. Passes are in the order in which they run, with each option at its d
 
 _KINDS = {"b": "bools", "n": "integers", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 
-# The ops that have no docstring, and no code that reads well in its place.
-_UNDOCUMENTED = {
-    "hlir.erf": "`math.erf`.",
-    "hlir.exponent": "`np.frexp(x)[1]`.",
-    "hlir.mantissa": "`np.frexp(x)[0]`.",
-    "hlir.gelu": "`0.5 * x * (1 + erf(x / sqrt(2)))`.",
-    "hlir.softmax": "`exp(x) / sum(exp(x))` over `axes`, after subtracting the maximum.",
-    "hlir.log_softmax": "`x - log(sum(exp(x)))` over `axes`, after subtracting the maximum.",
-    "hlir.yield": "Ends an `hlir.fusion`, and gives its results.",
-    "sched.store": "Writes one element. A `streaming` store may bypass the caches.",
-    "sched.get_loop": "A handle to the loop of that name.",
-    "sched.get_block": "A handle to the block of that name.",
-}
-
 
 def _own_doc(thing: object) -> str:
     """The docstring, unless it is a base class's."""
@@ -82,7 +68,7 @@ def _code_of(method: Callable[..., object]) -> str:
 
 def describe_op(op: type[Operation]) -> str:
     """Its docstring, or else what its definition in NumPy or its schedule primitive says."""
-    if own := _prose(op) or _UNDOCUMENTED.get(op.name):
+    if own := _prose(op):
         return own
     if issubclass(op, hlir.ElementwiseOp) and hasattr(np, op.FUNCTION):
         return f"`np.{op.FUNCTION}`."

@@ -109,7 +109,7 @@ class Program:
         return f"{self._module if stage is None else self._stages.at(stage)!s}\n"
 
     def source(self) -> str:
-        """The LLVM IR, or the CUDA C."""
+        """The LLVM IR, the CUDA C or the C."""
         self._native("source")
         return self._source
 

@@ -110,8 +110,8 @@ def test_a_tactic_that_the_default_lacks_does_not_stop_the_search(monkeypatch):
     def refuse(schedule, costs):
         raise cinn.ScheduleError("refused")
 
-    strategy = replace(automatic._STRATEGY, tactics=(refuse, *automatic._STRATEGY.tactics))
-    monkeypatch.setattr(automatic, "_STRATEGY", strategy)
+    strategy = replace(automatic.STRATEGY, tactics=(refuse, *automatic.STRATEGY.tactics))
+    monkeypatch.setattr(automatic, "STRATEGY", strategy)
     problem, _ = problem_for(cinn.jit(softmax).trace(normal(100, 300)))
     assert len(candidates(problem, 3)) == 3
 

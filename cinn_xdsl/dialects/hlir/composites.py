@@ -83,6 +83,8 @@ class SiluOp(ActivationOp):
 
 @irdl_op_definition
 class GeluOp(ActivationOp):
+    """`0.5 * x * (1 + erf(x / sqrt(2)))`."""
+
     name = "hlir.gelu"
 
     def formula(self, *operands: Array) -> Any:
@@ -176,6 +178,8 @@ class SoftmaxLikeOp(OverAxesOp, ABC):
 
 @irdl_op_definition
 class SoftmaxOp(SoftmaxLikeOp):
+    """`exp(x) / sum(exp(x))` over `axes`, after subtracting the maximum."""
+
     name = "hlir.softmax"
 
     def formula(self, *operands: Array) -> Any:
@@ -185,6 +189,8 @@ class SoftmaxOp(SoftmaxLikeOp):
 
 @irdl_op_definition
 class LogSoftmaxOp(SoftmaxLikeOp):
+    """`x - log(sum(exp(x)))` over `axes`, after subtracting the maximum."""
+
     name = "hlir.log_softmax"
 
     def formula(self, *operands: Array) -> Any:

@@ -115,6 +115,8 @@ class TanhOp(UnaryOp):
 
 @irdl_op_definition
 class ErfOp(UnaryOp):
+    """`math.erf`."""
+
     name = "hlir.erf"
     FUNCTION: ClassVar = "erf"
     COST: ClassVar = 24
@@ -244,6 +246,8 @@ class SpacingOp(UnaryOp):
 
 @irdl_op_definition
 class MantissaOp(UnaryOp):
+    """`np.frexp(x)[0]`."""
+
     name = "hlir.mantissa"
     FUNCTION: ClassVar = "frexp_mantissa"
     COST: ClassVar = 8
@@ -251,6 +255,8 @@ class MantissaOp(UnaryOp):
 
 @irdl_op_definition
 class ExponentOp(ConvertingOp):
+    """`np.frexp(x)[1]`."""
+
     name = "hlir.exponent"
     FUNCTION: ClassVar = "frexp_exponent"
     RESULT: ClassVar = DType.i32

@@ -47,6 +47,8 @@ class RequireOp(ReportingOp):
 
 @irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
+    """Ends an `hlir.fusion`, and gives its results."""
+
     name = "hlir.yield"
     traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(FusionOp), Pure()))
 

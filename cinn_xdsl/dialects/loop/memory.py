@@ -104,7 +104,7 @@ _PLACE = f"{untyped('buffer')} `` $index (`where` $conditions^)?"
 
 @irdl_op_definition
 class LoadOp(AccessOp):
-    """Lanes that are not read are 0."""
+    """Reads an element, or one for each lane. Lanes that are not read are 0."""
 
     name = "loop.load"
     result = result_def()
@@ -122,7 +122,7 @@ class LoadOp(AccessOp):
 
 @irdl_op_definition
 class StoreOp(AccessOp):
-    """A `streaming` store may bypass the caches."""
+    """Writes an element, or one for each lane. A `streaming` store may bypass the caches."""
 
     name = "loop.store"
     value = operand_def()

@@ -10,7 +10,7 @@ from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.tactics import nests
 from cinn_xdsl.schedule.tactics.writing import Strategy
 
-_STRATEGY = Strategy[Costs](
+STRATEGY = Strategy[Costs](
     tactics=(
         temporaries.inline_large_temporaries,
         nests.order_by_stores,
@@ -32,4 +32,4 @@ _STRATEGY = Strategy[Costs](
 
 def write_scripts(kernel: sched.KernelOp, target: Target, grid_reduce: bool) -> list[sched.ScriptOp]:
     buckets = choose_buckets(kernel, target)
-    return _STRATEGY.write_scripts(kernel, buckets, lambda bucket: Costs(bucket.typical, target, grid_reduce))
+    return STRATEGY.write_scripts(kernel, buckets, lambda bucket: Costs(bucket.typical, target, grid_reduce))

@@ -14,7 +14,7 @@ from cinn_xdsl.schedule.gpu.layout import Layout
 from cinn_xdsl.schedule.tactics import nests
 from cinn_xdsl.schedule.tactics.writing import Strategy
 
-_STRATEGY = Strategy[Layout](
+STRATEGY = Strategy[Layout](
     tactics=(
         registers.inline_large_temporaries,
         nests.order_by_stores,
@@ -40,4 +40,4 @@ _STRATEGY = Strategy[Layout](
 
 def write_scripts(kernel: sched.KernelOp, gpu: Gpu, grid_reduce: bool) -> list[sched.ScriptOp]:
     buckets = choose_buckets(kernel, gpu)
-    return _STRATEGY.write_scripts(kernel, buckets, lambda bucket: Layout(bucket.typical, gpu, grid_reduce))
+    return STRATEGY.write_scripts(kernel, buckets, lambda bucket: Layout(bucket.typical, gpu, grid_reduce))
