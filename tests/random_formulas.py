@@ -12,11 +12,14 @@ from dataclasses import replace
 
 import gpus
 import numpy as np
+from xdsl.context import Context
 
 import cinn_xdsl as cinn
 from cinn_xdsl import lang
+from cinn_xdsl.analysis.verification import verify_module
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.module import set_target
+from cinn_xdsl.passes.sched_split_kernels import SchedSplitKernels
 
 COMPARISONS = operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne
 
@@ -225,6 +228,8 @@ def check(seed, on_gpu=False):
     if seed % 3:
         cramped = replace(Target.host(), min_bytes_per_task=64, max_additions=4)
         set_target(module, gpus.gpu(**gpus.CRAMPED) if on_gpu else cramped)
+    SchedSplitKernels().apply(Context(), split := module.clone())
+    verify_module(split)
     results = cinn.compile(module, target=gpus.TARGET if on_gpu else "cpu").run(feed)
     for name, array in expected.items():
         np.testing.assert_array_equal(results[name], array, err_msg=f"{name}, seed {seed}", strict=True)

@@ -265,6 +265,13 @@ def test_a_name_can_be_defined_again_for_another_module():
         assert_same(run(lambda A, k=factor: lang.compute("B", 11, lambda i: A[i] * k), V), V * factor)
 
 
+def test_names_that_end_in_a_number_stay_apart():
+    A, B = lang.placeholder("A_1", 3), lang.placeholder("A_2", 3)
+    module = lang.lower([A, B], [lang.compute("main", 3, lambda i: A[i] - B[i])])
+    assert [argument.name_hint for argument in module.ops.first.args] == ["A_1_", "A_2_", "main"]
+    assert_same(cinn.compile(module).run({"A_2": V[:3], "A_1": V[3:6]})["main"], V[3:6] - V[:3])
+
+
 def test_padding_is_proved_without_isl():
     script = """
 import sys

@@ -98,3 +98,15 @@ def test_a_stage_whose_reader_never_chooses_it():
     S = lang.compute("S", 4, lambda i: lang.sum(X[i, r], r))
     Y = lang.compute("Y", 3, lambda i: lang.where(i < 0, S[i - 5], X[i, i]))
     np.testing.assert_array_equal(cinn.compile(lang.lower([X], [Y]))(np.eye(4, dtype=np.float32)), [1, 1, 1])
+
+
+@pytest.mark.parametrize("target", ["cpu", gpus.TARGET])
+def test_an_output_that_feeds_a_stage_stays_in_one_launch(target):
+    X, r = lang.placeholder("X", ("m", "n")), lang.reduce_axis("r", "n")
+    S = lang.compute("S", X.shape, lambda i, j: lang.sum(X[i, r] * X[i, j], r))
+    T = lang.compute("T", "m", lambda i: lang.sum(S[i, r], r))
+    program = cinn.compile(lang.lower([X], [S, T]), target=target)
+    x = np.arange(15, dtype=np.float32).reshape(3, 5)
+    np.testing.assert_array_equal(program(x)[0], x * x.sum(1, keepdims=True))
+    np.testing.assert_array_equal(program(x)[1], x.sum(1) ** 2)
+    assert len(program.kernels) == 1

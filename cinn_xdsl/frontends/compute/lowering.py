@@ -170,6 +170,11 @@ def _requirements(stated: Any, stages: Sequence[Array], symbols: set[str]) -> li
     return list(ops.values())
 
 
+def _hint(array: Array) -> str:
+    """xDSL takes the end of `A_1` for a number of its own, and would drop it."""
+    return array.name + "_" * array.name.rpartition("_")[2].isdigit()
+
+
 def _kernel(
     inputs: Sequence[Array],
     outputs: Sequence[Array],
@@ -186,7 +191,7 @@ def _kernel(
             body.add_op(located(alloc, array.place))
             buffers[array.serial] = alloc.result
     for array in (*inputs, *stages):
-        buffers[array.serial].name_hint = array.name
+        buffers[array.serial].name_hint = _hint(array)
     builder = NestBuilder(buffers, symbols, facts)
     for array in sorted(stages, key=lambda array: array.serial):
         builder.add_stage(array, body)
@@ -207,7 +212,7 @@ def _function(
     call = located(sched.CallOp(kernel.label, body.args, gives), here())
     body.add_ops([*requirements, call, located(ReturnOp(*call.results), here())])
     for value, array in zip((*body.args, *call.results), (*inputs, *outputs)):
-        value.name_hint = array.name
+        value.name_hint = _hint(array)
     function: FuncOp = located(FuncOp("main", (takes, gives), Region(body)), here())
     set_names(function, [array.name for array in inputs], [array.name for array in outputs])
     return function

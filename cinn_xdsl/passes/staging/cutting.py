@@ -12,6 +12,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import hlir, loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import ExprsAttr
 from cinn_xdsl.dialects.kernels import NamedKernel
+from cinn_xdsl.dialects.locations import inherit_location
 from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.passes.staging import stages
@@ -19,6 +20,10 @@ from cinn_xdsl.passes.staging.stages import Stage
 
 
 def cut(module: ModuleOp, kernel: sched.KernelOp, found: Sequence[Stage]) -> None:
+    labels = Names(block.label for block in loops.blocks_in(kernel))
+    for nest, *others in found:
+        if isinstance(nest, sched.ForOp) and not others:
+            _read_from_temporaries(nest, kernel, labels)
     for alloc in [op for op in loops.children(kernel) if isinstance(op, sched.AllocOp)]:
         while stages.readers(alloc.result) and _sink(alloc):
             pass
@@ -36,6 +41,28 @@ def cut(module: ModuleOp, kernel: sched.KernelOp, found: Sequence[Stage]) -> Non
     for call in calls:
         _call_in_turn(call, kernel, pieces)
     Rewriter.replace_op(kernel, [piece for piece, _ in pieces])
+
+
+def _read_from_temporaries(nest: sched.ForOp, kernel: sched.KernelOp, labels: Names) -> None:
+    """Tasks can repeat the work on a temporary, but would race on a result that their own kernel reads."""
+    axes = stages.own_axes(nest)
+    for buffer in stages.written_by([nest]):
+        inside = [load for load in stages.readers(buffer) if nest.is_ancestor(load)]
+        escapes = buffer in kernel.outputs or len(inside) < len(stages.readers(buffer))
+        if not (inside and escapes and axes[buffer]) or stages.is_accumulator(buffer):
+            continue
+        alloc = sched.AllocOp(loop_dialect.buffer_of(buffer))
+        alloc.location, alloc.result.name_hint = nest.location, buffer.name_hint
+        Rewriter.insert_op(alloc, InsertPoint.before(nest))
+        for load in inside:
+            load.operands[0] = alloc.result
+        for block in [block for block in loops.blocks_in(nest) if buffer in block.write.buffers]:
+            block.write.operands[1], index = alloc.result, block.write.index.data
+            load = sched.LoadOp(alloc.result, index)
+            store = sched.StoreOp(load.result, buffer, index)
+            copy = sched.BlockOp(labels.fresh(f"{block.label}.output"), [load, store])
+            inherit_location(copy.walk(), block)
+            Rewriter.insert_op(copy, InsertPoint.after(block))
 
 
 def _sink(alloc: sched.AllocOp) -> bool:

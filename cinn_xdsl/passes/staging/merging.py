@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Operation
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
@@ -64,20 +64,10 @@ def _shared_loops(early: Stage, late: Stage) -> list[_Pair]:
 
 def _are_in_step(first: sched.ForOp, second: sched.ForOp) -> bool:
     """Whether the loops walk some buffer together, and every buffer that one writes and the other uses."""
-    early, late = _own_axes(first), _own_axes(second)
+    early, late = stages.own_axes(first), stages.own_axes(second)
     together = {buffer: early[buffer] & late[buffer] for buffer in early if buffer in late}
     written = stages.written_by([first, second])
     return any(together.values()) and all(together.get(buffer, True) for buffer in written)
-
-
-def _own_axes(loop: sched.ForOp) -> dict[SSAValue, set[int]]:
-    """For each buffer, the axes on which every access is at the loop's position."""
-    axes: dict[SSAValue, set[int]] = {}
-    for access in loops.accesses_in(loop):
-        own = {axis for axis, position in enumerate(access.index.data) if position.symbol == loop.var}
-        for buffer in access.buffers:
-            axes[buffer] = axes.get(buffer, own) & own
-    return axes
 
 
 def _pays(pairs: Sequence[_Pair], target: Target | Gpu) -> bool:
@@ -85,7 +75,8 @@ def _pays(pairs: Sequence[_Pair], target: Target | Gpu) -> bool:
     first, second = pairs[-1]
     shared = [loop for loop, _ in pairs if not loops.reductions_over(loop)]
     is_alone = all(len(loops.inner_loops(loop)) == 1 for pair in pairs[:-1] for loop in pair)
-    if is_alone and not (loops.inner_loops(first) and loops.inner_loops(second)):
+    fills_rows = not all(map(loops.reductions_over, loops.inner_loops(first)))
+    if is_alone and not fills_rows and not (loops.inner_loops(first) and loops.inner_loops(second)):
         return True
     tiles = math.prod(estimate(loop.extent) for loop in shared)
     work = _BYTES_PER_STEP * sum(_steps(block) for loop in pairs[0] for block in loops.blocks_in(loop))

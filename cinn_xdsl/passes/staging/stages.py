@@ -62,6 +62,16 @@ def written_by(statements: Iterable[Operation]) -> list[SSAValue]:
     return list(dict.fromkeys(buffer for write in writes for buffer in write.buffers))
 
 
+def own_axes(loop: sched.ForOp) -> dict[SSAValue, set[int]]:
+    """For each buffer, the axes on which every access is at the loop's position."""
+    axes: dict[SSAValue, set[int]] = {}
+    for access in loops.accesses_in(loop):
+        own = {axis for axis, position in enumerate(access.index.data) if position.symbol == loop.var}
+        for buffer in access.buffers:
+            axes[buffer] = axes.get(buffer, own) & own
+    return axes
+
+
 def size_of(statements: Iterable[Operation]) -> int:
     return sum(len(loops.children(block)) for op in statements for block in loops.blocks_in(op))
 

@@ -127,6 +127,17 @@ sched.kernel @unrolled(%x: !v) -> (%y: !v, %z: !v) attributes {stages} {
   sched.for j < 8 { sched.block z { %v = sched.load %y[j] : f32  sched.store %v, %z[j] } }
 }
 
+// Merged stages pass a result on in a temporary, and never read it back.
+// CHECK-LABEL: sched.kernel @both
+// CHECK:       %[[KEPT:.*]] = sched.alloc : !loop.buffer<f32[]>
+// CHECK:       sched.block y.output
+// CHECK:       sched.block z
+// CHECK-NEXT:  sched.load %[[KEPT]][]
+sched.kernel @both(%x: !v) -> (%y: !v, %z: !v) attributes {stages} {
+  sched.for i < 8 { sched.block y { %v = sched.load %x[i] : f32  sched.store %v, %y[i] } }
+  sched.for j < 8 { sched.block z { %v = sched.load %y[j] : f32  sched.store %v, %z[j] } }
+}
+
 // A reader that looks at other iterations' elements waits for them all.
 // CHECK:       sched.kernel @y(
 // CHECK:       sched.kernel @z(%y:
