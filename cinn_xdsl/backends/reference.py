@@ -1,8 +1,9 @@
-"""The reference evaluator: runs hlir, fused or not, one op at a time in NumPy."""
+"""The reference evaluator: runs hlir, fused or not, and sched, one op at a time in NumPy."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.hlir.base import Array, Symbols
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
@@ -28,15 +29,16 @@ class Evaluator:
 
     def __init__(self, module: ModuleOp) -> None:
         self._function = entry_function(module)
-        if stage_of(module) not in ("hlir", "fused") or not _holds_only_hlir(self._function):
-            raise CinnValueError(
-                "the reference evaluator runs only hlir, but this module is lowered",
-                place=place_of(self._function),
-                hint="give it the module at the hlir or fused stage",
-            )
+        for op in self._function.body.block.ops:
+            if stage_of(module) == "loop" or op.dialect_name() == "loop" or isinstance(op, hlir.NativeCallOp):
+                raise CinnValueError(
+                    "the reference evaluator cannot run the loop stage, or a native kernel",
+                    place=place_of(op),
+                    hint="give it the module at an earlier stage",
+                )
         insert_requirements(self._function)
         self.signature = _signature_of(self._function)
-        self._calls = _meanings_of_calls(self._function)
+        self._calls = _meanings_of_calls(self._function) | _meanings_of_kernels(module)
 
     def __call__(self, *inputs: object) -> Any:
         arrays, symbols = prepare(self.signature, inputs)
@@ -54,11 +56,6 @@ class Evaluator:
         return self.direct
 
 
-def _holds_only_hlir(function: FuncOp) -> bool:
-    ops = function.body.block.ops
-    return all(op.dialect_name() in ("hlir", "func") and not isinstance(op, hlir.NativeCallOp) for op in ops)
-
-
 def _meanings_of_calls(function: FuncOp) -> dict[Operation, Meaning]:
     if not (calls := [op for op in function.body.block.ops if isinstance(op, hlir.CustomCallOp)]):
         return {}
@@ -66,6 +63,19 @@ def _meanings_of_calls(function: FuncOp) -> dict[Operation, Meaning]:
     from cinn_xdsl.backends.reference_calls import meaning_of
 
     return {call: meaning_of(call) for call in calls}
+
+
+def _meanings_of_kernels(module: ModuleOp) -> dict[Operation, Meaning]:
+    kernels = {op.label: op for op in module.ops if isinstance(op, sched.KernelOp)}
+    calls = (op for op in entry_function(module).body.block.ops if isinstance(op, sched.CallOp))
+    return {call: partial(_run_bucket, [kernels[name] for name in call.callees]) for call in calls}
+
+
+def _run_bucket(buckets: Sequence[sched.KernelOp], inputs: Sequence[Array], symbols: Symbols) -> list[Array]:
+    from cinn_xdsl.backends.reference_loops import run_kernel
+
+    chosen = (bucket for bucket in buckets if all(c.evaluate(symbols) >= 0 for c in bucket.conditions.data))
+    return run_kernel(next(chosen, buckets[-1]), inputs, symbols)
 
 
 def _signature_of(function: FuncOp) -> Signature:

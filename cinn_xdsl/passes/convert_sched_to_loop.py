@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import combinations
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,8 +12,8 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
-from cinn_xdsl.base.errors import CinnValueError, ScheduleError
-from cinn_xdsl.base.expr import ZERO
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
@@ -102,28 +101,23 @@ class _HostLowering:
             self.buffers[output] = allocs[-1].results[0]
         arguments = [self.buffers[value] for value in (*call.inputs, *call.outputs)]
         buckets = [self.kernels[name] for name in call.callees]
-        ops = [
-            op
-            for old, steps in buckets
-            for op in _lower_steps(steps, old, dict(zip(old.args, arguments)), allocs)
-        ]
-        launches = [op for op in ops if isinstance(op, loop.LaunchOp)]
-        if len(buckets) > 1 and [len(steps) for _, steps in buckets] == [1] * len(launches):
-            return [*allocs, loop.BucketsOp(launches)]
-        for (first, _), (second, _) in combinations(buckets, 2):
-            if not any(-condition - 1 in second.conditions.data for condition in first.conditions.data):
-                raise ScheduleError(
-                    f"a bucket of @{call.callees[0]} takes several launches, "
-                    f"so the conditions of @{first.label} and @{second.label} must rule each other out",
-                    place=place_of(call),
-                    hint="give each script just one condition",
-                )
+        are_single = all(len(steps) == 1 and isinstance(steps[0], Launch) for _, steps in buckets)
+        ops: list[Operation] = []
+        passed_over: list[Expr] = []
+        for old, steps in buckets:
+            conditions = dict.fromkeys([*old.conditions.data, *passed_over])
+            ops += _lower_steps(steps, [*conditions], dict(zip(old.args, arguments)), allocs)
+            # `loop.buckets` chooses among single launches. Any other must say that no earlier bucket ran.
+            if not are_single:
+                passed_over.append(maximum(*[-condition - 1 for condition in old.conditions.data] or [-ONE]))
+        if are_single and len(buckets) > 1:
+            ops = [loop.BucketsOp([op for op in ops if isinstance(op, loop.LaunchOp)])]
         return [*allocs, *ops]
 
 
 def _lower_steps(
     steps: Sequence[Launch | Repeat],
-    old: sched.KernelOp,
+    conditions: Sequence[Expr],
     buffers: dict[SSAValue, SSAValue],
     allocs: list[Operation],
 ) -> list[Operation]:
@@ -137,12 +131,12 @@ def _lower_steps(
     for step in steps:
         if isinstance(step, Repeat):
             ops.append(repeat := loop.ForOp(step.loop.var, ZERO, step.loop.extent))
-            repeat.body.block.add_ops(_lower_steps(step.steps, old, buffers, allocs))
+            repeat.body.block.add_ops(_lower_steps(step.steps, conditions, buffers, allocs))
             continue
         for temporary in (buffer for buffer in step.buffers if buffer not in buffers):
             buffers[temporary] = scratch_like(temporary)
             buffers[temporary].name_hint = temporary.name_hint
         own = map(scratch_like, step.kernel.args[len(step.buffers) :])
         arguments = [*(buffers[buffer] for buffer in step.buffers), *own]
-        ops.append(loop.LaunchOp(step.kernel.label, arguments, old.conditions.data))
+        ops.append(loop.LaunchOp(step.kernel.label, arguments, conditions))
     return ops

@@ -58,6 +58,8 @@ def compute_inline(editor: Editor, block: sched.BlockOp) -> None:
                 hint="inline the block that writes that buffer first",
             )
         _require_final(editor, action, load)
+    for reader in readers if write.buffer.owner.init else ():
+        _require_final(editor, action, reader)
     for reader in readers:
         values: dict[SSAValue, SSAValue] = {}
         ops = [op.clone(values) for op in loops.children(block)[:-1]]
@@ -69,7 +71,7 @@ def compute_inline(editor: Editor, block: sched.BlockOp) -> None:
 
 
 def _require_final(editor: Editor, action: str, load: sched.LoadOp) -> None:
-    """A load that will run later must find the same, so no write of its element may follow it."""
+    """No write of its element follows the load, so it finds the same whenever it runs."""
     scope, written = loops.scope_of(load.buffer), [load.buffer]
     blocks = loops.blocks_in(scope)
     for write in (block.write for block in blocks if load.buffer in block.write.buffers):

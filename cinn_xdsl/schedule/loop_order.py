@@ -80,8 +80,13 @@ def fuse(editor: Editor, outer: sched.ForOp, inner: sched.ForOp) -> sched.ForOp:
     require_rectangular(action, [inner], [outer])
     if loops.reductions_over(outer) != loops.reductions_over(inner):
         raise ScheduleError(f"cannot {action}: a block reduces over one of them and not the other")
+    # Two negative extents are two empty loops.
+    known = loops.ranges_at(outer)
+    rows = (
+        outer.extent if known.holds(outer.extent) or known.holds(inner.extent) else maximum(outer.extent, 0)
+    )
     # As one `min`, so that a ragged tile is still known for what it is.
-    fused = editor.loop(stem_of(outer), minimum(outer.extent * inner.extent))
+    fused = editor.loop(stem_of(outer), minimum(rows * inner.extent))
     position = Expr.of(fused.var)
     substitute_in(inner, {outer.var: position // inner.extent, inner.var: position % inner.extent})
     move(loops.children(inner), fused)

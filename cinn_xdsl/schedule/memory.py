@@ -63,7 +63,8 @@ def cache_read(
     _require_unwritten(action, load.buffer, nest[depth])
     if (copy := _earlier_copy(load, layout, nest[depth], scope)) is None:
         cache, read = allocate(load.buffer, layout, None, nest[depth], scope), load.clone()
-        if any(loop.extent.symbols - editor.symbols for loop in nest[depth:] if loop not in layout):
+        skipped = (loop for loop in nest[depth:] if loop not in layout)
+        if not all(loops.ranges_at(loop).holds(loop.extent - 1) for loop in skipped):
             # Where such a loop is empty, the load never ran, and its index may be out of range.
             read.conditions = ConditionsAttr(
                 (*read.conditions.data, *_unproved_bounds(load, [*nest[:depth], *layout]))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from importlib import import_module
@@ -15,8 +16,8 @@ from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import ConditionsAttr, CountAttr, ExprAttr, ExprsAttr, WordAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
+from cinn_xdsl.schedule import distribution, inlining, loop_kinds, loop_order, memory, reductions
 from cinn_xdsl.schedule.editing import Editor
-from cinn_xdsl.schedule.loop_kinds import check_marks
 
 
 def _find(editor: Editor, named: dict[str, Any], what: str, name: str) -> Any:
@@ -37,27 +38,16 @@ def get_block(editor: Editor, name: str) -> Any:
     return _find(editor, editor.blocks, "block", name)
 
 
-# The module of each primitive. One is imported when a step first needs it, since `placement` brings isl.
-# A primitive takes the editor, the step's first handle, its properties in order, and its other handles.
-_HOMES: dict[str, tuple[type[sched.StepOp], ...]] = {
-    "script": (sched.GetLoopOp, sched.GetBlockOp),
-    "loop_order": (sched.SplitOp, sched.FuseOp, sched.ReorderOp, sched.TileOp, sched.SkewOp),
-    "distribution": (sched.SinkOp,),
-    "loop_kinds": (sched.ParallelOp, sched.UnrollOp, sched.VectorizeOp, sched.BindOp),
-    "placement": (sched.ComputeAtOp, sched.ReverseComputeAtOp),
-    "inlining": (sched.ComputeInlineOp, sched.ReverseComputeInlineOp),
-    "memory": (sched.CacheReadOp, sched.CacheWriteOp, sched.PrefetchOp, sched.StreamStoreOp),
-    "reductions": (sched.RfactorOp, sched.CascadeOp, sched.TwoPassOp, sched.DecomposeReductionOp),
-}
-
-
 @cache
 def primitive_of(kind: type[sched.StepOp]) -> Callable[..., Any]:
-    """The function that has the op's name."""
-    home = next(home for home, kinds in _HOMES.items() if kind in kinds)
-    found: Callable[..., Any] = getattr(
-        import_module(f"{__package__}.{home}"), kind.name.removeprefix("sched.")
+    """The function of the op's name. It takes the editor, the first handle, the properties, and the rest."""
+    name = kind.name.removeprefix("sched.")
+    homes = [sys.modules[__name__], loop_order, distribution, loop_kinds, inlining, memory, reductions]
+    # Placement brings isl with it, which no automatic schedule needs.
+    home = next((home for home in homes if hasattr(home, name)), None) or import_module(
+        f"{__package__}.placement"
     )
+    found: Callable[..., Any] = getattr(home, name)
     return found
 
 
@@ -92,7 +82,7 @@ class Interpreter:
                 allocs = (op for op in loops.statements(self.editor.kernel) if isinstance(op, sched.AllocOp))
                 inherit_location((alloc for alloc in allocs if alloc.scope), step)
             if self.editor.marks_in_doubt and handles:
-                check_marks(self.editor)
+                loop_kinds.check_marks(self.editor)
         except ScheduleError as error:
             error.place = place_of(step) or error.place
             raise

@@ -183,7 +183,7 @@ def test_wrong_sources(program, tmp_path):
         cinn.compile(softmax)
     with pytest.raises(cinn.CinnError, match="argument 0 is f32, but an hlir function takes only tensors"):
         cinn.compile(parse("func.func @f(%x: f32) -> f32 { func.return %x : f32 }"))
-    with pytest.raises(cinn.CinnError, match="the reference evaluator runs only hlir"):
+    with pytest.raises(cinn.CinnError, match="the reference evaluator cannot run the loop stage"):
         cinn.compile(parse(program.ir("loop")), target="reference")
     with pytest.raises(cinn.CinnError, match="shapes can only be pinned at the hlir stage"):
         cinn.compile(parse(program.ir("fused")), shapes={"x": (2, 1024)})

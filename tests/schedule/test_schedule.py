@@ -250,3 +250,25 @@ def test_the_automatic_schedules_do_not_import_isl():
         assert "islpy" not in sys.modules
     """
     subprocess.run([sys.executable, "-c", code], cwd=ROOT / "benchmarks", check=True)
+
+
+@everywhere
+def test_a_loaded_index_that_is_guarded_on_both_sides(target):
+    text = """
+    !row = !hlir.tensor<i64[n]>
+    sched.kernel @k(%x: !loop.buffer<i64[2, n]>) -> (%y: !loop.buffer<i64[n]>) {
+      sched.for j < n {
+        sched.block take {
+          %at = sched.load %x[0, j] : i64
+          loop.let at = %at
+          %v = sched.load %x[1, at] where [at >= 0, at < n] : i64
+          sched.store %v, %y[j]
+        }
+      }
+    }
+    func.func @main(%x: !hlir.tensor<i64[2, n]>) -> !row {
+      %y = sched.call [@k](%x) : !row
+      func.return %y : !row
+    }"""
+    program = cinn.compile(parse_module(text, "take"), target=target)
+    assert program(np.array([[-1, 3, 4, -2, 0], [5, 6, 7, 8, 9]])).tolist() == [0, 8, 9, 0, 5]

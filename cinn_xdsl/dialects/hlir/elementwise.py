@@ -27,6 +27,21 @@ _REFERENCES: dict[str, Callable[..., Any]] = {
 }
 
 
+def apply_in_numpy(function: str, operands: Sequence[Array], result: DType) -> Array:
+    return np.asarray((_REFERENCES.get(function) or getattr(np, function))(*operands)).astype(
+        result.numpy, copy=False
+    )
+
+
+def cast_in_numpy(array: Array, result: DType) -> Array:
+    if DType.of(array.dtype).kind != "f" or result.kind not in "iu":
+        return array.astype(result.numpy)
+    wide, limits = array.astype(np.float64), np.iinfo(result.numpy)
+    too_high = wide >= float(limits.max)
+    safe = np.where(np.isnan(wide) | too_high, 0, np.maximum(wide, float(limits.min)))
+    return np.where(too_high, result.numpy.type(limits.max), safe.astype(result.numpy))
+
+
 class ElementwiseOp(TensorOp, ABC):
     """Applies one function at every position."""
 
@@ -73,8 +88,7 @@ class ElementwiseOp(TensorOp, ABC):
         return self.RESULT or self.operand_dtype
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
-        function = _REFERENCES.get(self.FUNCTION) or getattr(np, self.FUNCTION)
-        return np.asarray(function(*operands)).astype(self.type.dtype.numpy, copy=False)
+        return apply_in_numpy(self.FUNCTION, operands, self.type.dtype)
 
 
 class UnaryOp(ElementwiseOp, ABC):
@@ -123,13 +137,7 @@ class CastOp(ConvertingOp):
         return self.type.dtype
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
-        result = self.type.dtype
-        if self.operand_dtype.kind != "f" or result.kind not in "iu":
-            return operands[0].astype(result.numpy)
-        wide, limits = operands[0].astype(np.float64), np.iinfo(result.numpy)
-        too_high = wide >= float(limits.max)
-        safe = np.where(np.isnan(wide) | too_high, 0, np.maximum(wide, float(limits.min)))
-        return np.where(too_high, result.numpy.type(limits.max), safe.astype(result.numpy))
+        return cast_in_numpy(operands[0], self.type.dtype)
 
 
 @irdl_op_definition

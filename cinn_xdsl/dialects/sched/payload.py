@@ -367,8 +367,6 @@ class ReduceOp(AccessOp):
             raise VerifyException(
                 "accumulators have one shape, and each is a sched.alloc with an init or a store"
             )
-        if len({buffer.owner.parent for buffer in self.buffers}) != 1:
-            raise VerifyException("the accumulators of one reduction must be allocated in one body")
         if len(self.values) != len(self.buffers) and not self.takes_samples:
             raise VerifyException(
                 f"`{self.reducer.data}` takes {counted(len(self.buffers), 'value')}, not {len(self.values)}"

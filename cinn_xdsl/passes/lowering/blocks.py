@@ -28,6 +28,9 @@ class BlockLowering:
         self.block, self.buffers, self.scope = block, buffers, scope
         self.emit = Accesses(scope, block, {LANE})
         self.values: dict[SSAValue, SSAValue] = {}
+        # Written IR may name a loaded index that is negative, and guard its accesses against that.
+        for name in loops.gathered_symbols(block):
+            scope = scope.within(name, -(2**63), None)
         self.undecided = cache(scope.undecided)
         self.across = buffers.threads.reduced_by(block)
 

@@ -50,7 +50,7 @@ class Scope:
     def binding(self, name: str, value: Expr) -> Scope:
         return replace(self, values={**self.values, name: value})
 
-    def within(self, name: str, low: ExprLike, high: ExprLike) -> Scope:
+    def within(self, name: str, low: ExprLike, high: ExprLike | None) -> Scope:
         return replace(self, ranges=self.ranges.within(name, low, high))
 
     def expr(self, value: Expr) -> Expr:

@@ -25,8 +25,10 @@ class Estimates:
         return estimate(value, self.typical)
 
     def trips(self, loop: sched.ForOp) -> int:
-        first = dict.fromkeys((around.var for around in loops.loops_around(loop)), 0)
-        return max(estimate(loop.extent, {**self.typical, **first}), 1)
+        """A ragged tile is longest at first. A triangle that grows counts as it is half way."""
+        around = [outer for outer in loops.loops_around(loop) if outer.var in loop.extent.symbols]
+        first, middle = {o.var: 0 for o in around}, {o.var: self.trips(o) // 2 for o in around}
+        return max(1, *(estimate(loop.extent, {**self.typical, **at}) for at in (first, middle)))
 
     def stride(self, access: sched.AccessOp, loop: sched.ForOp) -> int | None:
         """In elements. `None` if it is not the same at each step."""

@@ -198,7 +198,8 @@ func.func @main(%x: !hlir.tensor<f32[n]>) -> !hlir.tensor<f32[n]> {
 
 // -----
 
-// CHECK: error: a bucket of @k takes several launches, so the conditions of @k and @k.bucket must rule each other out
+// A later bucket runs only if some condition of an earlier one fails.
+// CHECK: loop.launch @k.bucket({{.*}}) when [max({{.*}}) >= 0]
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
   %t = sched.alloc : !loop.buffer<f32[n]>
   sched.for i < n {

@@ -355,3 +355,47 @@ sched.script @k {
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
   %t = sched.alloc in global : !loop.buffer<f32[n]>
 }
+
+// -----
+
+// The reader runs ahead of the writer, and sees the initial value.
+// CHECK: error: cannot inline block `first`: iteration i=0 of block `second` reads t[1],
+// CHECK-SAME: and then iteration i=1 of block `first` writes it
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
+  %t = sched.alloc init f32[1.0] : !loop.buffer<f32[n]>
+  sched.for i < n {
+    sched.block first {
+      %v = sched.load %x[i] : f32
+      sched.store %v, %t[i]
+    }
+    sched.block second {
+      %v = sched.load %t[i + 1] where [i + 1 < n] : f32
+      sched.store %v, %y[i]
+    }
+  }
+}
+sched.script @k {
+  %first = sched.get_block first
+  sched.compute_inline %first
+}
+
+// -----
+
+// A copy that leaves a loop which may be empty reads only what exists.
+// CHECK: sched.block copy.cache {
+// CHECK-NEXT: sched.load %x[j1, n - 1] where [n >= 1]
+sched.kernel @k(%x: !loop.buffer<f32[3, n]>) -> (%y: !loop.buffer<f32[3, n]>) {
+  sched.for j < 3 {
+    sched.for i < n {
+      sched.block copy {
+        %v = sched.load %x[j, n - 1] : f32
+        sched.store %v, %y[j, i]
+      }
+    }
+  }
+}
+sched.script @k {
+  %copy = sched.get_block copy
+  %j = sched.get_loop j
+  %cache = sched.cache_read %copy load 0 layout [%j]
+}

@@ -253,3 +253,18 @@ sched.kernel @k(%x: !loop.buffer<f32[8, 8]>) -> (%y: !loop.buffer<f32[8, 8]>) {
     }
   }
 }
+
+// -----
+
+// At n = 1 both extents are negative, and their product is not.
+// CHECK: sched.for i1 < {{.*}}max(0, n - 2)
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n - 2 {
+    sched.for j < n - 2 {}
+  }
+}
+sched.script @k {
+  %i = sched.get_loop i
+  %j = sched.get_loop j
+  %ij = sched.fuse %i, %j
+}
