@@ -27,6 +27,9 @@ if TYPE_CHECKING:
     from cinn_xdsl.analysis.polyhedra.conflicts import Conflict
 
 BLOCK_AXES = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
+_TO_COPY_TOGETHER = (
+    "for threads to share a copy, give it the scope shared, and bind the reader before compute_at"
+)
 
 
 def parallel(editor: Editor, loop: sched.ForOp) -> None:
@@ -139,8 +142,10 @@ def _require_fit(action: str, loop: sched.ForOp, kind: str, width: int) -> None:
         require_rectangular(action, loops.loops_in(loop), [loop])
     for other in (*loops.loops_around(loop), *loops.loops_in(loop)):
         if other.kind == kind and kind not in ("parallel", "unrolled"):
-            state = "a vector" if kind == "vector" else "bound to it"
-            raise ScheduleError(f"cannot {action}: loop `{other.var}` in the same nest is {state} already")
+            state, hint = ("a vector", None) if kind == "vector" else ("bound to it", _TO_COPY_TOGETHER)
+            raise ScheduleError(
+                f"cannot {action}: loop `{other.var}` in the same nest is {state} already", hint=hint
+            )
     if kind != "unrolled":
         _require_tasks_outermost(action, loop, kind)
 

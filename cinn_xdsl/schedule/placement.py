@@ -20,6 +20,7 @@ from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.schedule import regions
 from cinn_xdsl.schedule.editing import Editor
 from cinn_xdsl.schedule.legality import carried_by
+from cinn_xdsl.schedule.loop_order import reorder
 
 _NO_NEST = "no plain loops visit the part of it that one iteration needs"
 _NO_NEST_HINT = "place a block before fusing its loops, and split by numbers"
@@ -30,10 +31,15 @@ def compute_at(editor: Editor, block: sched.BlockOp, loop: sched.ForOp) -> None:
 
     `for i < 9 { t[i] = f(i) }; for j < 8 { y[j] = t[j] + t[j + 1] }` becomes
     `for j < 8 { for i < 2 { t[i] = f(j + i) }; y[j] = t[0] + t[1] }`.
+
+    What is in shared memory is for all the threads of a block, so their loops first move inside that loop.
     """
     action, editor.marks_in_doubt = f"compute block `{block.label}` at loop `{loop.var}`", True
     if (level := _level(action, block, loop)) is loop:
         return
+    if isinstance(alloc := block.write.buffers[0].owner, sched.AllocOp) and alloc.wanted_scope == "shared":
+        nest = [*loops.loops_around(loop, level), loop]
+        reorder(editor, *sorted(nest, key=lambda each: each.is_bound and not loop.is_bound))
     consumer = loops.statement_of(loop, level)
     allocs, writes = _results_of(action, loops.statement_of(block, level), level)
     reads = [access for access in _accesses_to(*(a.result for a in allocs)) if access not in writes]

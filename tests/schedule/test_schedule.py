@@ -145,6 +145,27 @@ def test_tiles_in_shared_memory():
     assert "__shared__" in check("matmul", s, gpus.TARGET).source()
 
 
+def test_threads_share_the_copy_of_a_ragged_tile():
+    s = schedule_of("matmul")
+    io, jo, ii, ji = s.tile("i", "j", 4, 8)
+    ro, _ = s.split("r", 8)
+    s.bind(ii, "threadIdx.y")
+    s.bind(ji, "threadIdx.x")
+    s.compute_at(copy := s.cache_read("C", "x", "shared"), ro)
+    s.bind(s.split(s.fuse(*s.loops(copy)[-2:]), 8)[1], "threadIdx.x")
+    assert names(s.loops("C")[:5]) == names([io, jo, ro, ii, ji])
+    check("matmul", s, gpus.TARGET)
+
+
+def test_a_fused_ragged_tile_can_be_bound():
+    s = schedule_of("chain")
+    io, jo, ii, ji = s.tile("i", "j", 8, 8)
+    s.bind(s.fuse(ii, ji), "threadIdx.x")
+    s.parallel(io)
+    s.parallel(jo)
+    check("chain", s, gpus.TARGET)
+
+
 @everywhere
 def test_a_reduction_across_tasks(target):
     s = cinn.Schedule(cinn.jit(lambda x: x.sum()).trace(X))

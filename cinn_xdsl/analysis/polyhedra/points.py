@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations
 
 import islpy as isl
 
@@ -69,7 +70,7 @@ def _least(choices: Sequence[Choice], sizes: Sequence[str], variables: Sequence[
     with bounded_effort() as context:
         space = Space(context, names)
         points = space.set_of([*map(Expr.of, sizes), *_facts(choices[0][0], set(sizes))])
-        for choice in choices:
+        for choice in (*choices, *_digits_decide(choices[0][0])):
             points = points.intersect(reduce(isl.Set.union, map(space.set_of, choice)))
             if points.is_empty():
                 return None
@@ -90,6 +91,16 @@ def _least_of(points: isl.Set, names: Sequence[str]) -> dict[str, int] | None:
     return {
         name: sample.get_coordinate_val(isl.dim_type.set, at).to_python() for at, name in enumerate(names)
     }
+
+
+def _digits_decide(values: Sequence[Expr]) -> Iterator[Choice]:
+    """Two numbers with the same quotient and remainder are equal. That is how a fused loop is told apart."""
+    calls = dict.fromkeys(call for value in values for call in value.calls() if call.kind == "mod")
+    for first, second in combinations((call for call in calls if call.args[1].const is None), 2):
+        (a, divisor), (b, other) = first.args, second.args
+        if divisor == other:
+            gaps = a // divisor - b // divisor, Expr.of(first) - second
+            yield [[a - b, b - a], *([gap * sign - 1] for gap in gaps for sign in (1, -1))]
 
 
 def _facts(values: Sequence[Expr], sizes: set[str]) -> Iterator[Expr]:
