@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import re
-import sys
 from _ctypes import CFuncPtr
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -12,19 +11,19 @@ from dataclasses import dataclass, replace as changed
 from numbers import Integral
 from typing import Any
 
-from cinn_xdsl.api.jit import jit
+from cinn_xdsl.api.jit import Jitted, jit
 from cinn_xdsl.base import natives
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.frontends.blame import calling_line
 from cinn_xdsl.frontends.custom import registry
 from cinn_xdsl.frontends.custom.kernels import Kernel, Key, ReferenceKernel
 from cinn_xdsl.frontends.custom.modules import ModuleKernel, module_in
 from cinn_xdsl.frontends.custom.natives import CudaKernel, NativeKernel
 from cinn_xdsl.frontends.tracer import is_tracing
 from cinn_xdsl.frontends.tracer.custom_calls import custom_call
-from cinn_xdsl.frontends.tracer.user_code import user_frame
 
 _TARGETS = {"cpu": "cpu", "c": "cpu", "cuda": "cuda", "cuda-sim": "cuda", "reference": "reference"}
 
@@ -49,7 +48,13 @@ class RegisteredKernel:
         layout = self._kernel.key.layout if layout is None else _checked_text("layout", layout)
         if is_tracing():
             return custom_call(self._kernel.name, operands, layout, attributes)
-        return self._alone(operands, layout, attributes)
+        try:
+            return self._alone(operands, layout, attributes)
+        except CinnError as error:
+            # The function that was traced is ours.
+            if error.place is not None and error.place.file == __file__:
+                error.place = calling_line()
+            raise
 
     def __repr__(self) -> str:
         return f"<kernel {self._kernel.name}>"
@@ -126,6 +131,9 @@ class _Request:
             return ReferenceKernel(name, key, place, self.results, given)
         if key.target == "reference":
             raise CinnTypeError(f"a kernel for the reference target is a NumPy function, not {given!r}")
+        if isinstance(given, Jitted):
+            hint = "register the module that its `trace` makes, or just call it from the other function"
+            raise CinnTypeError("cannot register a jitted function as a kernel", hint=hint)
         if (module := module_in(given, name)) is None and not callable(given):
             raise CinnTypeError(
                 f"cannot register a {type(given).__name__} as a kernel",
@@ -206,8 +214,7 @@ def _checked_text(what: str, text: object) -> str:
 
 @contextmanager
 def _at_the_user() -> Iterator[Place | None]:
-    frame = user_frame(sys._getframe())
-    place = None if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+    place = calling_line()
     try:
         yield place
     except CinnError as error:

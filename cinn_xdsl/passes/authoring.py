@@ -14,8 +14,8 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.dialects.module import STAGES
+from cinn_xdsl.frontends.blame import blamed, calling_line
 from cinn_xdsl.passes import lookup
-from cinn_xdsl.passes.blame import blamed, calling_line
 from cinn_xdsl.passes.patterns import apply_guarded, rule_of
 from cinn_xdsl.passes.registry import pass_names
 from cinn_xdsl.passes.running import no_such_stage

@@ -17,7 +17,7 @@ from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
-from cinn_xdsl.passes.blame import blamed
+from cinn_xdsl.frontends.blame import blamed
 from cinn_xdsl.passes.registry import load_pass, pass_names
 from cinn_xdsl.passes.running import defined_at, stage_for
 

@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from cinn_xdsl.analysis.verification import verify_module
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 from cinn_xdsl.dialects.module import STAGES
-from cinn_xdsl.passes.blame import blamed
+from cinn_xdsl.frontends.blame import blamed
 
 # Those of the pipeline's own passes that a user may add among theirs. The others would not bear a second run.
 _STAGE_OF_OURS = {"hlir-decompose": "hlir", "hlir-simplify": "hlir", "sched-apply": "sched"}

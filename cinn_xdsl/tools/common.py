@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 from cinn_xdsl.dialects.reading import decode, read_text
-from cinn_xdsl.passes.blame import blamed
+from cinn_xdsl.frontends.blame import blamed
 from cinn_xdsl.passes.lookup import LOADED, loading
 
 STDIN = "<stdin>"

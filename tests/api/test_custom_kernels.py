@@ -343,6 +343,12 @@ REFUSALS = {
     "dtype complex64 is not supported": lambda: dsl(None, "cpu", "complex64"),
     "results must be a function of the operands": lambda: native(results=[X]),
     "attributes must map names to dtypes": lambda: native(attributes=["rate"]),
+    "cannot register a jitted function as a kernel\n.*its `trace`": lambda: dsl(cinn.jit(np.negative)),
+    r"test_custom_kernels.py:\d+: error: the function of `k` failed: ZeroDivisionError": lambda: dsl(
+        lambda x: 1 / 0
+    )(X),
+    "the `results` of `k` failed: AttributeError": lambda: native(results=lambda x: x.sise)(X),
+    "the NumPy function of `k` failed: KeyError": lambda: dsl(lambda x: {}[1], "reference")(X),
     "cannot register a list as a kernel": lambda: dsl([1]),
     "a kernel for the reference target is a NumPy function": lambda: dsl([1], "reference"),
     "a DSL kernel has no use for `results`": lambda: dsl(results=len),
@@ -366,7 +372,9 @@ REFUSALS = {
         dsl(None, None, F32, "NHWC"),
         compiled(),
     ),
-    r"no kernel `k` is registered for operands of \(f64\)": lambda: dsl(None, None, F32)(np.zeros(1)),
+    r"test_custom_kernels.py:\d+: error: no kernel `k` is registered for operands of \(f64\)": lambda: dsl(
+        None, None, F32
+    )(np.zeros(1)),
     "registered for target reference": lambda: (scale_kernel(name="k"), compiled(target="reference")),
     r"test.mlir:2:1: error: the kernel `k` gives \(f32\[n\]\) here, but this call has \(f64\[n\]\)": lambda: (
         dsl(),

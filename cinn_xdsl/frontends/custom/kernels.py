@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnTypeError, CinnValueError, Place
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.wording import counted
+from cinn_xdsl.frontends.blame import blamed
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,12 @@ class Call:
             ) from None
         except ValueError:
             pass  # A builtin has no signature.
-        return function(*operands, **self.attributes)
+        try:
+            return function(*operands, **self.attributes)
+        except CinnError:
+            raise
+        except Exception as error:
+            raise blamed(error, f"the {role} of `{self.name}` failed") from error
 
 
 @dataclass(frozen=True)

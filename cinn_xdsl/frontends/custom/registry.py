@@ -33,7 +33,7 @@ def register(kernel: Kernel, replace: bool) -> None:
 
 
 def snapshot() -> Table:
-    return dict(KERNELS)
+    return dict(_in_use.get())
 
 
 @contextmanager
@@ -63,10 +63,9 @@ def no_match(call: Call, target: str | None) -> CinnValueError:
     table = _in_use.get()
     if call.name not in table:
         close = get_close_matches(call.name, table, 1)
-        return CinnValueError(
-            f"no kernel called `{call.name}` is registered",
-            hint=f"did you mean `{close[0]}`?" if close else "register one with cinn.register_kernel",
-        )
+        usual = "register one with cinn.register_kernel; a command takes the file that does so with --load"
+        hint = f"did you mean `{close[0]}`?" if close else usual
+        return CinnValueError(f"no kernel called `{call.name}` is registered", hint=hint)
     dtypes = ", ".join(str(operand.dtype) for operand in call.operands)
     layout = "no layout" if call.layout is None else f"layout {call.layout}"
     return CinnValueError(

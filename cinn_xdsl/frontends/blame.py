@@ -1,4 +1,4 @@
-"""Finds the line of a user's pass that an error should name."""
+"""Finds the line of a user's pass or kernel that an error should name."""
 
 from __future__ import annotations
 
