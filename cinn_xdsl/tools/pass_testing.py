@@ -7,7 +7,6 @@ from collections.abc import Callable, Mapping
 from io import StringIO
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
@@ -19,14 +18,12 @@ from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.stages import Stages
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError
-from cinn_xdsl.dialects.attributes import ArrayType
-from cinn_xdsl.dialects.contents import defined_values
 from cinn_xdsl.dialects.module import STAGES, choose_target, stage_of
 from cinn_xdsl.dialects.reading import parse_module, read_text
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 from cinn_xdsl.passes.joining import by_stage
+from cinn_xdsl.tools.comparing import difference, tolerance_for
 from cinn_xdsl.tools.inputs import make_inputs
-from cinn_xdsl.tools.run import _TOLERANCES, differences
 
 Source: TypeAlias = str | os.PathLike[str] | ModuleOp
 """Textual IR, the path of a file of it, or a module."""
@@ -102,20 +99,13 @@ def assert_same_results(
     if (old := _types(before)) != (new := _types(after)):
         raise AssertionError(f"the outputs were {old}, and after {label} they are {new}")
     if tolerance is None:
-        tolerance = _tolerance(programs[0]._module)
+        tolerance = tolerance_for(programs[0]._module)
     for name, expected in before.items():
-        if (wrong := differences(after[name], expected, tolerance)).any():
-            index = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+        if found := difference(after[name], expected, tolerance):
             raise AssertionError(
-                f"{label} changed {wrong.sum()} of {wrong.size} elements of {name}: "
-                f"at {list(index)} it was {expected[index]}, and is now {after[name][index]}"
+                f"{label} changed {found.count} of {expected.size} elements of {name}: "
+                f"at {found.index} it was {found.expected}, and is now {found.actual}"
             )
-
-
-def _tolerance(module: ModuleOp) -> float:
-    """That of the narrowest float in any array, at whatever stage."""
-    types = (value.type for op in module.walk() for value in defined_values(op))
-    return max((_TOLERANCES.get(t.dtype, 0.0) for t in types if isinstance(t, ArrayType)), default=0.0)
 
 
 def _arguments(program: Any, inputs: tuple[Any, ...]) -> list[Any]:

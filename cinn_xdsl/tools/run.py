@@ -23,19 +23,14 @@ from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.api.tuning.progress import collect_outcomes
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.contents import defined_values
-from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.tools.common import exit_status, load_file, open_output, read_input, usage_error
+from cinn_xdsl.tools.comparing import difference, tolerance_for
 from cinn_xdsl.tools.inputs import DEFAULT_EXTENT, make_inputs
 
 COMMAND = "cinn-run"
 
 Arrays = Mapping[str, NDArray[Any]]
-
-# Wide enough for reordered sums and a few math functions in a row, each within 4 ulp.
-_TOLERANCES = {DType.bf16: 4e-2, DType.f16: 5e-3, DType.f32: 1e-4, DType.f64: 1e-11}
 
 _BENCH_ROUNDS, _BENCH_ROUND_SECONDS = 9, 0.02
 
@@ -152,7 +147,7 @@ def _run(argv: Sequence[str] | None) -> int:
         print(f"{name}: {DType.of(array.dtype)}{list(array.shape)}")
         if show_values:
             print(np.array2string(array, threshold=64, edgeitems=3, max_line_width=110))
-    if reference is not None and not _check(outputs, reference.run(inputs), _tolerance(module)):
+    if reference is not None and not _check(outputs, reference.run(inputs), tolerance_for(module)):
         return 1
     if args.bench:
         print(_bench(program, inputs, args.target))
@@ -179,37 +174,19 @@ def _save(outputs: Arrays, file: str) -> None:
                 np.lib.format.write_array(member, array)
 
 
-def _tolerance(module: ModuleOp) -> float:
-    """That of the narrowest float in the program, since its rounding reaches the wider ones."""
-    values = (value for op in entry_function(module).walk() for value in defined_values(op))
-    return max((_TOLERANCES.get(hlir.type_of(value).dtype, 0.0) for value in values), default=0.0)
-
-
 def _check(outputs: Arrays, expected: Arrays, tolerance: float) -> bool:
     passed = True
     for name, array in outputs.items():
-        if (wrong := differences(array, expected[name], tolerance)).any():
-            index = tuple(int(i) for i in np.unravel_index(wrong.argmax(), wrong.shape))
+        if found := difference(array, expected[name], tolerance):
             print(
-                f"check failed: {wrong.sum()} of {wrong.size} elements of {name} differ; "
-                f"at {list(index)} it is {array[index]}, and the reference has {expected[name][index]}",
+                f"check failed: {found.count} of {array.size} elements of {name} differ; "
+                f"at {found.index} it is {found.actual}, and the reference has {found.expected}",
                 file=sys.stderr,
             )
             passed = False
     if passed:
         print("check passed: every output matches the reference evaluator")
     return passed
-
-
-def differences(actual: NDArray[Any], expected: NDArray[Any], tolerance: float) -> NDArray[np.bool_]:
-    """Where two arrays differ. Floats may be off by `tolerance` times their own size plus the typical one."""
-    if DType.of(expected.dtype).kind != "f":
-        return np.asarray(actual != expected)
-    actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    finite = np.abs(expected[np.isfinite(expected)])
-    # Where terms cancel, the error is in proportion to the terms, which the other elements hint at.
-    typical = float((finite / finite.size).sum())
-    return np.asarray(~np.isclose(actual, expected, tolerance, tolerance * typical, equal_nan=True))
 
 
 def _bench(program: Program, inputs: Arrays, target: str) -> str:

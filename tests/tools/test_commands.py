@@ -13,6 +13,7 @@ from modules import SOFTMAX, parse
 import cinn_xdsl as cinn
 from cinn_xdsl.passes.registry import pass_names
 from cinn_xdsl.tools import opt, run
+from cinn_xdsl.tools.comparing import differing
 
 BIN = Path(sys.executable).parent
 FILE = str(SOFTMAX)
@@ -154,8 +155,8 @@ def test_check_fails_on_a_difference(capsys):
 def test_differences():
     expected = np.float32([1, 1, 0, np.nan, np.inf, np.inf, 1])
     actual = np.float32([1.00001, 1.01, 1e-6, np.nan, np.inf, -np.inf, np.nan])
-    assert run.differences(actual, expected, 1e-4).tolist() == [False, True, False, False, False, True, True]
-    assert run.differences(np.array(2**60), np.array(2**60 + 1), 1e-4)
+    assert differing(actual, expected, 1e-4).tolist() == [False, True, False, False, False, True, True]
+    assert differing(np.array(2**60), np.array(2**60 + 1), 1e-4)
 
 
 def test_xdsl_opt_has_our_dialects_and_passes_and_pipes_into_our_tools():

@@ -23,3 +23,9 @@ def test_a_loaded_pass_runs_when_it_is_named_and_not_on_the_reference(tmp_path, 
     assert "check failed: 9 of 9" in capsys.readouterr().err
     assert run.main([str(file), "--load", str(tmp_path / "absent.py")]) == 1
     assert "cannot read the file" in capsys.readouterr().err
+
+
+def test_a_kernel_of_the_sched_stage_is_checked_with_its_narrowest_float(tmp_path):
+    program = cinn.jit(lambda x: np.exp(x.astype(np.float32)).astype(np.float64)).compile(np.ones(999))
+    (file := tmp_path / "f.mlir").write_text(program.ir("sched"))
+    assert run.main([str(file), "--check"]) == 0
