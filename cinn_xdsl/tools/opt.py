@@ -166,7 +166,9 @@ class CinnOpt(xDSLOptMain):
             load_file(file)
         self.pipeline = PassPipeline(tuple(lookup.parse_passes(self.args.passes, self.available_passes)))
         for name in self.args.print_ir_after:
-            lookup.find_pass(name, self.available_passes)
+            if issubclass(lookup.find_pass(name, self.available_passes), CinnCpu | CinnCuda):
+                hint = "name a pass within it, from --list-passes, or use --print-ir-after-all"
+                raise CinnValueError(f"--print-ir-after takes a pass, and {name} is a pipeline", hint=hint)
         _check_format(self.args.target)
 
     def run(self) -> None:
@@ -203,6 +205,8 @@ class CinnOpt(xDSLOptMain):
             except DiagnosticException as error:
                 raise CinnValueError(str(error)) from None
         progress.finish()
+        for name in progress.never_shown():
+            print(f"{COMMAND}: warning: --print-ir-after names {name}, which did not run", file=sys.stderr)
         return result
 
     def apply_passes(self, prog: ModuleOp) -> None:

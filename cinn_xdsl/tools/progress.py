@@ -46,6 +46,11 @@ class Progress:
             else:
                 sys.stderr.write(f"// IR after {name}\n{text}")
 
+    def never_shown(self) -> list[str]:
+        """The passes that `--print-ir-after` names, but that have not run."""
+        ran = {name for name, _ in self._times}
+        return [name for name in self._args.print_ir_after if name not in ran]
+
     def finish(self) -> None:
         if self._args.timing:
             print(timings(self._times), file=sys.stderr)

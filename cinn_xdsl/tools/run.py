@@ -74,7 +74,7 @@ def _parser() -> argparse.ArgumentParser:
     off: dict[str, Any] = {"dest": "grid_reduce", "action": "store_false", "default": None}
     add("--no-grid-reduce", **off, help="never split a reduction across the blocks of one launch")
     add("--load", action="append", default=[], metavar="FILE.py", help="run a file of kernels or passes")
-    add("-p", "--passes", metavar="PASSES", help="run these passes of your own too, each at its stage")
+    add("-p", "--passes", action="append", help="run these passes of your own too, each at its stage")
     add("--tune", nargs="?", const=True, default=False, metavar="SECONDS", help=_TUNE_HELP)
     add("--check", action="store_true", help="compare with the reference evaluator; exit 1 on a difference")
     add("--bench", action="store_true", help="time the whole call")

@@ -42,6 +42,12 @@ def test_an_unknown_pass_cannot_be_shown(capsys):
     assert "did you mean hlir-fuse?" in capsys.readouterr().err
 
 
+def test_a_pass_that_shows_nothing_says_why(capsys):
+    assert "names hlir-fuse, which did not run" in streams(capsys, "--print-ir-after", "hlir-fuse").err
+    assert opt.main([FILE, "-p", "cinn-cpu", "--print-ir-after", "cinn-cpu"]) == 1
+    assert "takes a pass, and cinn-cpu is a pipeline" in capsys.readouterr().err
+
+
 def test_invalid_ir_is_shown_before_its_error(capsys, tmp_path):
     (tmp_path / "bad.py").write_text("""from cinn_xdsl.passes import rewrite_pass
 @rewrite_pass("bad")

@@ -21,6 +21,7 @@ def test_a_loaded_pass_runs_when_it_is_named_and_not_on_the_reference(tmp_path, 
     assert run.main([str(file), "--load", str(passes), "--check"]) == 0
     assert run.main([str(file), "--load", str(passes), "-p", "drop-negation", "--check"]) == 1
     assert "check failed: 9 of 9" in capsys.readouterr().err
+    assert run.main([str(file), "--load", str(passes), "-p", "drop-negation", "-p", "cse", "--check"]) == 1
     assert run.main([str(file), "--load", str(tmp_path / "absent.py")]) == 1
     assert "cannot read the file" in capsys.readouterr().err
 
