@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 
@@ -28,12 +29,30 @@ class Watcher(Protocol):
     def after(self, name: str, module: ModuleOp, seconds: float) -> None: ...
 
 
-WATCHERS: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
+_WATCHERS: ContextVar[tuple[Watcher, ...]] = ContextVar("watchers", default=())
+
+
+def watched_by(watcher: Watcher) -> AbstractContextManager[None]:
+    return _watching((*_WATCHERS.get(), watcher))
+
+
+def unwatched() -> AbstractContextManager[None]:
+    """For passes on a trial copy, which are no part of the program's story."""
+    return _watching(())
+
+
+@contextmanager
+def _watching(watchers: tuple[Watcher, ...]) -> Iterator[None]:
+    token = _WATCHERS.set(watchers)
+    try:
+        yield
+    finally:
+        _WATCHERS.reset(token)
 
 
 def run_pass(each: ModulePass, context: Context, module: ModuleOp, verify: bool) -> None:
     """Watchers see the module before the verifier does, so they can show what is wrong with it."""
-    watchers = WATCHERS.get()
+    watchers = _WATCHERS.get()
     for watcher in watchers:
         watcher.before(each.name, module)
     start = time.perf_counter()

@@ -12,7 +12,7 @@ from io import StringIO
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
-from cinn_xdsl.passes.running import WATCHERS, Watcher
+from cinn_xdsl.passes.running import watched_by
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,6 @@ class PassLog:
 
     def __init__(self) -> None:
         self.runs: list[PassRun] = []
-        self._before: list[str] = []
 
     def diffs(self) -> str:
         """The diff of each pass that changed something."""
@@ -46,27 +45,24 @@ class PassLog:
         """A table of the time in each pass."""
         return timings((run.name, run.seconds) for run in self.runs)
 
+
+class _Recorder:
+    def __init__(self, log: PassLog) -> None:
+        self._log = log
+        self._before: list[str] = []
+
     def before(self, name: str, module: ModuleOp) -> None:
         self._before.append(text_of(module))
 
     def after(self, name: str, module: ModuleOp, seconds: float) -> None:
-        self.runs.append(PassRun(name, seconds, self._before.pop(), text_of(module)))
+        self._log.runs.append(PassRun(name, seconds, self._before.pop(), text_of(module)))
 
 
 @contextmanager
 def record_passes() -> Iterator[PassLog]:
     """Record every pass that this thread runs within the `with` block."""
-    with watched_by(log := PassLog()):
+    with watched_by(_Recorder(log := PassLog())):
         yield log
-
-
-@contextmanager
-def watched_by(watcher: Watcher) -> Iterator[None]:
-    token = WATCHERS.set((*WATCHERS.get(), watcher))
-    try:
-        yield
-    finally:
-        WATCHERS.reset(token)
 
 
 def text_of(module: ModuleOp, generic: bool = False, locations: bool = False) -> str:

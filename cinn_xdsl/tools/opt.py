@@ -27,7 +27,7 @@ from cinn_xdsl.passes import lookup
 from cinn_xdsl.passes.joining import run_where_named
 from cinn_xdsl.passes.pipelines import PIPELINE, CinnCpu, CinnCuda, compile_for
 from cinn_xdsl.passes.registry import load_pass, pass_names
-from cinn_xdsl.passes.watching import watched_by
+from cinn_xdsl.passes.running import watched_by
 from cinn_xdsl.tools.c_formats import FORMATS as C_FORMATS
 from cinn_xdsl.tools.common import describe, exit_status, load_file, open_output, read_input, usage_error
 from cinn_xdsl.tools.progress import Progress

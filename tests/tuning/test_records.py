@@ -22,6 +22,7 @@ from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.module import Options
 from cinn_xdsl.dialects.reading import parse_module
+from cinn_xdsl.passes import record_passes
 from cinn_xdsl.passes.pipelines import run_pipeline
 
 STORED = Path(__file__).parent / "records"
@@ -133,6 +134,19 @@ def test_another_process_uses_the_record(record, monkeypatch):
     assert done.stdout != default_scripts(matmul(40, 30, 50), monkeypatch)
 
 
+def test_the_debugging_jit_checks_the_tuned_schedule(record):
+    tuned, debugged = (cinn.compile(matmul(40, 30, 50), opt_level=level) for level in (2, 0))
+    assert "sched.sink" in scripts_of(tuned) == scripts_of(debugged)
+    a, b = normal(40, 30), normal(30, 50)
+    np.testing.assert_array_equal(tuned(a, b), debugged(a, b))
+
+
+def test_trying_a_record_is_not_among_the_recorded_passes(record):
+    with record_passes() as log:
+        cinn.compile(matmul(40, 30, 50))
+    assert [run.name for run in log.runs].count("sched-apply") == 1
+
+
 def test_with_no_records_a_compile_imports_nothing_of_the_tuner(tmp_path):
     script = (
         "import sys, numpy, cinn_xdsl\ncinn_xdsl.jit(lambda x: x + 1)(numpy.ones(3))\n"
@@ -185,6 +199,8 @@ DAMAGE = {
     "cut short": (lambda text: text[: text.index("  sched.script")], "no closing"),
     "notes": (lambda text: text.replace("budget: 1", "budget: ?"), r"mlir:3: its `budget` is not JSON"),
     "no notes": (lambda text: text.replace('"speedup"', '"x"'), "no valid `buckets`"),
+    "NaN": (lambda text: text.replace("budget: 1.0", "budget: NaN"), "no valid `budget`"),
+    "speedup": (lambda text: text.replace('"speedup": ', '"speedup": -'), "no valid `buckets`"),
     "no kernel": (lambda text: text[: text.index("builtin.")] + "builtin.module {}", "must hold one kernel"),
     "other kernel": (lambda text: text.replace("arith.mulf", "arith.addf"), "another kernel"),
     "unknown step": (lambda text: text.replace("sched.sink", "sched.swim"), "no op sched.swim"),

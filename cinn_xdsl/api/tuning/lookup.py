@@ -18,8 +18,9 @@ from cinn_xdsl.api.tuning.renaming import carried_over
 from cinn_xdsl.api.tuning.store import Store
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.dialects.module import entry_function, options_of, target_of
+from cinn_xdsl.dialects.module import Options, entry_function, options_of, target_of
 from cinn_xdsl.passes.pipelines import run_pipeline
+from cinn_xdsl.passes.running import unwatched
 
 
 @dataclass
@@ -65,10 +66,13 @@ def _entries(module: ModuleOp, kernels: Sequence[sched.KernelOp], options: Compi
     calls = Counter(name for op in ops if isinstance(op, sched.CallOp) for name in op.callees)
     # The simulator runs what the card would.
     target = "cuda" if options.is_for_gpu else options.target
+    # The debugging JIT checks the schedule that would run without it.
+    if (settings := options_of(module)).opt_level == 0:
+        settings = replace(settings, opt_level=Options.opt_level)
     entries: dict[str, Entry] = {}
     for kernel in kernels:
         if kernel.label in calls and kernel.label not in scripted and _is_plain(kernel):
-            key = keys.key_of(kernel, target, target_of(module), options_of(module))
+            key = keys.key_of(kernel, target, target_of(module), settings)
             entry = entries.setdefault(key, Entry(key, [], 0, Record(kernel, target)))
             entry.kernels.append(kernel)
             entry.calls += calls[kernel.label]
@@ -83,5 +87,6 @@ def _usable(record: Record, kernel: sched.KernelOp, surroundings: Surroundings) 
     """The record in the names of `kernel`. Its scripts are tried while the default can still stand in."""
     scripts = carried_over(record.scripts, record.kernel, kernel)
     if scripts:
-        run_pipeline(surroundings.program(kernel, scripts))
+        with unwatched():
+            run_pipeline(surroundings.program(kernel, scripts))
     return replace(record, kernel=kernel, scripts=scripts)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,12 +20,11 @@ VERSION = 1
 
 _TITLE = "// cinn-xdsl tuning record, version "
 _NOTE = re.compile(r"// (\w+): (.*)")
-_NUMBER = (int, float)
-_NOTES: dict[str, type | tuple[type, ...]] = {
-    "target": str,
-    "budget": _NUMBER,
-    "candidates": int,
-    "buckets": list,
+_NOTES: dict[str, Callable[[Any], bool]] = {
+    "target": lambda value: isinstance(value, str),
+    "budget": lambda value: _is_amount(value),
+    "candidates": lambda value: isinstance(value, int) and _is_amount(value),
+    "buckets": lambda value: isinstance(value, list) and all(map(_is_gain, value)),
 }
 
 
@@ -100,17 +100,21 @@ def _read_notes(lines: Sequence[str], file: str) -> dict[str, Any]:
                 notes[match[1]] = json.loads(match[2])
             except ValueError:
                 raise CinnValueError(f"its `{match[1]}` is not JSON", place=Place(file, number)) from None
-    for name, kind in _NOTES.items():
-        if not isinstance(notes.get(name), kind) or (
-            name == "buckets" and not all(map(_is_gain, notes[name]))
-        ):
+    for name, is_valid in _NOTES.items():
+        if not is_valid(notes.get(name)):
             raise CinnValueError(f"it has no valid `{name}`", place=Place(file))
     return notes
+
+
+def _is_amount(value: object) -> bool:
+    """JSON also has NaN, and integers that no float can hold."""
+    return isinstance(value, int | float) and 0 <= value <= sys.float_info.max
 
 
 def _is_gain(entry: object) -> bool:
     return (
         isinstance(entry, dict)
-        and isinstance(entry.get("speedup"), _NUMBER)
+        and _is_amount(entry.get("speedup"))
+        and entry["speedup"] > 0
         and isinstance(entry.get("choices"), dict)
     )
