@@ -11,6 +11,7 @@ from typing import Any, ClassVar
 from xdsl import passes
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.dialects.module import STAGES
@@ -32,6 +33,8 @@ class ModulePass(passes.ModulePass):
 
     stage: ClassVar[str] = "hlir"
     _place: ClassVar[Place | None] = None
+    _matches: ClassVar[tuple[type[Operation], ...]] = ()
+    """The ops that it is tried on, if it is one pattern."""
 
     def __init_subclass__(cls) -> None:
         cls._place = calling_line()
@@ -88,6 +91,6 @@ def rewrite_pass(
         title = getattr(pattern, "__name__", type(pattern).__name__)
         origin = {"__module__": pattern.__module__, "__qualname__": getattr(pattern, "__qualname__", title)}
         members = {"name": name, "stage": stage, "apply": apply, "__doc__": pattern.__doc__, **origin}
-        return type(title, (ModulePass,), members)
+        return type(title, (ModulePass,), {**members, "_matches": rule[0]})
 
     return decorate

@@ -54,6 +54,10 @@ class Rewriter(PatternRewriter):
                 "replace takes the new ops, and then the values that stand for the results",
                 hint="write rewriter.replace(op, new_op), or rewriter.replace_with(value)",
             )
+        for new in new_results or ():
+            if new is not None and not isinstance(new, SSAValue):
+                hint = "make one with rewriter.builder.constant, or in a kernel with rewriter.scalar"
+                raise CinnTypeError(f"a result must be replaced by a value, not by {new!r}", hint=hint)
         super().replace(op, new_ops, new_results, safe_erase)
 
     def replace_with(self, value: SSAValue) -> None:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import chain
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from cinn_xdsl.analysis.fusion.instances import Unfusable
@@ -23,6 +25,15 @@ from cinn_xdsl.passes.registry import load_pass
 from cinn_xdsl.passes.running import defined_at, run_pass, stage_for, verify_after
 
 _LOWERED = ("sched", "loop")
+
+# The stages that can hold an op, by its class or else by the package of its dialect.
+_STAGES_OF_CLASS = {hlir.CompositeOp: ("hlir",), hlir.FusionOp: ("fused",), hlir.TensorOp: ("hlir", "fused")}
+_STAGES_OF_PACKAGE = {
+    "cinn_xdsl.dialects.sched": ("sched",),
+    "cinn_xdsl.dialects.loop": _LOWERED,
+    "xdsl.dialects.arith": _LOWERED,
+    "xdsl.dialects.math": _LOWERED,
+}
 
 
 def by_stage(passes: Sequence[ModulePass], module: ModuleOp) -> dict[str, list[ModulePass]]:
@@ -54,8 +65,31 @@ def _wrong_stage(each: ModulePass, stage: str, actual: str) -> CinnError:
     )
 
 
+def _check_can_match(each: ModulePass, module: ModuleOp) -> None:
+    """A pattern for the ops of another stage would never be tried, and would say nothing."""
+    kinds: tuple[type[Operation], ...] = getattr(each, "_matches", ())
+    homes, stage = {home for kind in kinds for home in _stages_holding(kind)}, stage_for(each)
+    if kinds and stage not in homes and not any(isinstance(op, kinds) for op in module.walk()):
+        names = " or ".join(kind.__name__ for kind in kinds)
+        raise CinnValueError(
+            f"the pass {each.name} matches {names}, which the {stage} stage never has",
+            place=defined_at(type(each)),
+            hint="give it " + " or ".join(f'stage="{home}"' for home in STAGES if home in homes),
+        )
+
+
+def _stages_holding(kind: type[Operation]) -> Sequence[str]:
+    # A host function keeps its constants.
+    if issubclass(hlir.ConstantOp, kind):
+        return STAGES
+    by_class = (stages for base, stages in _STAGES_OF_CLASS.items() if issubclass(kind, base))
+    by_package = (stages for name, stages in _STAGES_OF_PACKAGE.items() if kind.__module__.startswith(name))
+    return next(chain(by_class, by_package), STAGES)
+
+
 def run_at_stage(each: ModulePass, context: Context, module: ModuleOp) -> None:
     """The rest of the pipeline trusts its input, so the IR is verified whatever the options."""
+    _check_can_match(each, module)
     before = module.clone() if any(isinstance(op, sched.ScriptOp) for op in module.ops) else None
     run_pass(each, context, module, verify=False)
     verify_after(each, module, _settle_program)
@@ -86,6 +120,7 @@ def run_where_named(each: ModulePass, context: Context, module: ModuleOp, verify
     holds_it = any(content_of(op) == stage for op in module.ops)
     if stage_for(each) != actual and not holds_it and (stage in _LOWERED or actual in _LOWERED):
         raise _wrong_stage(each, stage, actual)
+    _check_can_match(each, module)
     run_pass(each, context, module, verify=False)
     if verify:
         verify_after(each, module, _settle)

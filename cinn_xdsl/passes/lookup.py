@@ -110,7 +110,8 @@ def find_pass(name: str, others: Others | None = None) -> type[ModulePass]:
     if others is not None and name in others:
         return others[name]()
     close = difflib.get_close_matches(name, [*pass_names(), *LOADED, *installed], n=1)
-    hint = f"did you mean {close[0]}?" if close else "see cinn-opt --list-passes"
+    usual = "see cinn-opt --list-passes; for your own, use --load, or in Python give the pass itself"
+    hint = f"did you mean {close[0]}?" if close else usual
     raise CinnValueError(f"there is no pass `{name}`", hint=hint)
 
 

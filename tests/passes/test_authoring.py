@@ -15,7 +15,7 @@ from modules import SOFTMAX
 
 import cinn_xdsl as cinn
 from cinn_xdsl import CinnError, passes
-from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.passes import (
     ModulePass,
     RewritePattern,
@@ -245,6 +245,37 @@ def test_an_op_and_a_value_are_told_apart():
 
     assert "replace takes the new ops, and then the values" in refusal(lambda: run(value_for_op), "value")
     assert "write rewriter.replace(op, new_op)" in refusal(lambda: run(op_for_value), "op")
+
+
+def test_a_number_is_no_replacement():
+    @rewrite_pass("number-for-value")
+    def number_for_value(op: hlir.ExpOp, rewriter):
+        rewriter.replace_with(1.0)  # number
+
+    assert "replaced by a value, not by 1.0" in refusal(lambda: run(number_for_value), "number")
+
+
+@pytest.mark.parametrize(
+    ("kind", "stage", "advice"),
+    [
+        (passes.arith.MulfOp, "hlir", 'stage="sched" or stage="loop"'),
+        (sched.ForOp, "loop", 'stage="sched"'),
+        (hlir.SoftmaxOp, "fused", 'stage="hlir"'),
+        (hlir.FusionOp, "hlir", 'stage="fused"'),
+        (hlir.ExpOp | hlir.NegOp, "sched", 'stage="hlir" or stage="fused"'),
+    ],
+)
+def test_a_pattern_for_the_ops_of_another_stage(kind, stage, advice):
+    def pattern(op, rewriter):
+        raise AssertionError
+
+    pattern.__annotations__["op"] = kind
+    with pytest.raises(
+        CinnError, match=f"(?s)idle matches .*Op, which the {stage} stage never has.*{advice}$"
+    ):
+        cinn.jit(exp, passes=rewrite_pass("idle", stage)(pattern))(X)
+    pattern.__annotations__["op"] = kind | hlir.ConstantOp
+    cinn.jit(exp, passes=rewrite_pass("idle", stage)(pattern))(X)
 
 
 def test_a_malformed_class():
