@@ -10,12 +10,12 @@ program = cinn.compile(lang.lower([A], [S]))
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.compute import nodes, values
+from cinn_xdsl.frontends.compute import elementwise, nodes, values
 from cinn_xdsl.frontends.compute.lowering import lower
 from cinn_xdsl.frontends.compute.reductions import reduction
 from cinn_xdsl.frontends.compute.tensors import Tensor, checked, compute, placeholder, reduce_axis
@@ -94,3 +94,21 @@ def erf(value: ValueLike) -> Value:
     """The error function, which NumPy lacks. It promotes as `exp` does."""
     dtype = exp(value).node.dtype
     return Value(nodes.Apply("erf", dtype, dtype, [cast(value, dtype).node]))
+
+
+# What someone who knows TVM or Halide will try.
+_SPELLINGS = {
+    "const": "write a number, or np.float32(1) to choose its dtype",
+    "if_then_else": "use lang.where",
+    "mean": "divide lang.sum by the extent",
+    "rsqrt": "write 1 / lang.sqrt(x)",
+    "select": "use lang.where",
+    "sigmoid": "write 1 / (1 + lang.exp(-x))",
+    "var": 'a symbolic extent is a string in a shape, as in lang.placeholder("A", ("n", 64))',
+}
+
+
+def __getattr__(name: str) -> NoReturn:
+    is_numpys = callable(function := vars(np).get(name)) and elementwise.is_elementwise(function)
+    hint = f"use np.{name}, which takes values" if is_numpys else _SPELLINGS.get(name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}" + (f": {hint}" if hint else ""))

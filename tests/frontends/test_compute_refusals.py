@@ -63,6 +63,7 @@ OUTSIDE = {
     ),
     "S is f32[8], so it takes an index of 1 position, not 2": lambda: S[0, 0],
     "an index of S must be an integer, not <a value of float64>": lambda: S[r / 2],
+    "write M[tuple(index)]": lambda: M[[r, q]],
     "an index of S must be an integer, not slice(1, None, None)": lambda: S[1:],
 }
 TYPES = {
@@ -75,6 +76,14 @@ TYPES = {
     "ufunc 'bitwise_and' not supported": lambda: S[0] & 1,
     "lang.minimum takes 2 operands, not 1": lambda: lang.minimum(S[0]),
     "not the tensor S": lambda: S * 2,
+    "not the tensor ids": lambda: lower(lambda i: lang.where(IDS == 0, S[i], 0)),
+    "not the tensor bytes": lambda: lower(lambda i: S[i] * (BYTES != IDS)),
+    "not the tensor M": lambda: lower(lambda i: S[i] if M else 0),
+    "not the tensor A": lambda: A // 2,
+    "Python cannot look up i in a set or a dict": lambda: lower(lambda i: S[i] if i in {0, 1} else 0),
+    "define a stage for each result": lambda: lower(lambda i: (S[i], S[i])),
+    "join conditions with &": lambda: lang.all(r > 0, r < 3),
+    "as in lang.reduce_axis('k', 0, 8)": lambda: lang.reduce_axis("k", (0, 8)),
     "pass an array in through a placeholder": lambda: S[0] * np.ones(3),
     "expected a number or a value, not None": lambda: lower(lambda i: None),
     "cannot write to the tensor S": lambda: S.__setitem__(0, 1),
@@ -139,6 +148,21 @@ def test_the_line_is_that_of_the_access():
 
     with pytest.raises(IndexError, match=re.escape("return fine + S[i + 1]")):
         lower(formula)
+
+
+def test_outside_a_formula_a_tensor_is_an_ordinary_object():
+    with pytest.raises(TypeError):
+        lower(lambda i: S == 0)
+    assert S and INPUTS.index(M) == 2 and {A: 1, S: 2}[S] == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "ending"),
+    [("if_then_else", ": use lang.where"), ("tan", ": use np.tan, which takes values"), ("pi", "")],
+)
+def test_a_missing_name_says_what_to_write(name, ending):
+    with pytest.raises(AttributeError, match=f"has no attribute '{name}'{ending}$"):
+        getattr(lang, name)
 
 
 AT_RUN_TIME = {

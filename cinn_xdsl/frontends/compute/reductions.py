@@ -72,6 +72,7 @@ def _axes(name: str, given: Any) -> list[Variable]:
         if not isinstance(variable, Variable) or not variable.reduces:
             hint = "make one with lang.reduce_axis, and index with it"
             hint += f"; of two values, take lang.{name}imum" if name in ("min", "max") else ""
+            hint += f"; join conditions with {'&' if name == 'all' else '|'}" * (name in ("all", "any"))
             message = f"lang.{name} reduces over a reduce axis, and {axis!r} is not one"
             raise CinnTypeError(message, place=here(), hint=hint)
         if variable in axes:

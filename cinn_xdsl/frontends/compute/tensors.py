@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeAlias
 
@@ -40,6 +41,8 @@ Extent: TypeAlias = "int | np.integer[Any] | str | Value"
 Shape: TypeAlias = "Iterable[Extent] | Extent"
 Formula: TypeAlias = Callable[..., ValueLike]
 
+_IN_FORMULA = ContextVar("in_formula", default=False)
+
 
 @dataclass(frozen=True)
 class Checked:
@@ -75,6 +78,9 @@ class Tensor:
 
     def __getitem__(self, index: Any) -> Value:
         positions = index if isinstance(index, tuple) else (index,)
+        if isinstance(index, list):
+            message = f"an index of {self.name} cannot be a list"
+            raise CinnIndexError(message, place=here(), hint=f"write {self.name}[tuple(index)]")
         if len(positions) != self.ndim:
             raise CinnIndexError(
                 f"{self.name} is {self.array}, so it takes an index of {counted(self.ndim, 'position')}, "
@@ -111,7 +117,21 @@ class Tensor:
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __matmul__ = __neg__ = _refuse_whole
     __truediv__ = __rtruediv__ = __pow__ = __lt__ = __le__ = __gt__ = __ge__ = __call__ = _refuse_whole
-    __iter__ = __array__ = _refuse_whole
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = __rpow__ = __abs__ = __invert__ = _refuse_whole
+    __and__ = __rand__ = __or__ = __ror__ = __xor__ = __rxor__ = __iter__ = __array__ = _refuse_whole
+
+    def __eq__(self, other: object) -> bool:
+        """Python's own answer to `A == 0` is False, which a formula would take for the comparison's."""
+        if _IN_FORMULA.get() and isinstance(other, Tensor | Value | int | float | np.generic):
+            as_value(self)
+        return self is other
+
+    def __bool__(self) -> bool:
+        if _IN_FORMULA.get():
+            as_value(self)
+        return True
+
+    __hash__ = object.__hash__
 
     def __repr__(self) -> str:
         return f"<tensor {self.name}: {self.array}>"
@@ -129,6 +149,9 @@ def reduce_axis(name: str, start: Extent, stop: Extent | None = None) -> Value:
     The bounds may use sizes, the indices of the formula that makes it, and other reduce axes.
     """
     what = f"a bound of the reduce axis {_checked_name(name)}"
+    if isinstance(start, tuple | range):
+        hint = f"give the bounds one by one, as in lang.reduce_axis({name!r}, 0, 8)"
+        raise CinnTypeError(f"{what} cannot be a {type(start).__name__}", place=here(), hint=hint)
     low, high = (_extent(what, bound) for bound in ((0, start) if stop is None else (start, stop)))
     if stop is None and (high.expr.const or 0) < 0:
         raise CinnValueError(f"the reduce axis {name} has the negative extent {high.expr}", place=here())
@@ -160,7 +183,11 @@ def compute(
 
     def run(function: Formula) -> Value:
         _parameters(name, function, len(axes))
-        return as_value(function(*(Value(Index(Expr.of(axis))) for axis in axes)))
+        token = _IN_FORMULA.set(True)
+        try:
+            return as_value(function(*(Value(Index(Expr.of(axis))) for axis in axes)))
+        finally:
+            _IN_FORMULA.reset(token)
 
     value = run(formula)
     if where is not None:

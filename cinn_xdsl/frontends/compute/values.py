@@ -69,7 +69,14 @@ class Value:
     __eq__, __ne__ = _operator(np.equal), _operator(np.not_equal)  # type: ignore[assignment]
     __neg__, __pos__ = _operator(np.negative), _operator(np.positive)
     __abs__, __invert__ = _operator(np.absolute), _operator(np.invert)
-    __hash__ = object.__hash__
+
+    def __hash__(self) -> NoReturn:
+        """Otherwise `i in {0, 1}` would be False at every point."""
+        raise CinnTypeError(
+            f"Python cannot look up {self!r} in a set or a dict, as it is only known when the kernel runs",
+            place=here(),
+            hint="compare it, as in (i == 0) | (i == 1), or pass a table in through a placeholder",
+        )
 
     def __divmod__(self, other: ValueLike) -> tuple[Value, Value]:
         return self // other, self % other
@@ -123,6 +130,9 @@ def element_type(dtype: Any) -> DType:
 def as_value(value: Any) -> Value:
     if isinstance(value, Value):
         return value
+    if isinstance(value, tuple):
+        hint = "a formula gives one value, so define a stage for each result"
+        raise CinnTypeError("expected a number or a value, not a tuple", place=here(), hint=hint)
     if not _is_number(value):
         has_shape = hasattr(value, "shape")
         is_tensor = has_shape and hasattr(value, "name")
