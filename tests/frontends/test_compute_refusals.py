@@ -89,6 +89,10 @@ TYPES = {
     "cannot write to the tensor S": lambda: S.__setitem__(0, 1),
     "B has rank 1, so its formula must take 1 argument, not (i, j)": lambda: lower(lambda i, j: 0),
     "the formula of B must be a function": lambda: lower(S[0]),
+    "the `where` of B must be a function": lambda: lang.compute("B", 8, lambda i: 0, where=n > 0),
+    "so its `otherwise` must take 1 argument, not ()": lambda: lang.compute(
+        "B", 8, lambda i: 0, where=lambda i: i > 0, otherwise=lambda: 1
+    ),
     "lang.sum reduces over a reduce axis, and i is not one": lambda: lower(lambda i: lang.sum(S[i], i)),
     "of two values, take lang.maximum": lambda: lang.max(S[0], 0),
     "`where` of lang.sum must be a condition": lambda: lang.sum(S[r], r, where=r),

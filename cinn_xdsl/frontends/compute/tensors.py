@@ -169,11 +169,11 @@ def compute(
 ) -> Tensor:
     """The tensor whose element at `i, j` is `formula(i, j)`. Its loops take the parameters' names.
 
-    With `where`, the formula only runs at the points where `where(i, j)` is true, and the other elements
-    are `otherwise`, which may be a formula too.
+    With `where`, that holds at the points where `where(i, j)` is true, and the other elements are
+    `otherwise`, which may be a formula too.
     """
     extents = _shape(_checked_name(name), shape)
-    labels = _parameters(name, formula, len(extents))
+    labels = _parameters(name, "formula", formula, len(extents))
     # The shape has a value even if the stage has no elements.
     needs = [
         [Assumption(need.condition, need.message) for need in extent.operands if isinstance(need, Assumption)]
@@ -181,18 +181,19 @@ def compute(
     ]
     axes = [Variable(label, ZERO, extent.expr, need) for label, extent, need in zip(labels, extents, needs)]
 
-    def run(function: Formula) -> Value:
-        _parameters(name, function, len(axes))
+    def run(role: str, function: Formula) -> Value:
+        _parameters(name, role, function, len(axes))
         token = _IN_FORMULA.set(True)
         try:
             return as_value(function(*(Value(Index(Expr.of(axis))) for axis in axes)))
         finally:
             _IN_FORMULA.reset(token)
 
-    value = run(formula)
+    value = run("formula", formula)
     if where is not None:
-        inside = Value(as_condition(run(where), f"`where` of {name}"))
-        value = call(np.where, inside, value, run(otherwise) if callable(otherwise) else otherwise)
+        inside = Value(as_condition(run("`where`", where), f"`where` of {name}"))
+        outside = run("`otherwise`", otherwise) if callable(otherwise) else otherwise
+        value = call(np.where, inside, value, outside)
     if strays := value.node.free - set(axes):
         _refuse_stray(name, max(strays))
     stage = Stage(axes, value.node, where is not None)
@@ -255,16 +256,16 @@ def _shape(name: str, shape: Any) -> list[Index]:
     return extents
 
 
-def _parameters(name: str, formula: Any, rank: int) -> Sequence[str]:
+def _parameters(name: str, role: str, formula: Any, rank: int) -> Sequence[str]:
     """A name for each index that `formula` is given."""
     if not callable(formula) or isinstance(formula, Tensor):
-        message = f"the formula of {name} must be a function of its indices, not {formula!r}"
+        message = f"the {role} of {name} must be a function of its indices, not {formula!r}"
         raise CinnTypeError(message, place=here(), hint="write it as `lambda i, j: ...`")
     try:
         bound = inspect.signature(formula).bind(*range(rank)).arguments
     except TypeError:
         raise CinnTypeError(
-            f"{name} has rank {rank}, so its formula must take {counted(rank, 'argument')}, "
+            f"{name} has rank {rank}, so its {role} must take {counted(rank, 'argument')}, "
             f"not {inspect.signature(formula)}",
             place=here(),
         ) from None
