@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges, extreme
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr, choices_of, flatten, maximum, minimum
+from cinn_xdsl.base.expr import Expr, flatten, maximum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.locations import place_of
@@ -122,21 +122,12 @@ def ranges_at(op: Operation) -> Ranges:
 
 
 def most_iterations(loop: sched.ForOp) -> Expr:
-    """A bound on the extent that uses no loop variable."""
+    """A bound on the extent that uses no loop variable, and is not negative."""
     if (most := greatest(loop.extent, loop)) is None:
         raise ScheduleError(
             f"cannot bound the extent {loop.extent} of loop `{loop.var}`", place=place_of(loop)
         )
-    return most
-
-
-def stop_of(loop: sched.ForOp) -> Expr:
-    """The position after the last. An extent is kept as the least gap between some ends and some starts."""
-    starts, gaps, known = choices_of(loop.origin, "max"), choices_of(loop.extent, "min"), ranges_at(loop)
-    candidates = (gap + start for gap in gaps for start in starts)
-    ends = [end for end in candidates if all(known.holds(end - start - loop.extent) for start in starts)]
-    is_exact = {end - start for end in ends for start in starts}.issuperset(gaps)
-    return known.simplify(minimum(*ends)) if is_exact else loop.origin + loop.extent
+    return most if assumptions(loop).holds(most) else maximum(most, 0)
 
 
 def constant_bound(loop: sched.ForOp) -> int | None:

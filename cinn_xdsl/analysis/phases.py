@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.attributes import expressions_of
+from cinn_xdsl.dialects.locations import place_of
 
 
 class Phase(IntEnum):
@@ -56,3 +59,40 @@ def classify(kernel: loop.KernelOp) -> list[Statement]:
             late |= writes
         statements.append(Statement(op, phase, frozenset(reads), frozenset(writes)))
     return statements
+
+
+def why_not_grouped(statements: Sequence[Statement]) -> CinnValueError | None:
+    """No statement may overtake one that it depends on, and no grid reduce may need another."""
+    readers: dict[SSAValue | str, Statement] = {}
+    writers: dict[SSAValue | str, Statement] = {}
+    for statement in statements:
+        for fold in statement.op.walk():
+            for partials in fold.partials if isinstance(fold, loop.GridReduceOp) else ():
+                if partials in writers and writers[partials].phase is not Phase.UPSTREAM:
+                    return _conflict(
+                        "a grid reduce cannot depend on another", statement.op, writers[partials].op, partials
+                    )
+        for used, earlier in ((statement.reads | statement.writes, writers), (statement.writes, readers)):
+            for key in used & earlier.keys():
+                if earlier[key].phase > statement.phase:
+                    return _conflict(
+                        "grouping the grid reduces would break a dependence",
+                        statement.op,
+                        earlier[key].op,
+                        key,
+                    )
+        for used, latest in ((statement.reads, readers), (statement.writes, writers)):
+            latest.update(
+                {key: statement for key in used if key not in latest or latest[key].phase <= statement.phase}
+            )
+    return None
+
+
+def _conflict(problem: str, later: Operation, earlier: Operation, through: SSAValue | str) -> CinnValueError:
+    name = through if isinstance(through, str) else f"%{through.name_hint or '<unnamed>'}"
+    where = f" at {place}" if (place := place_of(earlier)) else ""
+    return CinnValueError(
+        f"{problem}: this {later.name} must follow the {earlier.name}{where}, since both use {name}",
+        place=place_of(later),
+        hint="put the later one in a second kernel",
+    )

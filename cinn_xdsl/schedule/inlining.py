@@ -48,7 +48,7 @@ def compute_inline(editor: Editor, block: sched.BlockOp) -> None:
     if reason := why_not_inline(block):
         raise ScheduleError(f"cannot {action}: {reason}")
     write = block.write
-    assert isinstance(write, sched.StoreOp) and isinstance(write.buffer.owner, Operation)
+    assert isinstance(write, sched.StoreOp) and isinstance(write.buffer.owner, sched.AllocOp)
     alloc = write.buffer.owner
     readers = [use.operation for use in write.buffer.uses if isinstance(use.operation, sched.LoadOp)]
     for load in block.loads():
@@ -58,7 +58,7 @@ def compute_inline(editor: Editor, block: sched.BlockOp) -> None:
                 hint="inline the block that writes that buffer first",
             )
         _require_final(editor, action, load)
-    for reader in readers if write.buffer.owner.init else ():
+    for reader in readers if alloc.init else ():
         _require_final(editor, action, reader)
     for reader in readers:
         values: dict[SSAValue, SSAValue] = {}

@@ -8,6 +8,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.multiples import Multiples
+from cinn_xdsl.analysis.positions import stop_of
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
 from cinn_xdsl.dialects import sched
@@ -51,7 +52,7 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
 
 
 def _split_aligned(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp, sched.ForOp]:
-    stop, first = loops.stop_of(loop), loop.origin // factor
+    stop, first = stop_of(loop), loop.origin // factor
     outer, inner = editor.loop(f"{loop.var}o", ZERO), editor.loop(f"{loop.var}i", ZERO)
     rebound(outer, first, stop.ceil_div(factor) - first)
     corner = factor * outer.position
@@ -170,7 +171,7 @@ def _swap_bounds(editor: Editor, action: str, outer: sched.ForOp, inner: sched.F
     domain = [
         gap
         for loop in (outer, inner)
-        for gap in (counts[loop.var], loops.stop_of(loop).substitute(counts) - 1 - loop.var)
+        for gap in (counts[loop.var], stop_of(loop).substitute(counts) - 1 - loop.var)
     ]
     if (bounds := loop_bounds([inner.var, outer.var], domain, loops.ranges_at(outer))) is None:
         raise ScheduleError(

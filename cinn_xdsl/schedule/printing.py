@@ -9,6 +9,7 @@ from xdsl.dialects import arith
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.positions import Positions
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import loop as loop_dialect, scalars, sched, syntax
@@ -44,35 +45,34 @@ def format_kernel(kernel: sched.KernelOp) -> str:
         ", ".join(f"{names[buffer]}: {loop_dialect.buffer_of(buffer).brief}" for buffer in buffers)
         for buffers in (kernel.inputs, kernel.outputs)
     )
-    lines = [f"kernel {kernel.label}({inputs}) -> ({outputs}):", *_body(kernel, names, {})]
+    lines = [f"kernel {kernel.label}({inputs}) -> ({outputs}):", *_body(kernel, names)]
     return "\n".join(lines).replace(" floordiv ", " // ").replace(" mod ", " % ")
 
 
-def _body(parent: loops.Parent, names: dict[SSAValue, str], shifts: dict[str, Expr]) -> Iterator[str]:
-    """`shifts` has the count of each loop that starts elsewhere than 0, since its position is shown."""
+def _body(parent: loops.Parent, names: dict[SSAValue, str]) -> Iterator[str]:
     for op in loops.children(parent):
         if isinstance(op, sched.ForOp):
-            start, stop = op.origin.substitute(shifts), loops.stop_of(op).substitute(shifts)
+            start, stop = Positions([*loops.loops_around(op), op]).bounds[op]
             mark = {"serial": "", "parallel": "  # parallel", "unrolled": "  # unrolled"}.get(
                 op.kind, f"  # {op.kind} of {op.lanes}"
             )
             span = stop if start == 0 else f"{start}, {stop}"
             lines = [
                 f"for {op.var} in range({span}):{mark}",
-                *_body(op, names, {**shifts, op.var: op.var - start}),
+                *_body(op, names),
             ]
         elif isinstance(op, sched.AllocOp):
             scope = f" in {op.wanted_scope}" if op.wanted_scope else ""
             init = f" = {op.init.array[0]}" if op.init else ""
             lines = [f"{names[op.result]}: {loop_dialect.buffer_of(op.result).brief}{scope}{init}"]
         else:
-            lines = _Statement(names, shifts).lines(op)
+            lines = _Statement(names, Positions(loops.loops_around(op))).lines(op)
         yield from (f"  {line}" for line in lines)
 
 
 class _Statement:
-    def __init__(self, names: dict[SSAValue, str], shifts: dict[str, Expr]) -> None:
-        self.texts, self.shifts = dict(names), shifts
+    def __init__(self, names: dict[SSAValue, str], positions: Positions) -> None:
+        self.texts, self.positions = dict(names), positions
         self.names = Names(names.values())
 
     def lines(self, statement: Operation) -> list[str]:
@@ -112,7 +112,7 @@ class _Statement:
             value = scalars.constant_value(op)
             return str(dtype.accumulator.numpy.type(value) if dtype.kind == "f" else value)
         if isinstance(op, loop_dialect.IndexOp):
-            return op.value.data.substitute(self.shifts).as_operand()
+            return self.positions.of(op.value.data).as_operand()
         if isinstance(op, loop_dialect.HoldsOp):
             return f"({self._holds(op.conditions.data)})"
         if isinstance(op, loop_dialect.LetOp):
@@ -128,14 +128,11 @@ class _Statement:
 
     def _element(self, access: Operation) -> str:
         assert isinstance(access, sched.AccessOp)
-        index = [position.substitute(self.shifts) for position in access.index.data]
+        index = list(map(self.positions.of, access.index.data))
         return ", ".join(f"{self.texts[buffer]}{index or ''}" for buffer in access.buffers)
 
     def _holds(self, conditions: Sequence[Expr]) -> str:
-        return (
-            " and ".join(syntax.format_condition(each.substitute(self.shifts)) for each in conditions)
-            or "True"
-        )
+        return " and ".join(syntax.format_condition(self.positions.of(each)) for each in conditions) or "True"
 
 
 def _bare(text: str) -> str:

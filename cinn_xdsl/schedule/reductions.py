@@ -114,6 +114,13 @@ def _require_bounded(nest: Sequence[sched.ForOp]) -> None:
 
 def _reductions(name: str, loop: sched.ForOp) -> list[sched.BlockOp]:
     if not (blocks := loops.reductions_over(loop)):
+        if moving := next(
+            (inner for inner in loops.loops_in(loop) if loop.var in inner.origin.symbols), None
+        ):
+            raise ScheduleError(
+                f"cannot {name} loop `{loop.var}`: the range of loop `{moving.var}` starts where it is",
+                hint="factorise a triangular or skewed reduction before reordering it",
+            )
         raise ScheduleError(f"cannot {name} loop `{loop.var}`: no block reduces over it")
     for block in blocks:
         # Only the grouping of the reduction changes, so only what uses its accumulators can tell.

@@ -5,8 +5,10 @@ from itertools import product
 
 import pytest
 
+from cinn_xdsl.analysis.polyhedra import sets
 from cinn_xdsl.analysis.polyhedra.points import find_point
 from cinn_xdsl.analysis.polyhedra.scanning import loop_bounds, range_of
+from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr, maximum, minimum
 
 i, j, k, n = map(Expr.of, "ijkn")
@@ -83,3 +85,9 @@ def test_what_is_not_affine_stays_in_doubt():
 def test_the_range_of_a_tile_with_its_halo():
     low, high = range_of(k * 4 + i + j - 1, "ij", [i, minimum(4, n - k * 4) - 1 - i, j, 2 - j])
     assert (low, high) == (k * 4 - 1, minimum(k * 4 + 4, n))
+
+
+def test_isl_gives_up_in_time(monkeypatch):
+    monkeypatch.setattr(sets, "_MAX_OPERATIONS", 10)
+    with pytest.raises(ScheduleError, match=r"^these loops are too intricate to analyse\nskew, split"):
+        find_point(random_conditions(0), "ij")

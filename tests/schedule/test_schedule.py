@@ -175,6 +175,43 @@ def test_a_reduction_across_tasks(target):
     assert cinn.compile(s.module, target=target)(X) == pytest.approx(X.sum())
 
 
+@everywhere
+@pytest.mark.parametrize("is_triangle", [False, True])
+def test_tasks_that_come_back_to_their_partial_results(is_triangle, target):
+    x, q, r = lang.placeholder("x", (3, 9, 9), np.float64), lang.reduce_axis("q", 3), lang.reduce_axis("r", 9)
+    y = lang.compute("y", (9,), lambda j: lang.sum(x[q, r, j], (q, r), where=r <= j if is_triangle else True))
+    s = cinn.Schedule(lang.lower([x], [y]))
+    s.reorder("q", "j")
+    s.rfactor("q")
+    s.skew("j", "r", 0 if is_triangle else 1)
+    s.reorder("r", "j")
+    s.parallel("q")
+    values = np.random.default_rng(0).standard_normal(x.shape)
+    expected = (np.triu(values) if is_triangle else values).sum(axis=(0, 1))
+    np.testing.assert_allclose(cinn.compile(s.module, target=target)(values), expected)
+
+
+def test_a_clamped_stencil_computes_only_its_tile():
+    x = lang.placeholder("x", ("n",))
+    twice = lang.compute("twice", x.shape, lambda i: x[i] * 2)
+    last = x.shape[0] - 1
+    y = lang.compute(
+        "y", x.shape, lambda j: twice[lang.clip(j - 1, 0, last)] + twice[lang.clip(j + 1, 0, last)]
+    )
+    s = cinn.Schedule(lang.lower([x], [y]))
+    s.compute_at("twice", s.split("j", 8)[0])
+    extent = s._kernels.loop("i").extent
+    assert [extent.evaluate({"n": 29, "jo": tile}) for tile in range(4)] == [9, 10, 10, 6]
+    padded = np.pad(values := np.arange(29, dtype=np.float32), 1, "edge") * 2
+    np.testing.assert_array_equal(cinn.compile(s.module, opt_level=0)(values), padded[:-2] + padded[2:])
+
+
+def test_fused_tiles_of_symbolic_extent_run_in_parallel():
+    s = schedule_of("chain", ("n", "m"))
+    s.parallel(s.fuse(*s.tile("i", "j", 4, 8)[:2]))
+    check("chain", s)
+
+
 def test_lanes_may_pass_a_value_to_an_earlier_iteration_but_not_to_a_later_one():
     s = schedule_of("stencil_in_place")
     _, i, j = s.loops("relax")

@@ -6,14 +6,16 @@ tuples do, and accesses with equal times run at once.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import product
 
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.polyhedra.points import Point, find_point
+from cinn_xdsl.analysis.positions import Positions
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import sched
 
@@ -49,9 +51,13 @@ def find_conflict(within: loops.Parent, accesses: Iterable[Timed], commutes: Com
             by_buffer.setdefault(buffer, []).append(timed)
     doubtful = None
     for buffer, found in by_buffer.items():
-        for first, second in product(found, repeat=2):
+        if all(isinstance(timed.access, sched.LoadOp) for timed in found):
+            continue
+        for first, second in product(
+            *([_Instance(each, within, mark) for each in found] for mark in ("", "'"))
+        ):
             if _may_conflict(first.access, second.access, commutes):
-                conflict = _conflict(buffer, _Instance(first, within), _Instance(second, within, "'"))
+                conflict = _conflict(buffer, first, second)
                 if conflict and conflict.is_certain:
                     return conflict
                 doubtful = doubtful or conflict
@@ -59,14 +65,14 @@ def find_conflict(within: loops.Parent, accesses: Iterable[Timed], commutes: Com
 
 
 def time_of(op: Operation, within: loops.Parent) -> list[Expr]:
-    """When an op runs as the kernel stands: its place in each body around it, and each loop's variable."""
+    """When an op runs as the kernel stands: its place in each body around it, and in each loop."""
     time: list[Expr] = []
     while op is not within:
         parent = op.parent_op()
         assert isinstance(parent, loops.Parent | sched.BlockOp)
         time.append(Expr.of(loops.children(parent).index(op)))
         if isinstance(parent, sched.ForOp) and parent is not within:
-            time.append(Expr.of(parent.var))
+            time.append(parent.position)
         op = parent
     return time[::-1]
 
@@ -77,34 +83,27 @@ def _may_conflict(a: sched.AccessOp, b: sched.AccessOp, commutes: Commutes) -> b
     return not (isinstance(a, sched.LoadOp) and isinstance(b, sched.LoadOp))
 
 
-@dataclass
 class _Instance:
-    """One run of an access. The `mark` tells its variables from those of the other."""
+    """One run of an access, over the positions of its loops. The `mark` tells them from the other's."""
 
-    timed: Timed
-    within: loops.Parent
-    mark: str = ""
-    names: dict[str, str] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.access, block = self.timed.access, self.timed.access.block
-        self.block, self.nest = block, loops.loops_around(block, self.within)
-        self.gathered = sorted(loops.gathered_symbols(block) & loops.symbols_of([self.access]))
-        own = [*(loop.var for loop in (*self.nest, *self.timed.under)), *self.gathered]
-        self.names = {name: name + self.mark for name in own}
+    def __init__(self, timed: Timed, within: loops.Parent, mark: str = "") -> None:
+        self.timed, self.access, self.block = timed, timed.access, timed.access.block
+        self.nest = loops.loops_around(self.block, within)
+        self.outer = [loop for loop in loops.loops_around(self.block) if loop not in self.nest]
+        self.gathered = sorted(loops.gathered_symbols(self.block) & loops.symbols_of([self.access]))
+        own = [*(loop.var for loop in (*self.nest, *timed.under)), *self.gathered]
+        self.names = {name: name + mark for name in own}
+        self._positions = Positions([*self.outer, *self.nest, *timed.under], self.names)
+        guards = self.access.conditions.data if isinstance(self.access, sched.LoadOp) else ()
+        self.conditions = self._positions.domain + self.of(
+            [*guards, *map(Expr.of, self.gathered), *timed.conditions]
+        )
 
     def of(self, values: Iterable[Expr]) -> list[Expr]:
-        return [value.substitute(self.names) for value in values]
-
-    @property
-    def conditions(self) -> list[Expr]:
-        guards = self.access.conditions.data if isinstance(self.access, sched.LoadOp) else ()
-        domain = loops.domain_of([*self.nest, *self.timed.under])
-        return self.of([*domain, *guards, *map(Expr.of, self.gathered), *self.timed.conditions])
+        return list(map(self._positions.of, values))
 
     def positions(self, point: Point) -> dict[str, int]:
-        values = self.of(loop.position for loop in self.nest)
-        return {loop.var: value.evaluate(point.values) for loop, value in zip(self.nest, values)}
+        return {loop.var: point.values[self.names[loop.var]] for loop in self.nest}
 
 
 def _conflict(buffer: SSAValue, first: _Instance, second: _Instance) -> Conflict | None:
@@ -115,28 +114,16 @@ def _conflict(buffer: SSAValue, first: _Instance, second: _Instance) -> Conflict
     # Each run of the body that allocates a temporary has its own.
     private = loops.loops_around(buffer.owner) if isinstance(buffer.owner, Operation) else []
     ours, theirs = (
-        each.of([*each.access.index.data, *(Expr.of(loop.var) for loop in private)])
-        for each in (first, second)
+        each.of([*each.access.index.data, *(loop.position for loop in private)]) for each in (first, second)
     )
-    outer = [loop for loop in loops.loops_around(first.block) if loop not in first.nest]
-    conditions = [
-        *loops.kernel_of(first.block).conditions.data,
-        *loops.domain_of(outer),
-        *first.conditions,
-        *second.conditions,
-        *_equal(ours, theirs),
-    ]
-    variables = [*(loop.var for loop in outer), *first.names.values(), *second.names.values()]
+    assumed = loops.kernel_of(first.block).conditions.data
+    conditions = [*assumed, *first.conditions, *second.conditions, *_equal(ours, theirs)]
+    variables = [*(loop.var for loop in first.outer), *first.names.values(), *second.names.values()]
     if (point := find_point(conditions, variables, choices=[later, no_later])) is None:
         return None
-    is_certain = point.is_certain and not first.gathered and not second.gathered
-    if not is_certain:
+    if not point.is_certain or first.gathered or second.gathered:
         return Conflict(_doubt(buffer, first, second), False)
-    point = Point(dict.fromkeys(loops.names_in(loops.kernel_of(first.block)), 0) | point.values, True)
-    sizes = {symbol for condition in conditions for symbol in condition.symbols}.difference(variables)
-    shared = {name: point.values[name] for name in sorted(sizes)}
-    shared |= {loop.var: loop.position.evaluate(point.values) for loop in outer}
-    return Conflict(_witness(buffer, first, second, point, shared), True)
+    return Conflict(_witness(buffer, first, second, point), True)
 
 
 def _precedes(a: Sequence[Expr], b: Sequence[Expr], or_equal: bool) -> Iterator[list[Expr]]:
@@ -161,13 +148,15 @@ def _verb(instance: _Instance) -> str:
     return "read" if isinstance(instance.access, sched.LoadOp) else "write"
 
 
-def _witness(
-    buffer: SSAValue, first: _Instance, second: _Instance, point: Point, shared: dict[str, int]
-) -> str:
+def _witness(buffer: SSAValue, first: _Instance, second: _Instance, point: Point) -> str:
     ours, theirs = first.positions(point), second.positions(point)
+    own = {*first.names.values(), *second.names.values()}
+    shared = {name: value for name, value in point.values.items() if name not in own}
     shared |= {name: value for name, value in ours.items() if theirs.get(name) == value}
     a, b = (_listed({k: v for k, v in each.items() if k not in shared}) for each in (ours, theirs))
-    element = loops.element_name(buffer, [e.evaluate(point.values) for e in first.access.index.data])
+    element = loops.element_name(
+        buffer, [at.evaluate(defaultdict(int, point.values)) for at in first.of(first.access.index.data)]
+    )
     if first.access is second.access:
         text = f"iterations {a} and {b} of block `{first.block.label}` both write {element}"
     else:

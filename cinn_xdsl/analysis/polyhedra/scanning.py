@@ -8,7 +8,7 @@ import islpy as isl
 
 from cinn_xdsl.analysis.polyhedra.sets import Space, bounded_effort
 from cinn_xdsl.analysis.ranges import Ranges
-from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.base.expr import ZERO, Expr, apply, maximum, minimum
 
 
 def loop_bounds(
@@ -61,6 +61,13 @@ def range_of(value: Expr, variables: Sequence[str], conditions: Sequence[Expr]) 
     """A least and a greatest value that use no variable, and hold wherever the conditions do."""
     if value.symbols.isdisjoint(variables):
         return value, value
+    # The hull of a clamped index would be all of the axis, so take its arguments one by one.
+    for call in (call for call in value.calls() if call.kind in ("min", "max")):
+        if (parts := value.linear_in(call)) and parts[0] == 1 and parts[1].symbols.isdisjoint(variables):
+            ends = [found for arg in call.args if (found := range_of(arg, variables, conditions))]
+            if len(ends) == len(call.args):
+                low, high = (apply(call.kind, side) + parts[1] for side in zip(*ends))
+                return low, high
     name = "value.id"
     with bounded_effort() as context:
         space = Space(context, [name, *variables])

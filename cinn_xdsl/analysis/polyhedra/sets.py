@@ -11,7 +11,7 @@ from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Call, Expr, Monomial, total
 
 # Integer programming can take exponential time. This many of isl's steps take a few seconds.
-_MAX_OPERATIONS = 20_000_000
+_MAX_OPERATIONS = 3_000_000
 
 
 @contextmanager
@@ -21,9 +21,10 @@ def bounded_effort() -> Iterator[isl.Context]:
     context.set_max_operations(_MAX_OPERATIONS)
     try:
         yield context
-    except isl.Error as error:
+    except isl.Error:
         raise ScheduleError(
-            f"these loops are too intricate to analyse: {error}", hint="split and fuse them fewer times"
+            "these loops are too intricate to analyse",
+            hint="skew, split and fuse them fewer times, or give their sizes as numbers",
         ) from None
 
 

@@ -8,10 +8,11 @@ from dataclasses import replace
 from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.analysis.dependences import conflict_beside
-from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.analysis.coverage import covers_reads
+from cinn_xdsl.analysis.dependences import conflict, conflict_beside
+from cinn_xdsl.analysis.phases import classify, has_open_grid_reduce, why_not_grouped
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import ZERO, Expr, maximum, total
+from cinn_xdsl.base.expr import Expr, maximum, total
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, sched
@@ -39,6 +40,8 @@ def lower_kernel(kernel: sched.KernelOp, target: Target | Gpu, host_loops: int =
     )
     lowering.lower_level(root, 0, Scope(lowering.body, ranges, on_gpu=isinstance(target, Gpu)))
     result = loop.KernelOp(kernel.label, lowering.grid, threads, lowering.body)
+    if has_open_grid_reduce(result) and (found := why_not_grouped(classify(result))):
+        raise NotOneLaunch(found.message)
     result.attributes.update(kernel.attributes)
     result.location = kernel.location
     return result
@@ -118,7 +121,7 @@ class _GridLowering:
                 if not isinstance(buffer.owner, sched.AllocOp) or loops.scope_of(buffer) is not parent:
                     continue
                 name = loops.element_name(buffer)
-                if loops.reduce_loops(block):
+                if isinstance(block.write, sched.ReduceOp) and _revisits(block, parent):
                     raise NotOneLaunch(f"block `{block.label}` accumulates in memory that tasks share")
                 if nest is not self.parallel[-1] or scope.block is not self.body:
                     raise NotOneLaunch(
@@ -151,16 +154,17 @@ class _GridLowering:
         late.update(buffer for block in blocks for buffer in block.write.buffers)
 
 
+def _revisits(block: sched.BlockOp, within: loops.Parent) -> bool:
+    """Whether two iterations may write one element. A partial result is stored, and never read back."""
+    return any(conflict(nest, False, block.write.buffers) for nest in loops.loops_around(block, within))
+
+
 def _hides_initial_value(block: sched.BlockOp, alloc: sched.AllocOp) -> bool:
     """Shared scratch is never filled, so the block must give each element a value that does not need it."""
-    write, offset, covered = block.write, loops.offset_of(block.write), 1
+    write = block.write
     if isinstance(write, sched.ReduceOp):
         number = write.buffers.index(alloc.result)
         identity = reducers.identity(write.reducer.data, write.dtypes[0])[number]
         if alloc.init != ElementsAttr.of(identity, write.dtypes[number]):
             return False
-    nest = loops.loops_around(block, alloc.parent_op())
-    steps = [(offset.stride(inner.var) or ZERO, loops.most_iterations(inner)) for inner in nest]
-    for stride, trips in sorted((estimate(stride), estimate(trips)) for stride, trips in steps):
-        covered += stride * (trips - 1) if stride <= covered else 0
-    return covered >= estimate(loop.buffer_of(alloc.result).size)
+    return covers_reads(write, alloc.result)

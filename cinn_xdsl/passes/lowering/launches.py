@@ -70,10 +70,17 @@ def _nest_parallel_loops_perfectly(kernel: sched.KernelOp) -> None:
     editor = Editor(kernel)
     while found := next(_imperfect_pairs(kernel), None):
         outer, inner = found
-        if inner.kind == "parallel":
-            isolate(editor, f"run both `{outer.var}` and `{inner.var}` in parallel", outer, inner)
-        else:
-            reorder(editor, inner, outer)
+        try:
+            if inner.kind == "parallel":
+                isolate(editor, "distribute it", outer, inner)
+            else:
+                reorder(editor, inner, outer)
+        except ScheduleError as error:
+            raise ScheduleError(
+                f"the parallel loop `{outer.var}` cannot make one grid with those in it: {error.message}",
+                place=place_of(outer),
+                hint="make just one of them parallel",
+            ) from None
 
 
 def _imperfect_pairs(kernel: sched.KernelOp) -> Iterator[tuple[sched.ForOp, sched.ForOp]]:

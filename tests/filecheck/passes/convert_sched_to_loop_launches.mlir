@@ -226,3 +226,60 @@ func.func @main(%x: !hlir.tensor<f32[n]>) -> !hlir.tensor<f32[n]> {
   %y = sched.call [@k](%x) : !hlir.tensor<f32[n]>
   func.return %y : !hlir.tensor<f32[n]>
 }
+
+// -----
+
+// Tasks write a triangle, and the fold reads the square, so the rest must be filled.
+// CHECK: loop.kernel @k.t.fill
+// CHECK: loop.kernel @k.part
+// CHECK: loop.kernel @k.fold
+sched.kernel @k(%x: !loop.buffer<f32[n, n]>) -> () {
+  %t = sched.alloc init f32[0.0] : !loop.buffer<f32[n, n]>
+  sched.for i < n parallel {
+    sched.for j < i + 1 {
+      sched.block part {
+        %v = sched.load %x[i, j] : f32
+        sched.reduce add %v into %t[i, j]
+      }
+    }
+  }
+  sched.for a < n {
+    %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+    sched.for b < n {
+      sched.block fold {
+        %v = sched.load %t[b, a] : f32
+        sched.reduce add %v into %s[]
+      }
+    }
+  }
+}
+
+// -----
+
+// A statement after the fold cannot be moved before it, so the fold is not left to the last task.
+// CHECK: loop.kernel @k.part
+// CHECK: loop.kernel @k.fold
+sched.kernel @k(%x: !loop.buffer<f32[8]>) -> (%y: !loop.buffer<f32[]>) {
+  %t = sched.alloc : !loop.buffer<f32[8]>
+  %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+  sched.for i < 8 parallel {
+    sched.block part {
+      %v = sched.load %x[i] : f32
+      sched.store %v, %t[i]
+    }
+  }
+  sched.for b < 8 {
+    sched.block fold {
+      %v = sched.load %t[b] : f32
+      sched.reduce add %v into %s[]
+    }
+  }
+  sched.block result {
+    %v = sched.load %s[] : f32
+    sched.store %v, %y[]
+  }
+  sched.block again {
+    %v = sched.load %x[0] : f32
+    sched.store %v, %y[]
+  }
+}

@@ -82,3 +82,15 @@ sched.kernel @k(%x: !loop.buffer<f32[8, 8]>) -> (%y: !loop.buffer<f32[8, 8]>) {
     }
   }
 }
+
+// -----
+
+// CHECK: error: the parallel loop `i` cannot make one grid with those in it: cannot reorder loops `k`, `i`
+// CHECK: make just one of them parallel
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n parallel {
+    sched.for k < i mod 3 {
+      sched.for j < n parallel {}
+    }
+  }
+}

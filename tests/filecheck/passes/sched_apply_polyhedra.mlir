@@ -268,3 +268,24 @@ sched.script @k {
   %j = sched.get_loop j
   %ij = sched.fuse %i, %j
 }
+
+// -----
+
+// A temporary for a loop whose extent may be negative is empty then.
+// CHECK: %s = sched.alloc init f32[0.0] : !loop.buffer<f32[max(0, n - 2)]>
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n - 2 {
+    %s = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+    sched.for r < 3 {
+      sched.block sum {
+        %v = sched.load %x[i + r] : f32
+        sched.reduce add %v into %s[]
+      }
+    }
+  }
+}
+sched.script @k {
+  %i = sched.get_loop i
+  %r = sched.get_loop r
+  sched.reorder %r, %i
+}
