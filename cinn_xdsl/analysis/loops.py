@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges, extreme
@@ -99,6 +100,15 @@ def kernel_of(op: Operation) -> sched.KernelOp:
         assert parent is not None
         op = parent
     return op
+
+
+def unscheduled_kernels(module: ModuleOp) -> list[sched.KernelOp]:
+    """Those with no script, no marked loop and no `when`."""
+    scripted = {op.callee for op in module.ops if isinstance(op, sched.ScriptOp)}
+    kernels = (op for op in module.ops if isinstance(op, sched.KernelOp) and op.label not in scripted)
+    return [
+        k for k in kernels if not k.conditions.data and all(loop.kind == "serial" for loop in loops_in(k))
+    ]
 
 
 def scope_of(buffer: SSAValue) -> Parent:

@@ -80,6 +80,8 @@ class _Graph:
 
     def op(self, op: Operation, stored: Sequence[SSAValue]) -> None:
         title = op.name.removeprefix("hlir.")
+        if isinstance(op, hlir.CustomCallOp):
+            title += f" {op.kernel_name.data}"
         if isinstance(op, hlir.ConstantOp) and op.splat is not None:
             title += f" {op.splat!s}"
         elif isinstance(op, hlir.ReduceOp | hlir.VarianceOp):

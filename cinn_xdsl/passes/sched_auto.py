@@ -11,7 +11,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.gpu import Gpu
-from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.module import options_of, target_of
 from cinn_xdsl.schedule.cpu import automatic as cpu
 
@@ -24,17 +23,12 @@ class SchedAuto(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target, grid_reduce = target_of(op), options_of(op).grid_reduce
-        scripted = {script.callee for script in op.ops if isinstance(script, sched.ScriptOp)}
-        for kernel in [kernel for kernel in op.ops if isinstance(kernel, sched.KernelOp)]:
-            plain = (
-                all(loop.kind == "serial" for loop in loops.loops_in(kernel)) and not kernel.conditions.data
-            )
-            if plain and kernel.label not in scripted:
-                if isinstance(target, Gpu):
-                    # Importing it would slow the start of every CPU program.
-                    from cinn_xdsl.schedule.gpu import automatic as gpu
+        for kernel in loops.unscheduled_kernels(op):
+            if isinstance(target, Gpu):
+                # Importing it would slow the start of every CPU program.
+                from cinn_xdsl.schedule.gpu import automatic as gpu
 
-                    scripts = gpu.write_scripts(kernel, target, grid_reduce)
-                else:
-                    scripts = cpu.write_scripts(kernel, target, grid_reduce)
-                Rewriter.insert_op(scripts, InsertPoint.after(kernel))
+                scripts = gpu.write_scripts(kernel, target, grid_reduce)
+            else:
+                scripts = cpu.write_scripts(kernel, target, grid_reduce)
+            Rewriter.insert_op(scripts, InsertPoint.after(kernel))

@@ -21,12 +21,11 @@ class SchedSplitKernels(ModulePass):
     name = "sched-split-kernels"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        scripted = {script.callee for script in op.ops if isinstance(script, sched.ScriptOp)}
-        for kernel in [kernel for kernel in op.ops if isinstance(kernel, sched.KernelOp)]:
-            # Fusion has already priced the kernels that it makes, and they have no mark.
-            if kernel.attributes.pop(STAGES_MARK, None) is None or kernel.label in scripted:
-                continue
-            if all(loop.kind == "serial" for loop in loops.loops_in(kernel)) and not kernel.conditions.data:
+        # Fusion has already priced the kernels that it makes, and they have no mark.
+        kernels = (kernel for kernel in op.ops if isinstance(kernel, sched.KernelOp))
+        staged = [kernel for kernel in kernels if kernel.attributes.pop(STAGES_MARK, None) is not None]
+        for kernel in loops.unscheduled_kernels(op) if staged else ():
+            if kernel in staged:
                 # Importing it would slow the start of every traced program.
                 from cinn_xdsl.passes.staging import regroup
 

@@ -61,7 +61,6 @@ def scripts_for(
 
 def _entries(module: ModuleOp, kernels: Sequence[sched.KernelOp], options: CompileOptions) -> list[Entry]:
     """With no records yet, for the kernels that are called and that nobody has scheduled."""
-    scripted = {op.callee for op in module.ops if isinstance(op, sched.ScriptOp)}
     ops = entry_function(module).body.ops
     calls = Counter(name for op in ops if isinstance(op, sched.CallOp) for name in op.callees)
     # The simulator runs what the card would.
@@ -70,17 +69,13 @@ def _entries(module: ModuleOp, kernels: Sequence[sched.KernelOp], options: Compi
     if (settings := options_of(module)).opt_level == 0:
         settings = replace(settings, opt_level=Options.opt_level)
     entries: dict[str, Entry] = {}
-    for kernel in kernels:
-        if kernel.label in calls and kernel.label not in scripted and _is_plain(kernel):
+    for kernel in loops.unscheduled_kernels(module):
+        if kernel.label in calls and kernel in kernels:
             key = keys.key_of(kernel, target, target_of(module), settings)
             entry = entries.setdefault(key, Entry(key, [], 0, Record(kernel, target)))
             entry.kernels.append(kernel)
             entry.calls += calls[kernel.label]
     return list(entries.values())
-
-
-def _is_plain(kernel: sched.KernelOp) -> bool:
-    return not kernel.conditions.data and all(loop.kind == "serial" for loop in loops.loops_in(kernel))
 
 
 def _usable(record: Record, kernel: sched.KernelOp, surroundings: Surroundings) -> Record:

@@ -1,4 +1,7 @@
 // RUN: cinn-opt %s -p cse,dce,hlir-fuse --split-input-file | filecheck %s
+// RUN: cinn-opt %s --split-input-file -t dot | filecheck %s --check-prefix DOT
+
+// DOT: label="custom_call k
 
 !x = !hlir.tensor<f32[n]>
 
