@@ -141,8 +141,9 @@ def run_all_but_last(kernel, steps):
 def test_a_refused_step(kernel, steps, message):
     scope, last = run_all_but_last(kernel, steps)
     before = str(scope["s"])
-    with pytest.raises(cinn.CinnError, match=re.escape(message)):
+    with pytest.raises(cinn.CinnError) as refusal:
         exec(last, scope)
+    assert message in f"{refusal.value.message}\n{refusal.value.hint}"
     assert str(scope["s"]) == before
 
 

@@ -64,7 +64,7 @@ def range_of(value: Expr, variables: Sequence[str], conditions: Sequence[Expr]) 
     # The hull of a clamped index would be all of the axis, so take its arguments one by one.
     for call in (call for call in value.calls() if call.kind in ("min", "max")):
         if (parts := value.linear_in(call)) and parts[0] == 1 and parts[1].symbols.isdisjoint(variables):
-            ends = [found for arg in call.args if (found := range_of(arg, variables, conditions))]
+            ends = [each for arg in call.args if (each := range_of(arg, variables, conditions))]
             if len(ends) == len(call.args):
                 low, high = (apply(call.kind, side) + parts[1] for side in zip(*ends))
                 return low, high

@@ -182,7 +182,7 @@ def _scan(axes: Sequence[Variable], conditions: Sequence[Expr], scope: Scope) ->
         return [(axis.start, axis.stop - axis.start) for axis in axes]
     # The variables of the loops around are not negative, as isl is told of every other symbol.
     names = {axis: f"x.{number}" for number, axis in enumerate(axes)}
-    positions = {**scope.positions, **{axis: Expr.of(name) for axis, name in names.items()}}
+    positions = dict(scope.positions) | {axis: Expr.of(name) for axis, name in names.items()}
     every = [*conditions, *(bound for axis in axes for bound in axis.bounds)]
     bounds = spaces.scan(
         list(names.values()), [condition.substitute(positions) for condition in every], scope.ranges
