@@ -81,6 +81,11 @@ STEPS = [
         "would break a mark: cannot vectorize loop `i` with 16 lanes: the extent",
     ),
     ("triangular_sum", "s.reorder('r', 'i'); s.rfactor('r')", "the range of loop `i` starts where it is"),
+    (
+        "column_variance",
+        "s.split('r', 4); s.skew('i', 'ro'); s.reorder('ro', 'i'); s.two_pass('variance')",
+        "cannot take two passes for block `variance`: ",
+    ),
     ("chain", "s.compute_at('A', 'i2')", "block `P` reads A outside that loop"),
     ("chain", "s.compute_at('T', 'i')", "it writes the output T, all of which must be computed"),
     ("chain", "s.fuse('i', 'j'); s.compute_at('A', 'j1')", "no plain loops visit the part of it that one"),

@@ -399,3 +399,26 @@ sched.script @k {
   %j = sched.get_loop j
   %cache = sched.cache_read %copy load 0 layout [%j]
 }
+
+// -----
+
+// CHECK: error: cannot inline block `second` into the block that feeds it: both call a loaded index at
+sched.kernel @k(%x: !loop.buffer<f32[4]>) -> (%y: !loop.buffer<f32[4]>) {
+  %t = sched.alloc : !loop.buffer<f32[]>
+  sched.block first {
+    %one = arith.constant 1 : i64
+    loop.let at = %one
+    %v = sched.load %x[at] : f32
+    sched.store %v, %t[]
+  }
+  sched.block second {
+    %two = arith.constant 2 : i64
+    loop.let at = %two
+    %v = sched.load %t[] : f32
+    sched.store %v, %y[at]
+  }
+}
+sched.script @k {
+  %second = sched.get_block second
+  sched.reverse_compute_inline %second
+}
