@@ -47,8 +47,11 @@ def cache_read(
     load = loads[number]
     if not layout:
         return _cache_whole(editor, action, load, scope)
-    if len(set(layout) & set(nest)) != len(layout):
-        raise ScheduleError(f"cannot {action}: the layout must be distinct loops around the block")
+    if len(set(layout) & set(loops.loops_around(block, loops.scope_of(load.buffer)))) != len(layout):
+        raise ScheduleError(
+            f"cannot {action}: the layout must be distinct loops around the block, "
+            f"through which {loops.element_name(load.buffer)} lives"
+        )
     used = loops.symbols_of([load]).union(*(loop.extent.symbols for loop in layout))
     used.update(loop.var for loop in nest if loops.lives_within(load.buffer, loop))
     depth = max((n for n, loop in enumerate(nest, 1) if loop.var in used and loop not in layout), default=0)

@@ -211,7 +211,7 @@ def _follow(
     under, chosen = [*loops.loops_around(loop, level), loop], regions.conditions_of(nest, bounds)
     _require_each_once(action, nest, under, chosen)
 
-    at_end = [*time_of(loop, level), loop.position, Expr.of(len(loops.children(loop)))]
+    at_end = [*time_of(loops.children(loop)[-1], level)[:-1], Expr.of(len(loops.children(loop)))]
     accesses = [
         Timed(access, old, [*at_end, *old], under, chosen)
         if statement is span[-1]

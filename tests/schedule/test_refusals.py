@@ -86,6 +86,12 @@ STEPS = [
         "s.split('r', 4); s.skew('i', 'ro'); s.reorder('ro', 'i'); s.two_pass('variance')",
         "cannot take two passes for block `variance`: ",
     ),
+    (
+        "stencil_in_place",
+        "s.skew('i', 'j', 2); s.vectorize('i')",
+        "cannot vectorize loop `i` with 16 lanes: iter",
+    ),
+    ("softmax", "s.cache_read('output0', 'exp', layout=['i', 'i1'])", "through which exp lives"),
     ("chain", "s.compute_at('A', 'i2')", "block `P` reads A outside that loop"),
     ("chain", "s.compute_at('T', 'i')", "it writes the output T, all of which must be computed"),
     ("chain", "s.fuse('i', 'j'); s.compute_at('A', 'j1')", "no plain loops visit the part of it that one"),

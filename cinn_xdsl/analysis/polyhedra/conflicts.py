@@ -72,7 +72,9 @@ def time_of(op: Operation, within: loops.Parent) -> list[Expr]:
         assert isinstance(parent, loops.Parent | sched.BlockOp)
         time.append(Expr.of(loops.children(parent).index(op)))
         if isinstance(parent, sched.ForOp) and parent is not within:
-            time.append(parent.position)
+            # Lanes run an inner loop in step by its count, wherever it starts for each.
+            moves = isinstance(within, sched.ForOp) and within.var in parent.origin.symbols
+            time.append(Expr.of(parent.var) if moves else parent.position)
         op = parent
     return time[::-1]
 

@@ -53,7 +53,7 @@ class _GridLowering:
         self.grid: list[tuple[str, Expr]] = []
         parent = root
         while nest := next((inner for inner in loops.inner_loops(parent) if inner.kind == "parallel"), None):
-            if (folded := loops.reductions_over(nest)) and nest.extent != 1:
+            if (folded := loops.reductions_over(nest)) and loops.constant_bound(nest) not in (0, 1):
                 raise ScheduleError(
                     f"cannot run loop `{nest.var}` in parallel: block `{folded[0].label}` reduces over it",
                     place=place_of(nest),
