@@ -251,6 +251,15 @@ def test_the_accumulators_of_a_variance_are_widened_together():
     check("row_argmin", s)
 
 
+def test_the_accumulators_of_an_argmin_leave_a_launch_together():
+    s = schedule_of("lower_triangle")
+    row, column = s.loops("M")
+    s.reorder(column, row)
+    s.bind("r", "threadIdx.x")
+    s.parallel(s.loops("M.result")[0])
+    assert len(check("lower_triangle", s, gpus.TARGET).kernels) > 1
+
+
 def test_the_blocks_of_a_traced_function_are_named_after_its_operations():
     s = schedule_of("softmax")
     assert s.blocks == ["max", "exp", "sum", "output0"]
