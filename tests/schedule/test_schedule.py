@@ -255,9 +255,10 @@ def test_the_accumulators_of_an_argmin_leave_a_launch_together():
     s = schedule_of("lower_triangle")
     row, column = s.loops("M")
     s.reorder(column, row)
-    s.bind("r", "threadIdx.x")
+    s.bind(s.loops(s.cache_read("M", "G"))[-1], "threadIdx.x")
+    s.parallel("i")
     s.parallel(s.loops("M.result")[0])
-    assert len(check("lower_triangle", s, gpus.TARGET).kernels) > 1
+    assert len(check("lower_triangle", s, gpus.TARGET).kernels) >= 3
 
 
 def test_the_blocks_of_a_traced_function_are_named_after_its_operations():
