@@ -228,6 +228,11 @@ def state_of(buffer: SSAValue) -> list[SSAValue]:
     return state
 
 
+def users_of_state(buffer: SSAValue) -> list[Operation]:
+    """The accumulators of one reduction have one index, so they move together or not at all."""
+    return [use.operation for each in state_of(buffer) for use in each.uses]
+
+
 def reductions_over(loop: sched.ForOp) -> list[sched.BlockOp]:
     return [block for block in blocks_in(loop) if loop in reduce_loops(block)]
 

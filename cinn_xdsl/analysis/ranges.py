@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping
 
-from cinn_xdsl.base.expr import ONE, ZERO, Call, Expr, ExprLike, apply
+from cinn_xdsl.base.expr import ONE, ZERO, Call, Expr, ExprLike, apply, choices_of
 
 # A proof eliminates one atom a step and may branch, so it gives up after this many.
 _PROOF_STEPS = 200
@@ -60,6 +60,19 @@ class Ranges:
 
     def contains(self, index: Expr, extent: Expr) -> bool:
         return self.holds(index) and self.holds(extent - 1 - index)
+
+    def outermost(self, values: Iterable[Expr], sign: int) -> list[Expr]:
+        """Those that no other always reaches past: upwards, or downwards for -1."""
+
+        def passes(value: Expr, other: Expr) -> bool:
+            limits = choices_of(value, "min" if sign > 0 else "max")
+            return all(self.holds((limit - other) * sign) for limit in limits)
+
+        kept = list(dict.fromkeys(map(self.simplify, values)))
+        for value in list(kept):
+            if any(other != value and passes(other, value) for other in kept):
+                kept.remove(value)
+        return kept
 
     def never_rises(self, value: Expr, name: str) -> bool:
         """Whether it can be proved that `value` stays or falls as the variable `name` grows."""

@@ -18,11 +18,12 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import symbols_of
 from cinn_xdsl.dialects.hlir.base import Array, Symbols
+from cinn_xdsl.dialects.locations import blaming
 from cinn_xdsl.dialects.module import set_stage
 from cinn_xdsl.frontends.custom import registry
 from cinn_xdsl.frontends.custom.kernels import Call, Kernel, ReferenceKernel
 from cinn_xdsl.frontends.custom.natives import CudaKernel
-from cinn_xdsl.passes.custom_calls import blaming, put_kernel
+from cinn_xdsl.passes.custom_calls import put_kernel
 from cinn_xdsl.passes.pipelines import run_pipeline
 from cinn_xdsl.runtime.executable import Executable
 

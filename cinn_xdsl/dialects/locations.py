@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.ir import Operation
 
-from cinn_xdsl.base.errors import Place
+from cinn_xdsl.base.errors import CinnError, Place
 
 
 def location_of(place: Place) -> FileLineColLoc:
@@ -21,6 +22,16 @@ def place_of(op: Operation | None) -> Place | None:
             return Place(location.filename.data, location.line.data, location.column.data)
         op = op.parent_op()
     return None
+
+
+@contextmanager
+def blaming(op: Operation) -> Iterator[None]:
+    """An error that names no place gets that of `op`."""
+    try:
+        yield
+    except CinnError as error:
+        error.place = error.place or place_of(op)
+        raise
 
 
 def inherit_location(ops: Iterable[Operation], source: Operation) -> None:

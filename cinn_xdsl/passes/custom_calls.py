@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, StringAttr, SymbolRefAttr
@@ -13,13 +12,12 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis.verification.hosts import callees_of, symbols_given
 from cinn_xdsl.analysis.verification.stages import content_of
-from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ExprAttr, WordAttr
-from cinn_xdsl.dialects.locations import inherit_location, place_of
+from cinn_xdsl.dialects.locations import blaming, inherit_location
 from cinn_xdsl.dialects.module import choose_target, entry_function
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.retyping import substitute_symbols
@@ -29,15 +27,6 @@ from cinn_xdsl.frontends.custom.modules import ModuleKernel
 from cinn_xdsl.frontends.custom.natives import NativeKernel
 from cinn_xdsl.passes.pipelines import run_pipeline
 from cinn_xdsl.passes.registry import load_pass
-
-
-@contextmanager
-def blaming(op: Operation) -> Iterator[None]:
-    try:
-        yield
-    except CinnError as error:
-        error.place = error.place or place_of(op)
-        raise
 
 
 def expand(op: hlir.CustomCallOp, name: str, machine: Target | Gpu) -> None:

@@ -47,7 +47,7 @@ def _sink_within(editor: Editor, loop: sched.ForOp, parent: sched.ForOp) -> None
     private: dict[int, list[Operation]] = {number: [] for number in range(len(runs))}
     shared = []
     for alloc in allocs:
-        homes = {run_of.get(user.parent_op()) for user in _users_of_state(alloc)}
+        homes = {run_of.get(user.parent_op()) for user in loops.users_of_state(alloc.result)}
         if alloc.init is None and len(homes) == 1 and (home := homes.pop()) is not None:
             private[home].append(alloc)
         else:
@@ -73,7 +73,7 @@ def isolate(editor: Editor, action: str, loop: sched.ForOp, kept: sched.ForOp) -
     require_order(editor, action, loop, [position], lambda access: [Expr.of(part(access)), position])
     shared = []
     for alloc in (op for op in body if isinstance(op, sched.AllocOp)):
-        homes = set(map(part, _users_of_state(alloc)))
+        homes = set(map(part, loops.users_of_state(alloc.result)))
         part_of[alloc] = homes.pop() if len(homes) == 1 else 0
         shared += [alloc] * (part_of[alloc] == 0)
     widen(shared, [loop])
@@ -91,11 +91,6 @@ def widen(allocs: Sequence[sched.AllocOp], nest: Sequence[sched.ForOp], at_end: 
 
     sizes = [loops.most_iterations(loop) for loop in nest] if allocs else []
     reshape(allocs, lambda shape: joined(shape, sizes), lambda index: joined(index, variables_of(nest)))
-
-
-def _users_of_state(alloc: sched.AllocOp) -> list[Operation]:
-    """The accumulators of one reduction have one index, so they are widened together or not at all."""
-    return [use.operation for buffer in loops.state_of(alloc.result) for use in buffer.uses]
 
 
 def _wrap(editor: Editor, loop: sched.ForOp, ops: Sequence[Operation], point: InsertPoint) -> None:

@@ -9,7 +9,6 @@ from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.polyhedra.scanning import loop_bounds, range_of
-from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import substitute_in
@@ -26,25 +25,13 @@ def box_of(accesses: Sequence[sched.AccessOp], loop: sched.ForOp) -> Box:
     known, box = loops.ranges_at(loop).loops([(loop.var, loop.extent)]), list[tuple[Expr, Expr] | None]()
     for axis in range(len(accesses[0].index.data)):
         ends = [found for access in accesses if (found := _reach(access, axis, loop))]
-        lows, highs = ([known.simplify(end[side]) for end in ends] for side in (0, 1))
         is_known = len(ends) == len(accesses)
-        lows, highs = _outermost(lows, "max", known), _outermost(highs, "min", known)
+        lows, highs = (
+            known.outermost((low for low, _ in ends), -1),
+            known.outermost((high for _, high in ends), 1),
+        )
         box.append((minimum(*lows), maximum(*highs)) if is_known else None)
     return box
-
-
-def _outermost(ends: Sequence[Expr], kind: str, known: Ranges) -> list[Expr]:
-    """Of upper ends, which are `min`s, or lower ones, those that no other always reaches past."""
-
-    def passes(end: Expr, other: Expr) -> bool:
-        gaps = (limit - other if kind == "min" else other - limit for limit in choices_of(end, kind))
-        return all(map(known.holds, gaps))
-
-    kept = list(dict.fromkeys(ends))
-    for end in list(kept):
-        if any(other != end and passes(other, end) for other in kept):
-            kept.remove(end)
-    return kept
 
 
 def _reach(access: sched.AccessOp, axis: int, loop: sched.ForOp) -> tuple[Expr, Expr] | None:

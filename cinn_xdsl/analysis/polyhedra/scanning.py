@@ -46,7 +46,7 @@ def loop_bounds(
         return None
     bounds: list[tuple[Expr, Expr]] = []
     for name, level in zip(variables, levels):
-        lows, highs = (_strongest(ends, sign, known) for ends, sign in zip(_ends(name, level), (1, -1)))
+        lows, highs = map(known.outermost, _ends(name, level), (1, -1))
         if not lows or not highs:
             return None
         extent = known.simplify(minimum(*(high - low + 1 for high in highs for low in lows)))
@@ -89,12 +89,3 @@ def _ends(name: str, conditions: Sequence[Expr]) -> tuple[list[Expr], list[Expr]
         else:
             highs.append(rest // -slope)
     return lows, highs
-
-
-def _strongest(ends: Sequence[Expr], sign: int, known: Ranges) -> list[Expr]:
-    """Without the bounds that another always passes."""
-    kept = list(dict.fromkeys(map(known.simplify, ends)))
-    for end in list(kept):
-        if any(other != end and known.holds((other - end) * sign) for other in kept):
-            kept.remove(end)
-    return kept

@@ -24,10 +24,10 @@ from cinn_xdsl.backends.cfamily import syntax
 from cinn_xdsl.backends.cfamily.body import Body, Node, write
 from cinn_xdsl.backends.elements.emitter import Value, Values
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnError, CinnValueError, Failure
+from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import ZERO, Expr, total, unflatten
 from cinn_xdsl.dialects import loop, reducers, scalars
-from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.locations import blaming, place_of
 
 _BLOCK = "block.id"
 
@@ -102,11 +102,8 @@ class KernelEmitter:
 
     def _statements(self, block: Block) -> None:
         for op in block.ops:
-            try:
+            with blaming(op):
                 made = self._translate(op, *(self.values[operand] for operand in op.operands))
-            except CinnError as error:
-                error.place = error.place or place_of(op)
-                raise
             for result, value in zip(op.results, made if isinstance(made, Sequence) else [made]):
                 self.values[result] = value
                 if isinstance(value, Value) and any(use.operation.parent is not block for use in result.uses):

@@ -22,12 +22,12 @@ from cinn_xdsl.backends.cuda.text import Identifiers, Lines, for_lanes
 from cinn_xdsl.backends.cuda.values import Values, lane_of
 from cinn_xdsl.backends.elements.reducers import PLAIN_REDUCERS
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnError, CinnValueError, Failure
+from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import Expr, flatten, product, unflatten
 from cinn_xdsl.base.gpu import ACCESS_BYTES, MAX_SHARED_BYTES, Gpu
 from cinn_xdsl.dialects import loop, reducers, scalars
 from cinn_xdsl.dialects.attributes import expressions_of
-from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.locations import blaming, place_of
 
 _BLOCK = "block.id"
 _FOLD_PRAGMA = "#pragma unroll 4"
@@ -124,13 +124,10 @@ class KernelEmitter:
 
     def _statements(self, block: Block) -> None:
         for op in block.ops:
-            try:
+            with blaming(op):
                 if any(expressions_of(op)):
                     self.indices.with_lanes(lanes_of_op(op))
                 self._translate(op)
-            except CinnError as error:
-                error.place = error.place or place_of(op)
-                raise
 
     def _taken(self, values: Sequence[SSAValue]) -> list[str]:
         return list(map(self.values.take, values))

@@ -24,11 +24,11 @@ from cinn_xdsl.backends.llvm.indices import (
 )
 from cinn_xdsl.backends.llvm.memory import Access, Memory
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnError, CinnValueError, Failure
+from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import Expr, total, unflatten
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, scalars
-from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.locations import blaming, place_of
 
 _BLOCK = "block.id"
 
@@ -97,11 +97,8 @@ class KernelEmitter:
 
     def _statements(self, block: Block) -> None:
         for op in block.ops:
-            try:
+            with blaming(op):
                 made = self._translate(op, *(self.values[operand] for operand in op.operands))
-            except CinnError as error:
-                error.place = error.place or place_of(op)
-                raise
             self.values.update(zip(op.results, made if isinstance(made, list) else [made]))
 
     def _access(

@@ -203,7 +203,5 @@ class _Cutter:
 
 
 def _is_used_beyond(alloc: sched.AllocOp, run: Sequence[Operation]) -> bool:
-    """The accumulators of one reduction go together, since one thread updates them all."""
     parent = loops.parent_of(alloc)
-    uses = (use for buffer in loops.state_of(alloc.result) for use in buffer.uses)
-    return any(loops.statement_of(use.operation, parent) not in run for use in uses)
+    return any(loops.statement_of(user, parent) not in run for user in loops.users_of_state(alloc.result))

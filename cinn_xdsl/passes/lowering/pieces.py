@@ -42,12 +42,7 @@ def tasks_by_tile(loop: sched.ForOp, within: sched.ForOp, scope: Scope) -> list[
         if any(around.kind == "serial" for around in loops.loops_around(inner, within))
     ]
     last = {inner.var: loops.most_iterations(inner) - 1 for inner in repeated if inner.kind == "unrolled"}
-    extent, whole = (
-        scope.expr(loop.extent),
-        (condition.substitute(last) for condition in _full_tiles(repeated)),
-    )
-    cuts = _cuts(loop, scope, extent, whole)
-    return _between([minimum(*cuts)] if cuts else [], extent, scope)
+    return _while_all_hold(loop, scope, (condition.substitute(last) for condition in _full_tiles(repeated)))
 
 
 def whole_tiles_first(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]]:
@@ -57,7 +52,13 @@ def whole_tiles_first(loop: sched.ForOp, scope: Scope) -> list[tuple[Expr, Expr]
         return _between([], extent, scope)
     last = {other.var: loops.most_iterations(other) - 1 for other in inner}
     conditions = (limit - 1 - other.var for other in inner for limit in limits_of(other.extent))
-    cuts = _cuts(loop, scope, extent, (condition.substitute(last) for condition in conditions))
+    return _while_all_hold(loop, scope, (condition.substitute(last) for condition in conditions))
+
+
+def _while_all_hold(loop: sched.ForOp, scope: Scope, conditions: Iterator[Expr]) -> list[tuple[Expr, Expr]]:
+    """Two pieces: up to where the first of the conditions changes, and the rest."""
+    extent = scope.expr(loop.extent)
+    cuts = _cuts(loop, scope, extent, conditions)
     return _between([minimum(*cuts)] if cuts else [], extent, scope)
 
 

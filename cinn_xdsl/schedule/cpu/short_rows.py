@@ -53,10 +53,9 @@ def transpose_short_rows(schedule: KernelSchedule, costs: Costs) -> None:
             continue
         lanes = lanes_to_hold(most)
         for access in loops.accesses_in(across):
-            block, row = access.parent_op(), row_of(access, across, costs)
+            block, row = access.block, row_of(access, across, costs)
             if row is None or row.extent.symbols & {loop.var for loop in loops.loops_around(row)}:
                 continue
-            assert isinstance(block, sched.BlockOp)
             interleaved = _is_interleaved(access, row, across, costs)
             if isinstance(access, sched.StoreOp):
                 _store_rows(schedule, schedule.cache_write(block, [row, across]), lanes, interleaved)

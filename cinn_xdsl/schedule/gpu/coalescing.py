@@ -80,9 +80,7 @@ def transpose_tiles(schedule: KernelSchedule, layout: Layout) -> None:
 def _copy(schedule: KernelSchedule, access: sched.AccessOp, tile: list[sched.ForOp]) -> sched.BlockOp:
     if isinstance(access, sched.LoadOp):
         return schedule.cache_load(access, tile)
-    block = access.parent_op()
-    assert isinstance(block, sched.BlockOp)
-    return schedule.cache_write(block, tile)
+    return schedule.cache_write(access.block, tile)
 
 
 def flatten_nests(schedule: KernelSchedule, layout: Layout, within: sched.ForOp | None = None) -> None:

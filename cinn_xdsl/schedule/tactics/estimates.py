@@ -74,8 +74,7 @@ def widest(op: Operation) -> int:
 
 def _gathers_along(access: sched.AccessOp, loop: sched.ForOp) -> bool:
     """Whether a loaded index of `access` may change from one iteration of `loop` to the next."""
-    block, varying = access.parent_op(), set[object]([loop.var])
-    assert isinstance(block, sched.BlockOp)
+    block, varying = access.block, set[object]([loop.var])
     for op in loops.children(block):
         local = isinstance(op, sched.LoadOp) and loops.lives_within(op.buffer, loop)
         if local or varying & {*op.operands, *loops.symbols_of([op])}:
