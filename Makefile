@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench gpu-check
+.PHONY: demo test lint format bench conformance gpu-check
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,9 @@ format: .venv/.test
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py
+
+conformance: .venv/.test
+	$(BIN)/python scripts/conformance.py
 
 # It compares with PyTorch if .venv has a build of that for CUDA.
 gpu-check: .venv/.test

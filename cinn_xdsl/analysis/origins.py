@@ -13,7 +13,7 @@ from cinn_xdsl.dialects.kernels import NamedKernel
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.names import Names
 
-Origin: TypeAlias = hlir.FusionOp | hlir.CustomCallOp
+Origin: TypeAlias = hlir.FusionOp | hlir.UnfusedOp
 
 
 def origins(module: ModuleOp) -> dict[str, Origin]:
@@ -28,6 +28,8 @@ def origins(module: ModuleOp) -> dict[str, Origin]:
     for op in ops:
         if isinstance(op, hlir.CustomCallOp):
             found[names.fresh(op.kernel_name.data.replace(".", "_"))] = op
+        elif isinstance(op, hlir.UnfusedOp):
+            found[names.fresh(op.name.removeprefix("hlir."))] = op
     return found
 
 

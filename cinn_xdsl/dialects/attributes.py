@@ -16,6 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr, ExprLike, product
+from cinn_xdsl.base.weights import Weight
 from cinn_xdsl.dialects import syntax
 
 
@@ -132,27 +133,48 @@ class Elements(NamedTuple):
     """The bits of some array elements, so that NaN equals itself and -0.0 differs from 0.0."""
 
     dtype: DType
-    bits: bytes
+    bits: bytes | Weight
 
 
 @irdl_attr_definition
 class ElementsAttr(Data[Elements], SpacedOpaqueSyntaxAttribute):
-    """Array elements in row-major order: `f32[1.0, -inf, nan]`, or little-endian as `f32 "0x0000803F"`."""
+    """Array elements in row-major order: `f32[1.0, -inf, nan]`, or little-endian as `f32 "0x0000803F"`.
+
+    Large ones stay out of the text, which has their key: `f32 weight "9c1185a5..."`.
+    """
 
     name = "hlir.elements"
 
     @staticmethod
     def of(values: Any, dtype: DType) -> ElementsAttr:
+        if isinstance(values, Weight):
+            return ElementsAttr(Elements(values.dtype, values))
         with np.errstate(all="ignore"):
             return ElementsAttr(Elements(dtype, np.asarray(values, dtype.numpy).tobytes()))
 
     @property
     def array(self) -> NDArray[Any]:
-        return np.frombuffer(self.data.bits, self.data.dtype.numpy)
+        dtype, bits = self.data
+        return bits.array if isinstance(bits, Weight) else np.frombuffer(bits, dtype.numpy)
+
+    @property
+    def weight(self) -> Weight | None:
+        return bits if isinstance(bits := self.data.bits, Weight) else None
+
+    @property
+    def count(self) -> int:
+        dtype, bits = self.data
+        return bits.count if isinstance(bits, Weight) else len(bits) // dtype.bytes
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> Elements:
         dtype, start = syntax.parse_dtype(parser), parser.pos
+        if parser.parse_optional_keyword("weight"):
+            if (
+                weight := Weight.named(key := parser.parse_str_literal())
+            ) is None or weight.dtype is not dtype:
+                parser.raise_error(f"there is no {dtype} weight {key}", start)
+            return Elements(dtype, weight)
         try:
             if (digits := parser.parse_optional_str_literal()) is not None:
                 return cls.of(
@@ -166,14 +188,17 @@ class ElementsAttr(Data[Elements], SpacedOpaqueSyntaxAttribute):
             parser.raise_error(f"these are not {dtype} elements: {error}", start)
 
     def print_parameter(self, printer: Printer) -> None:
-        dtype, most_listed = self.data.dtype, 64
+        (dtype, bits), most_listed = self.data, 64
+        if isinstance(bits, Weight):
+            printer.print_string(f'{dtype} weight "{bits.key}"')
+            return
         if len(self.array) <= most_listed:
             texts = [_format_number(value, dtype) for value in self.array]
             # A NaN with a payload has no spelling as a number.
             if dtype.kind != "f" or self == self.of([float(text) for text in texts], dtype):
                 printer.print_string(f"{dtype}{syntax.format_list(texts)}")
                 return
-        printer.print_string(f'{dtype} "0x{self.data.bits.hex().upper()}"')
+        printer.print_string(f'{dtype} "0x{bits.hex().upper()}"')
 
 
 def _number(parser: AttrParser, dtype: DType) -> float | int:

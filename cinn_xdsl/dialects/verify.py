@@ -23,7 +23,7 @@ from cinn_xdsl.dialects.module import (
 )
 from cinn_xdsl.dialects.wording import reworded
 
-_HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.CustomCallOp, hlir.RequireOp, ReturnOp
+_HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.UnfusedOp, hlir.RequireOp, ReturnOp
 _TENSOR_TYPES = hlir.TensorType, builtin.TensorType
 
 

@@ -38,7 +38,7 @@ class ConvertHlirToSched(ModulePass):
         for name, origin in origins(op).items():
             if isinstance(origin, hlir.FusionOp):
                 _convert(origin, name, function, symbols)
-            else:
+            elif isinstance(origin, hlir.CustomCallOp):
                 # Importing it would slow the start of every program.
                 from cinn_xdsl.passes.custom_calls import expand
 

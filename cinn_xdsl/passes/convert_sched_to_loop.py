@@ -80,9 +80,8 @@ class _HostLowering:
         if isinstance(op, hlir.NativeCallOp):
             return lower_native_call(op, self.buffers)
         if isinstance(op, hlir.ConstantOp) and op.type.size.const is not None:
-            constant = loop.ConstantOp(
-                ElementsAttr.of(op.reference([], {}), op.type.dtype), _buffer_for(op.result)
-            )
+            elements = op.elements.weight or op.reference([], {})
+            constant = loop.ConstantOp(ElementsAttr.of(elements, op.type.dtype), _buffer_for(op.result))
             self.buffers[op.result] = constant.result
             return [constant]
         if isinstance(op, hlir.RequireOp | ReturnOp):

@@ -46,7 +46,7 @@ class HlirFuse(ModulePass):
             dissolve(fusion)
         _copy_borrowed_results(block)
         ops, levels = _loose_ops(block), levels_of(block)
-        calls = [inner for inner in block.ops if isinstance(inner, hlir.CustomCallOp)]
+        calls = [inner for inner in block.ops if isinstance(inner, hlir.UnfusedOp)]
         results = {value for user in (*calls, block.last_op) for value in user.operands}
         if ops:
             partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
@@ -54,8 +54,8 @@ class HlirFuse(ModulePass):
             partition.recompute_where_cheaper()
             _merge_in_rounds(partition, levels, _Merger.merge_siblings)
             for call in calls:
-                reason = f"reads the result of the custom call `{call.kernel_name.data}`, which never fuses"
-                partition.reasons.update(dict.fromkeys(call.outputs, reason))
+                reason = f"reads the result of {call.description}, which never fuses"
+                partition.reasons.update(dict.fromkeys(call.results, reason))
             replace_by_fusions(ops, partition)
             if calls:
                 restore_order(block)
@@ -108,7 +108,7 @@ def _roots(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> list[
     """The values that cannot simply fold into their one consumer. Each starts as a group of its own."""
     costs: dict[SSAValue, int] = defaultdict(int)
     for op in ops:
-        if not isinstance(op, hlir.ReduceOp):
+        if not isinstance(op, hlir.FoldOp):
             costs[op.results[0]] = min(
                 cost_of(op) + sum(costs[operand] for operand in op.operands), WORTH_KEEPING
             )
@@ -119,7 +119,7 @@ def _roots(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> list[
         value = op.results[0]
         reaching, computes = uses.pop(value, set()), cost_of(op) > 0
         if value in results or any(
-            isinstance(op, hlir.ReduceOp)
+            isinstance(op, hlir.FoldOp)
             or (_reshapes(op) and use.reshapes >= _MAX_RESHAPES)
             or (computes and (len(reaching) > 1 or sizes[use.root] >= _MAX_MEMBERS))
             or (computes and use.broadcast and costs[value] >= WORTH_KEEPING)
@@ -200,7 +200,7 @@ class _Merger:
 
     def _merge(self, first: Group, second: Group, share_a_pass: bool = False) -> Group:
         if self.levels.get(first.members[-1]) != self.levels.get(second.members[-1]):
-            raise Unfusable("it is needed before a custom call, and this kernel runs after that")
+            raise Unfusable("it is needed before an op that never fuses, and this kernel runs after that")
         too_many_roots = len(first.roots) + len(second.roots) > self.max_roots
         self.held_back |= too_many_roots
         if too_many_roots or len(first.members) + len(second.members) > _MAX_MEMBERS:

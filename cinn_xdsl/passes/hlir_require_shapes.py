@@ -48,7 +48,7 @@ def insert_requirements(function: FuncOp) -> None:
             ranges = settle(op)
     for outer in list(block.ops):
         for op in outer.walk():
-            if not isinstance(op, hlir.TensorOp | hlir.CustomCallOp) or not symbols_of(op):
+            if not isinstance(op, hlir.TensorOp | hlir.UnfusedOp) or not symbols_of(op):
                 continue
             for conditions, message in _assumptions(op, ranges):
                 open_ = [c for c in dict.fromkeys(conditions) if c not in settled and not ranges.holds(c)]

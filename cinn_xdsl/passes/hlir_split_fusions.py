@@ -49,7 +49,7 @@ class _Cut:
 def _split(fusion: hlir.FusionOp, cut: _Cut, target: Target | Gpu) -> None:
     reasons = fusion.reasons
     ops, results = dissolve(fusion)
-    roots = [op.results[0] for op in ops if isinstance(op, hlir.ReduceOp) or op.results[0] in results]
+    roots = [op.results[0] for op in ops if isinstance(op, hlir.FoldOp) or op.results[0] in results]
     partition = Partition(ops, results, [roots])
     pending: list[tuple[Group, _Cut | None]] = [(partition.ordered()[0], cut)]
     while pending:

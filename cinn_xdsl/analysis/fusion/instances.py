@@ -107,11 +107,12 @@ class Instances:
             instance.operands = [
                 self._want(op.input, self.variables.factorise(op.source_index(index)), guard)
             ]
-        elif isinstance(op, hlir.ReduceOp):
-            instance.reduced = self.variables.span((op.source.shape[axis] for axis in op.axes.data), index)
-            kept, reduced = iter(index), iter(instance.reduced)
-            source = tuple(next(reduced if axis in op.axes.data else kept) for axis in range(op.source.rank))
-            instance.operands = [self._want(op.input, source, guard)]
+        elif isinstance(op, hlir.FoldOp):
+            instance.reduced = self.variables.span(op.folded_shape, index)
+            sources = op.operand_indices(index, instance.reduced)
+            if isinstance(op, hlir.ConvOp):
+                sources = [*map(self.variables.factorise, sources)]
+            instance.operands = [self._want(value, at, guard) for value, at in zip(op.operands, sources)]
         elif isinstance(op, hlir.GatherOp):
             instance.gathered, axis = self.variables.name("at"), op.axis.data
             source = (*index[:axis], Expr.of(instance.gathered), *index[axis + 1 :])

@@ -111,7 +111,7 @@ class Partition:
         """Let its readers compute a root themselves, wherever that costs less than storing it."""
         for root in sorted(self.owner, key=self.order, reverse=True):
             readers = list(self.readers[root])
-            fixed = root in self.results or isinstance(root.owner, hlir.ReduceOp)
+            fixed = root in self.results or isinstance(root.owner, hlir.FoldOp)
             if fixed or root not in self.owner or not 0 < len(readers) <= _MAX_RECOMPUTING_READERS:
                 continue
             old = [self.owner[root], *readers]

@@ -33,7 +33,7 @@ class Stage:
 
     @property
     def is_reduction(self) -> bool:
-        return self.output is None and isinstance(self.instance.op, hlir.ReduceOp)
+        return self.output is None and isinstance(self.instance.op, hlir.FoldOp)
 
     @property
     def is_temporary(self) -> bool:
@@ -46,7 +46,7 @@ def cost_of(op: hlir.TensorOp | None) -> int:
         return op.COST
     if isinstance(op, hlir.ConcatOp | hlir.PadOp):
         return len(op.operands)
-    return 8 if isinstance(op, hlir.GatherOp) else int(isinstance(op, hlir.ReduceOp))
+    return 8 if isinstance(op, hlir.GatherOp) else int(isinstance(op, hlir.FoldOp))
 
 
 def find_stages(instances: Instances) -> list[Stage]:
@@ -55,7 +55,7 @@ def find_stages(instances: Instances) -> list[Stage]:
     gathered = {instance.gathered for instance in instances.ordered} - {None}
     costs = _costs_since_reduction(instances)
     reductions = Counter(
-        instance.op for instance in instances.ordered if isinstance(instance.op, hlir.ReduceOp)
+        instance.op for instance in instances.ordered if isinstance(instance.op, hlir.FoldOp)
     )
 
     stores: dict[Instance, list[Stage]] = {}
@@ -69,7 +69,7 @@ def find_stages(instances: Instances) -> list[Stage]:
         owners = {**users[instance], **dict.fromkeys(stores.get(instance, []))}
         spatial = frozenset(variables.among(instance.index))
         movable = not instance.guard and not any(position.symbols & gathered for position in instance.index)
-        if isinstance(instance.op, hlir.ReduceOp):
+        if isinstance(instance.op, hlir.FoldOp):
             # A call on extents alone, as in `max(0, m - 1) * i + j`, is only a stride.
             calls = (Expr.of(call) for position in instance.index for call in position.calls())
             if reductions[instance.op] > 1 or not movable or variables.among(calls):
@@ -98,6 +98,6 @@ def find_stages(instances: Instances) -> list[Stage]:
 def _costs_since_reduction(instances: Instances) -> dict[Instance, int]:
     costs: dict[Instance, int] = {}
     for instance in instances.ordered:
-        inherited = 0 if isinstance(instance.op, hlir.ReduceOp) else sum(costs[o] for o in instance.operands)
+        inherited = 0 if isinstance(instance.op, hlir.FoldOp) else sum(costs[o] for o in instance.operands)
         costs[instance] = min(cost_of(instance.op) + inherited, WORTH_KEEPING)
     return costs

@@ -14,7 +14,7 @@ from cinn_xdsl.analysis.verification.wording import error, name_of
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.module import STAGES, stage_of
 
-_KERNELS_TO_BE = hlir.FusionOp, hlir.CustomCallOp
+_KERNELS_TO_BE = hlir.FusionOp, hlir.UnfusedOp
 _RESUME = "give cinn.stage an earlier stage, and the pipeline will do the rest"
 
 

@@ -35,7 +35,7 @@ from cinn_xdsl.dialects.hlir.arithmetic import (
     SubOp as SubOp,
     XorOp as XorOp,
 )
-from cinn_xdsl.dialects.hlir.base import TensorOp as TensorOp
+from cinn_xdsl.dialects.hlir.base import TensorOp as TensorOp, UnfusedOp as UnfusedOp
 from cinn_xdsl.dialects.hlir.calls import CustomCallOp as CustomCallOp, NativeCallOp as NativeCallOp
 from cinn_xdsl.dialects.hlir.composites import (
     ActivationOp as ActivationOp,
@@ -54,6 +54,11 @@ from cinn_xdsl.dialects.hlir.composites import (
     SiluOp as SiluOp,
     SoftmaxLikeOp as SoftmaxLikeOp,
     SoftmaxOp as SoftmaxOp,
+)
+from cinn_xdsl.dialects.hlir.contractions import (
+    ContractionOp as ContractionOp,
+    ConvOp as ConvOp,
+    MatmulOp as MatmulOp,
 )
 from cinn_xdsl.dialects.hlir.elementwise import (
     BinaryOp as BinaryOp,
@@ -111,6 +116,7 @@ from cinn_xdsl.dialects.hlir.indexing import (
     SliceOp as SliceOp,
     TransposeOp as TransposeOp,
     ViewOp as ViewOp,
+    WindowsOp as WindowsOp,
 )
 from cinn_xdsl.dialects.hlir.reductions import (
     AllOp as AllOp,
@@ -118,6 +124,7 @@ from cinn_xdsl.dialects.hlir.reductions import (
     ArgMaxOp as ArgMaxOp,
     ArgMinOp as ArgMinOp,
     ArgReduceOp as ArgReduceOp,
+    FoldOp as FoldOp,
     ProdOp as ProdOp,
     ReduceMaxOp as ReduceMaxOp,
     ReduceMinOp as ReduceMinOp,

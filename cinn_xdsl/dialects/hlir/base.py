@@ -1,4 +1,4 @@
-"""What every op that computes one tensor has."""
+"""What the ops that compute tensors have in common."""
 
 from __future__ import annotations
 
@@ -15,6 +15,15 @@ from cinn_xdsl.dialects.hlir.types import TensorType, type_of
 
 Array: TypeAlias = NDArray[Any]
 Symbols: TypeAlias = Mapping[str, int]
+
+
+class UnfusedOp(IRDLOperation, ABC):
+    """An op that becomes kernels of its own, and never joins a fusion."""
+
+    @property
+    def description(self) -> str:
+        """What `explain()` calls it."""
+        return self.name
 
 
 class TensorOp(IRDLOperation, ABC):

@@ -9,7 +9,6 @@ from xdsl.dialects import builtin
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     opt_prop_def,
     prop_def,
@@ -21,6 +20,7 @@ from xdsl.traits import EffectInstance, MemoryEffect, MemoryEffectKind
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.dialects.directives import Untyped, untyped
+from cinn_xdsl.dialects.hlir.base import UnfusedOp
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, type_of
 from cinn_xdsl.dialects.native_calls import CUDA_FORMAT, NativeCall
 
@@ -36,7 +36,7 @@ class _PureWithResults(MemoryEffect):
 
 
 @irdl_op_definition
-class CustomCallOp(IRDLOperation):
+class CustomCallOp(UnfusedOp):
     """Calls the kernel that is registered under a name, for the target, its operands' dtypes and `layout`.
 
     The kernel gets the op's attributes, which are numbers, bools, strings and lists of them.
@@ -69,6 +69,10 @@ class CustomCallOp(IRDLOperation):
             },
             attributes={key: _attribute(value) for key, value in (attributes or {}).items()},
         )
+
+    @property
+    def description(self) -> str:
+        return f"the custom call `{self.kernel_name.data}`"
 
     @property
     def keywords(self) -> dict[str, Any]:

@@ -182,6 +182,83 @@ class SliceOp(ViewOp):
         return result
 
 
+def window_count(extent: Expr, size: Expr, stride: int, dilation: int) -> Expr:
+    """How many windows fit along an axis."""
+    return (extent - (size - 1) * dilation - 1) // stride + 1
+
+
+@irdl_op_definition
+class WindowsOp(ViewOp):
+    """NumPy's `sliding_window_view` along `axes`, with strides and dilations. Reduce it to pool."""
+
+    name = "hlir.windows"
+    axes = prop_def(IntsAttr)
+    strides = prop_def(IntsAttr)
+    dilations = prop_def(IntsAttr)
+    assembly_format = "$input `over` $axes `strides` $strides `dilations` $dilations" + _TYPES
+
+    def __init__(
+        self,
+        input: SSAValue,
+        axes: Sequence[int],
+        sizes: Sequence[ExprLike],
+        strides: Sequence[int],
+        dilations: Sequence[int],
+    ) -> None:
+        given = {"axes": axes, "strides": strides, "dilations": dilations}
+        super().__init__(
+            operands=[input],
+            properties={name: IntsAttr(tuple(values)) for name, values in given.items()},
+            result_types=[self._windowed(type_of(input), tuple(map(Expr.of, sizes)), **given)],
+        )
+
+    @staticmethod
+    def _windowed(
+        source: TensorType,
+        sizes: Index,
+        axes: Sequence[int],
+        strides: Sequence[int],
+        dilations: Sequence[int],
+    ) -> TensorType:
+        shape = list(source.shape)
+        for axis, size, stride, dilation in zip(axes, sizes, strides, dilations):
+            shape[axis] = window_count(shape[axis], size, stride, dilation)
+        return TensorType.of(source.dtype, (*shape, *sizes))
+
+    @property
+    def sizes(self) -> Index:
+        return self.type.shape[self.source.rank :]
+
+    def verify_(self) -> None:
+        axes, strides, dilations = self.axes.data, self.strides.data, self.dilations.data
+        self.expect_axes(axes, self.source)
+        if {len(strides), len(dilations), len(self.sizes)} != {len(axes)} or min(
+            (1, *strides, *dilations)
+        ) < 1:
+            raise VerifyException(
+                f"windows over {list(axes)} need a size, and a positive stride and dilation, for each axis, "
+                f"but have {list(self.sizes)}, {list(strides)} and {list(dilations)}"
+            )
+        self.expect_result(self._windowed(self.source, self.sizes, axes, strides, dilations))
+
+    def source_index(self, index: Index) -> Index:
+        result = list(index[: self.source.rank])
+        steps = zip(self.axes.data, index[len(result) :], self.strides.data, self.dilations.data)
+        for axis, tap, stride, dilation in steps:
+            result[axis] = result[axis] * stride + tap * dilation
+        return tuple(result)
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        strides, taps = list(operands[0].strides), []
+        for axis, stride, dilation in zip(self.axes.data, self.strides.data, self.dilations.data):
+            taps.append(strides[axis] * dilation)
+            strides[axis] *= stride
+        # NumPy cannot make such a view of bf16.
+        bits = operands[0].view(f"u{operands[0].itemsize}")
+        view = np.lib.stride_tricks.as_strided(bits, self.concrete_shape(symbols), (*strides, *taps))
+        return view.view(operands[0].dtype)
+
+
 @irdl_op_definition
 class ConcatOp(TensorOp):
     """NumPy's `concatenate`."""

@@ -15,14 +15,33 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr, product
 from cinn_xdsl.dialects.attributes import CountAttr, IntsAttr
 from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
+from cinn_xdsl.dialects.hlir.indexing import Index
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
 
 
-class ReduceOp(TensorOp, ABC):
-    """Folds the elements along `axes` in an unspecified order. f16 and bf16 accumulate in f32."""
+class FoldOp(TensorOp, ABC):
+    """Each element of the result folds the product of its operands' elements, over a space of its own."""
 
     REDUCER: ClassVar[str]
     """A key of `dialects.reducers.REDUCERS`."""
+
+    @property
+    @abstractmethod
+    def folded_shape(self) -> Index: ...
+
+    @abstractmethod
+    def operand_indices(self, index: Index, folded: Index) -> list[Index]:
+        """Where the result's element at `index` reads each operand, at one point of the folded space."""
+
+    @property
+    def count(self) -> Expr:
+        """How many elements make each result."""
+        return product(self.folded_shape)
+
+
+class ReduceOp(FoldOp, ABC):
+    """Folds the elements along `axes` in an unspecified order. f16 and bf16 accumulate in f32."""
+
     KINDS: ClassVar[str] = "biuf"
     NEEDS_ELEMENTS: ClassVar[bool] = False
     """Whether it has no value for an empty axis."""
@@ -49,9 +68,12 @@ class ReduceOp(TensorOp, ABC):
         return type_of(self.input)
 
     @property
-    def count(self) -> Expr:
-        """How many elements make each result."""
-        return product(self.source.shape[axis] for axis in self.axes.data)
+    def folded_shape(self) -> Index:
+        return tuple(self.source.shape[axis] for axis in self.axes.data)
+
+    def operand_indices(self, index: Index, folded: Index) -> list[Index]:
+        kept, reduced = iter(index), iter(folded)
+        return [tuple(next(reduced if axis in self.axes.data else kept) for axis in range(self.source.rank))]
 
     def verify_(self) -> None:
         source, axes = self.source, self.axes.data

@@ -28,18 +28,19 @@ class ConstantOp(TensorOp):
 
     def __init__(self, values: Any, type: TensorType) -> None:
         elements = ElementsAttr.of(values, type.dtype)
-        bits = elements.array.view(f"u{type.dtype.bytes}")
-        if len(bits) > 1 and (bits == bits[0]).all():
-            elements = ElementsAttr.of(elements.array[:1], type.dtype)
+        if elements.weight is None and elements.count > 1:
+            bits = elements.array.view(f"u{type.dtype.bytes}")
+            if (bits == bits[0]).all():
+                elements = ElementsAttr.of(elements.array[:1], type.dtype)
         super().__init__(properties={"elements": elements}, result_types=[type])
 
     @property
     def splat(self) -> Any | None:
         """The value at every position, as a NumPy scalar, if there is just one."""
-        return self.elements.array[0] if len(self.elements.array) == 1 else None
+        return self.elements.array[0] if self.elements.count == 1 else None
 
     def verify_(self) -> None:
-        dtype, count = self.elements.data.dtype, len(self.elements.array)
+        dtype, count = self.elements.data.dtype, self.elements.count
         if dtype != self.type.dtype or count not in (1, self.type.size):
             raise VerifyException(f"{counted(count, 'element')} of {dtype} cannot fill {self.type.brief}")
 

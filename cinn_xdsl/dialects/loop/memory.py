@@ -67,7 +67,7 @@ class ConstantOp(IRDLOperation):
         super().__init__(properties={"elements": elements}, result_types=[type])
 
     def verify_(self) -> None:
-        dtype, count, type = self.elements.data.dtype, len(self.elements.array), buffer_of(self.result)
+        dtype, count, type = self.elements.data.dtype, self.elements.count, buffer_of(self.result)
         if dtype != type.dtype or count != type.size:
             raise VerifyException(f"{counted(count, 'element')} of {dtype} cannot fill {type.brief}")
 

@@ -8,15 +8,15 @@ It follows NumPy for shapes: operands broadcast, and a negative axis counts from
 dtypes, since each front end has its own rules for that.
 """
 
-from cinn_xdsl.frontends.builder.arranging import PAD_MODES as PAD_MODES, ArrangingBuilder
+from cinn_xdsl.frontends.builder.arranging import PAD_MODES as PAD_MODES
 from cinn_xdsl.frontends.builder.core import (
     Operand as Operand,
     dtype_of as dtype_of,
     shape_of as shape_of,
     splat_of as splat_of,
 )
-from cinn_xdsl.frontends.builder.reductions import ReductionBuilder
+from cinn_xdsl.frontends.builder.layers import LayerBuilder
 
 
-class Builder(ArrangingBuilder, ReductionBuilder):
+class Builder(LayerBuilder):
     """Makes hlir ops on SSA values, gives each the current `location`, and hands it to `insert`."""

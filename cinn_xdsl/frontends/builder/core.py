@@ -73,7 +73,7 @@ class CoreBuilder:
         return min(a, b, key=lambda extent: (len(extent.symbols), len(str(extent))))
 
     def constant(self, values: Any, dtype: DType, shape: Sequence[ExprLike] | None = None) -> SSAValue:
-        """The elements of an array, or one number at every position of `shape`."""
+        """The elements of an array or a `Weight`, or one number at every position of `shape`."""
         type = hlir.TensorType.of(dtype, np.shape(values) if shape is None else shape)
         return self.emit(hlir.ConstantOp(values, type))
 

@@ -106,7 +106,7 @@ class Trace:
         while pending:
             next_value = pending.pop()
             op = next_value.owner
-            if hlir.type_of(next_value).size.symbols or isinstance(op, hlir.ExtentOp | hlir.CustomCallOp):
+            if hlir.type_of(next_value).size.symbols or isinstance(op, hlir.ExtentOp | hlir.UnfusedOp):
                 return None
             if isinstance(op, Block):
                 if self.inputs[next_value].number is None:

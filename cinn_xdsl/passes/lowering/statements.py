@@ -26,9 +26,9 @@ class Storage:
 def stored_state(stage: Stage) -> list[tuple[DType, Any]]:
     """The dtype of each value that a stage keeps, and its initial value if it is an accumulator."""
     op = stage.instance.op
-    if not isinstance(op, hlir.ReduceOp):
+    if not isinstance(op, hlir.FoldOp):
         return [(hlir.type_of(stage.instance.value).dtype, None)]
-    dtype = op.source.dtype.accumulator
+    dtype = hlir.type_of(op.operands[0]).dtype.accumulator
     dtypes = [dtype] * reducers.REDUCERS[op.REDUCER]
     if isinstance(op, hlir.ArgReduceOp):
         # Positions of 32 bits fill a vector as the values do.
@@ -168,13 +168,13 @@ class StatementBuilder:
 
     def _reduce(self, instance: Instance) -> None:
         op, storage = instance.op, self.storage[self.stage]
-        assert isinstance(op, hlir.ReduceOp)
-        sample = self._evaluate(instance.operands[0])
+        assert isinstance(op, hlir.FoldOp)
+        samples, dtype = [*map(self._evaluate, instance.operands)], hlir.type_of(op.operands[0]).dtype
         self.source = op
-        values = [self._cast(sample, op.source.dtype, op.source.dtype.accumulator)]
+        values = [self._cast(sample, dtype, dtype.accumulator) for sample in samples]
+        if isinstance(op, hlir.ContractionOp):
+            values = [self._apply("multiply", dtype.accumulator, *values)]
         if isinstance(op, hlir.ArgReduceOp):
-            position = flatten(
-                self._index(instance.reduced), [op.source.shape[axis] for axis in op.axes.data]
-            )
+            position = flatten(self._index(instance.reduced), op.folded_shape)
             values.append(self._add(loop.IndexOp(position, loop.buffer_of(storage.buffers[1]).dtype)))
         self._add(sched.ReduceOp(op.REDUCER, values, storage.buffers, self._index(storage.axes)))

@@ -1,0 +1,111 @@
+"""Large constants. The IR names one by a hash, and its elements are loaded only when a kernel needs them.
+
+Packing or folding a weight makes a recipe and no copy, so only the final forms are ever resident.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import mmap
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError
+
+LARGE = 4096
+"""A constant with more elements than this is better kept out of the text."""
+
+_named: WeakValueDictionary[str, Weight] = WeakValueDictionary()
+_resident: WeakValueDictionary[str, NDArray[Any]] = WeakValueDictionary()
+_loading = threading.RLock()
+
+
+class Weight:
+    """`count` elements in row-major order. Two with the same `key` have the same bits."""
+
+    def __init__(self, key: str, dtype: DType, count: int, make: Callable[[], NDArray[Any]]) -> None:
+        self.key, self.dtype, self.count, self._make = key, dtype, count, make
+        _named[key] = self
+
+    @staticmethod
+    def of(array: NDArray[Any]) -> Weight:
+        """Keeps a copy of the array."""
+        dtype, copy = DType.of(array.dtype), np.array(array, array.dtype.newbyteorder("="), order="C")
+        return Weight(_content_key(dtype, copy), dtype, copy.size, lambda: copy)
+
+    @staticmethod
+    def stored(
+        dtype: DType, count: int, read: Callable[[], NDArray[Any]], source: str = "its file"
+    ) -> Weight:
+        """Keeps nothing: `read` gives the elements afresh, and they are checked against the first reading."""
+        key = _content_key(dtype, read())
+
+        def read_again() -> NDArray[Any]:
+            if _content_key(dtype, array := read()) != key:
+                raise CinnValueError(
+                    f"a weight has changed in {source} since it was loaded", hint="compile the model again"
+                )
+            return array
+
+        return Weight(key, dtype, count, read_again)
+
+    @staticmethod
+    def derived(
+        recipe: Sequence[object], dtype: DType, count: int, make: Callable[[], NDArray[Any]]
+    ) -> Weight:
+        """`recipe` spells all that decides what `make` gives, with the keys of the weights that it reads."""
+        return Weight(_key(repr((dtype.name, count, *recipe)).encode()), dtype, count, make)
+
+    @staticmethod
+    def named(key: str) -> Weight | None:
+        """The weight with this key, if the process has one."""
+        return _named.get(key)
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """The elements, flat and read-only. All who hold them at one time share one copy."""
+        with _loading:
+            if (array := _resident.get(self.key)) is None:
+                array = _resident[self.key] = _settled(self._make())
+            return array
+
+    def view(self, shape: Sequence[int]) -> NDArray[Any]:
+        """The elements with any strides, for a reader that will not keep them."""
+        return (self._make() if (array := _resident.get(self.key)) is None else array).reshape(shape)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Weight) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __repr__(self) -> str:
+        return f"<Weight {self.key}: {self.count} of {self.dtype}>"
+
+
+def _key(*parts: Any) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update(part)
+    return digest.hexdigest()[:32]
+
+
+def _content_key(dtype: DType, array: NDArray[Any]) -> str:
+    return _key(dtype.name.encode(), np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+
+
+def _settled(array: NDArray[Any]) -> NDArray[Any]:
+    """A flat array that every view of it keeps alive. A copy starts on a page, which aligns its vectors."""
+    if array.flags.c_contiguous and array.flags.aligned:
+        flat = np.frombuffer(array.reshape(-1).view(np.uint8).data, array.dtype)
+    else:
+        flat = np.frombuffer(mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY), array.dtype)
+        flat.reshape(array.shape)[...] = array
+    flat.flags.writeable = False
+    return flat
