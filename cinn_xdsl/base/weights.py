@@ -21,33 +21,40 @@ from cinn_xdsl.base.errors import CinnValueError
 LARGE = 4096
 """A constant with more elements than this is better kept out of the text."""
 
-_named: WeakValueDictionary[str, Weight] = WeakValueDictionary()
+_alive: WeakValueDictionary[int, Weight] = WeakValueDictionary()
 _resident: WeakValueDictionary[str, NDArray[Any]] = WeakValueDictionary()
 _loading = threading.RLock()
 
 
 class Weight:
-    """`count` elements in row-major order. Two with the same `key` have the same bits."""
+    """`count` elements in row-major order. Two with the same `key` have the same bits.
 
-    def __init__(self, key: str, dtype: DType, count: int, make: Callable[[], NDArray[Any]]) -> None:
+    Text has its `name`, which is its key unless it was `saved` under the key of a recipe.
+    Users store names, so the way that keys are hashed must not change.
+    """
+
+    def __init__(
+        self, key: str, dtype: DType, count: int, make: Callable[[], NDArray[Any]], name: str | None = None
+    ) -> None:
         self.key, self.dtype, self.count, self._make = key, dtype, count, make
-        _named[key] = self
+        self.name, self._is_saved = name or key, name is not None
+        _alive[id(self)] = self
 
     @staticmethod
     def of(array: NDArray[Any]) -> Weight:
         """Keeps a copy of the array."""
         dtype, copy = DType.of(array.dtype), np.array(array, array.dtype.newbyteorder("="), order="C")
-        return Weight(_content_key(dtype, copy), dtype, copy.size, lambda: copy)
+        return Weight(content_key(dtype, copy), dtype, copy.size, lambda: copy)
 
     @staticmethod
     def stored(
         dtype: DType, count: int, read: Callable[[], NDArray[Any]], source: str = "its file"
     ) -> Weight:
         """Keeps nothing: `read` gives the elements afresh, and they are checked against the first reading."""
-        key = _content_key(dtype, read())
+        key = content_key(dtype, read())
 
         def read_again() -> NDArray[Any]:
-            if _content_key(dtype, array := read()) != key:
+            if content_key(dtype, array := read()) != key:
                 raise CinnValueError(
                     f"a weight has changed in {source} since it was loaded", hint="compile the model again"
                 )
@@ -63,9 +70,19 @@ class Weight:
         return Weight(_key(repr((dtype.name, count, *recipe)).encode()), dtype, count, make)
 
     @staticmethod
-    def named(key: str) -> Weight | None:
-        """The weight with this key, if the process has one."""
-        return _named.get(key)
+    def saved(name: str, key: str, dtype: DType, count: int, read: Callable[[], NDArray[Any]]) -> Weight:
+        """One in a weights file. `read` gives elements whose `content_key` is `key`, or raises.
+
+        Nothing shows that they are what a recipe called `name` makes, so they are shared only by their key.
+        """
+        return Weight(key, dtype, count, read, name)
+
+    @staticmethod
+    def named(name: str) -> Weight | None:
+        """The weight with this name, if the process has one. One that needs no weights file comes first."""
+        alive = (reference() for reference in _alive.valuerefs())
+        found = [weight for weight in alive if weight is not None and weight.name == name]
+        return min(found, key=lambda weight: weight._is_saved, default=None)
 
     @property
     def array(self) -> NDArray[Any]:
@@ -96,7 +113,7 @@ def _key(*parts: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-def _content_key(dtype: DType, array: NDArray[Any]) -> str:
+def content_key(dtype: DType, array: NDArray[Any]) -> str:
     return _key(dtype.name.encode(), np.ascontiguousarray(array).reshape(-1).view(np.uint8))
 
 

@@ -170,10 +170,12 @@ class ElementsAttr(Data[Elements], SpacedOpaqueSyntaxAttribute):
     def parse_parameter(cls, parser: AttrParser) -> Elements:
         dtype, start = syntax.parse_dtype(parser), parser.pos
         if parser.parse_optional_keyword("weight"):
-            if (
-                weight := Weight.named(key := parser.parse_str_literal())
-            ) is None or weight.dtype is not dtype:
-                parser.raise_error(f"there is no {dtype} weight {key}", start)
+            # Only our own parser knows the file that the text is from.
+            find = getattr(parser, "find_weight", Weight.named)
+            if (weight := find(name := parser.parse_str_literal())) is None:
+                parser.raise_error(f"there is no weight {name}", start)
+            if weight.dtype is not dtype:
+                parser.raise_error(f"the weight {name} is {weight.dtype}, but is used as {dtype}", start)
             return Elements(dtype, weight)
         try:
             if (digits := parser.parse_optional_str_literal()) is not None:
@@ -190,7 +192,7 @@ class ElementsAttr(Data[Elements], SpacedOpaqueSyntaxAttribute):
     def print_parameter(self, printer: Printer) -> None:
         (dtype, bits), most_listed = self.data, 64
         if isinstance(bits, Weight):
-            printer.print_string(f'{dtype} weight "{bits.key}"')
+            printer.print_string(f'{dtype} weight "{bits.name}"')
             return
         if len(self.array) <= most_listed:
             texts = [_format_number(value, dtype) for value in self.array]

@@ -7,7 +7,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
@@ -25,6 +27,10 @@ from cinn_xdsl.dialects.forms import form_of
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.loop.values import FUNCTIONS
 from cinn_xdsl.dialects.module import names_of, set_names
+
+if TYPE_CHECKING:
+    from cinn_xdsl.base.weights import Weight
+    from cinn_xdsl.dialects.weight_files import WeightFinder
 
 # Far above any real kernel, and far below the depth at which xDSL's recursive walks overflow the stack.
 MAX_NESTING = 64
@@ -99,6 +105,21 @@ class LocatingParser(Parser):
     def last_mention(self, name: str) -> int:
         found = self.text.rfind(name, 0, self.pos)
         return self.pos if found < 0 else found
+
+    @cached_property
+    def weights(self) -> WeightFinder:
+        # Most text names no weight, and need not wait for zipfile and json.
+        from cinn_xdsl.dialects.weight_files import WeightFinder
+
+        return WeightFinder(self.file)
+
+    def find_weight(self, name: str) -> Weight:
+        try:
+            return self.weights.find(name)
+        except CinnValueError as error:
+            raise CinnValueError(
+                error.message, place=self.place(self.last_mention(name)), hint=error.hint
+            ) from None
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
         try:
