@@ -15,6 +15,7 @@ from cinn_xdsl.base.expr import ONE, ZERO, Expr, product, total
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import ExprAttr
 from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.dialects.titles import title_of
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,12 @@ def launches(module: ModuleOp) -> list[Launch]:
         else _launch(step, [kernels[launch.callee] for launch in buckets_of(step)])
         for step in steps
     ]
+
+
+def distinct_kernels(module: ModuleOp) -> int:
+    """How many the program launches, however often. A kernel's buckets count as one."""
+    steps = steps_in(entry_function(module).body.block)
+    return len({s.symbol if isinstance(s, loop.NativeCallOp) else buckets_of(s)[0].callee for s in steps})
 
 
 def steps_in(body: Block) -> Iterator[Operation]:
@@ -83,7 +90,7 @@ def _launch(step: Operation, buckets: list[loop.KernelOp]) -> Launch:
         note.data if isinstance(note := notes.get(key), ExprAttr) else ZERO for key in ("bytes", "flops")
     )
     return Launch(
-        name=buckets[0].label,
+        name=title_of(buckets_of(step)[0]) or buckets[0].label,
         bytes_moved=moved,
         flops=flops,
         blocks=tuple(product(extent for _, extent in kernel.blocks.data) for kernel in buckets),

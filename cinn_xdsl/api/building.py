@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.analysis.launches import distinct_kernels
 from cinn_xdsl.api import counters
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.backends.llvm.module import translate
@@ -51,5 +52,5 @@ def build(lowered: ModuleOp, options: CompileOptions) -> tuple[str, Native]:
     else:
         source, signature = translate(lowered)
         executable = Executable(source, signature, machine, opt_level)
-    counters.count(kernels_compiled=executable.signature.launches, plans_built=1)
+    counters.count(kernels_compiled=distinct_kernels(lowered), plans_built=1)
     return source, executable

@@ -78,6 +78,8 @@ def _origin(op: Origin | None) -> tuple[str, str, str]:
         return _ops(op.members), _lines(op.members), "\n".join(op.reasons) or "-"
     if op is None:
         return "-", "-", "-"
+    if not isinstance(op, hlir.CustomCallOp):
+        return _ops([op]), _lines([op]), "it is a kernel of its own"
     return f"custom_call {op.kernel_name.data}", _lines([op]), "a custom call never fuses"
 
 
@@ -98,7 +100,7 @@ def _schedule(launch: Launch) -> str:
     return "\n".join([*lines, "cross-block reduction"] if launch.cross_block else lines)
 
 
-def _ops(members: Iterable[hlir.TensorOp], per_line: int = 3) -> str:
+def _ops(members: Iterable[Operation], per_line: int = 3) -> str:
     counts = Counter(op.name.removeprefix("hlir.") for op in members)
     names = [name if count == 1 else f"{name} x{count}" for name, count in counts.items()]
     return ",\n".join(", ".join(names[start : start + per_line]) for start in range(0, len(names), per_line))

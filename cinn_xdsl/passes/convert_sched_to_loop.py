@@ -18,6 +18,7 @@ from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, set_names, target_of
+from cinn_xdsl.dialects.titles import set_title, title_of
 from cinn_xdsl.passes.bounds import check_axes
 from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
 from cinn_xdsl.passes.native_calls import lower_native_call
@@ -109,6 +110,9 @@ class _HostLowering:
             # `loop.buckets` chooses among single launches. Any other must say that no earlier bucket ran.
             if not are_single:
                 passed_over.append(maximum(*[-condition - 1 for condition in old.conditions.data] or [-ONE]))
+        if (title := title_of(call)) is not None:
+            for launch in (inner for op in ops for inner in op.walk() if isinstance(inner, loop.LaunchOp)):
+                set_title(launch, title + launch.callee.removeprefix(call.callees[0]))
         if are_single and len(buckets) > 1:
             ops = [loop.BucketsOp([op for op in ops if isinstance(op, loop.LaunchOp)])]
         return [*allocs, *ops]

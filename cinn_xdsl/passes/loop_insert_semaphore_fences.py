@@ -67,4 +67,5 @@ def _most_tiles(shape: list[Expr], launches: list[loop.LaunchOp]) -> Expr:
     nests = list(map(loops_around, launches))
     if any(nests):
         return product(maximum(0, *(largest(extent, nest) for nest in nests)) for extent in shape)
-    return size_in_bucket(product(shape), launches[0].conditions.data if len(launches) == 1 else ())
+    conditions = {launch.conditions.data for launch in launches}
+    return size_in_bucket(product(shape), conditions.pop() if len(conditions) == 1 else ())

@@ -35,6 +35,7 @@ PIPELINE: dict[str, tuple[str, ...]] = {
     "sched": (
         "convert-hlir-to-sched",
         "sched-split-kernels",
+        "sched-merge-kernels",
         "sched-auto",
     ),
     "loop": (
