@@ -106,7 +106,7 @@ def _evaluate(
             values.update(zip(op.results, _evaluate(op.body.block, operands, symbols, calls)))
         elif op in calls:
             values.update(zip(op.results, calls[op](operands, symbols)))
-        elif isinstance(op, hlir.TensorOp):
+        elif isinstance(op, hlir.PureOp):
             values[op.results[0]] = np.asarray(op.reference(operands, symbols))
         for value in (*op.operands, *op.results):
             if last_user.get(value, op) is op:

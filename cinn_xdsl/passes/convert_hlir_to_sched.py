@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -25,7 +26,7 @@ from cinn_xdsl.passes.lowering.payload import PayloadBuilder
 
 @dataclass(frozen=True)
 class ConvertHlirToSched(ModulePass):
-    """Make a `sched.kernel` of each `hlir.fusion`, and call it. Put in the kernel of each custom call."""
+    """Make a `sched.kernel` of each fusion, scan, sort and scatter. Put in the kernel of each custom call."""
 
     name = "convert-hlir-to-sched"
 
@@ -38,6 +39,11 @@ class ConvertHlirToSched(ModulePass):
         for name, origin in origins(op).items():
             if isinstance(origin, hlir.FusionOp):
                 _convert(origin, name, function, symbols)
+            elif isinstance(origin, hlir.OrderingOp):
+                # Few programs need it.
+                from cinn_xdsl.passes.ordering import kernel_and_script
+
+                _call(origin, name, kernel_and_script(origin, name, symbols, target_of(op)), function)
             elif isinstance(origin, hlir.CustomCallOp):
                 # Importing it would slow the start of every program.
                 from cinn_xdsl.passes.custom_calls import expand
@@ -50,11 +56,15 @@ def _convert(fusion: hlir.FusionOp, name: str, function: FuncOp, symbols: set[st
         plan = Plan(fusion.members, fusion.yielded)
     except Unfusable as reason:
         raise CinnValueError(f"this fusion cannot be one kernel: {reason}", place=place_of(fusion)) from None
-    kernel = PayloadBuilder(fusion, plan, symbols).build(name)
-    call = sched.CallOp(kernel.label, fusion.inputs, fusion.result_types)
-    call.location = fusion.location
-    Rewriter.insert_op(kernel, InsertPoint.before(function))
-    Rewriter.replace_op(fusion, call)
+    _call(fusion, name, [PayloadBuilder(fusion, plan, symbols).build(name)], function)
+
+
+def _call(op: Operation, name: str, definitions: Sequence[Operation], function: FuncOp) -> None:
+    """Replace `op` with a call of the kernel among the definitions."""
+    call = sched.CallOp(name, op.operands, op.result_types)
+    call.location = op.location
+    Rewriter.insert_op(definitions, InsertPoint.before(function))
+    Rewriter.replace_op(op, call)
 
 
 def _symbols(type: Attribute) -> set[str]:

@@ -26,13 +26,13 @@ CALLS = 0
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: x @ x, "np.matmul is not supported"),
-        (lambda x: x.dot(x), "ndarray.dot is not supported"),
+        (lambda x: np.kron(x, x), "np.kron is not supported"),
+        (lambda x: x.trace(), "ndarray.trace is not supported"),
         (lambda x: np.linalg.inv(x), "np.linalg.inv is not supported"),
-        (lambda x: np.add.accumulate(x), "np.add.accumulate is not supported"),
+        (lambda x: np.subtract.accumulate(x), "np.subtract.accumulate is not supported"),
         (lambda x: np.add.at(np.zeros(3), [0], 1), "np.add.at is not supported"),
         (lambda x: np.fill_diagonal(np.zeros((2, 2)), 1), "np.fill_diagonal is not supported"),
-        (lambda x: np.cumsum(TABLE), "np.cumsum is not supported"),
+        (lambda x: np.nancumsum(TABLE), "np.nancumsum is not supported"),
         (lambda x: np.where(x), "np.nonzero is not supported"),
         (lambda x: x.var(mean=x.mean()), "the argument `mean` of ndarray.var"),
         (lambda x: x.sum(0, out=x[0] + 1), "`out=` is not supported"),
@@ -113,11 +113,11 @@ def test_random_numbers_in_a_static_method():
 def test_catching_a_refusal_does_not_change_the_path():
     def function(x):
         try:
-            return np.sort(x)
+            return np.unique(x)
         except Exception:
             return x
 
-    with pytest.raises(cinn.CinnError, match=r"(?s)np.sort is not supported.*return np.sort\(x\)"):
+    with pytest.raises(cinn.CinnError, match=r"(?s)np.unique is not supported.*return np.unique\(x\)"):
         cinn.jit(function).trace(X)
 
 

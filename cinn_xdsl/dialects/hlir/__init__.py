@@ -35,7 +35,7 @@ from cinn_xdsl.dialects.hlir.arithmetic import (
     SubOp as SubOp,
     XorOp as XorOp,
 )
-from cinn_xdsl.dialects.hlir.base import TensorOp as TensorOp, UnfusedOp as UnfusedOp
+from cinn_xdsl.dialects.hlir.base import PureOp as PureOp, TensorOp as TensorOp, UnfusedOp as UnfusedOp
 from cinn_xdsl.dialects.hlir.calls import CustomCallOp as CustomCallOp, NativeCallOp as NativeCallOp
 from cinn_xdsl.dialects.hlir.composites import (
     ActivationOp as ActivationOp,
@@ -117,6 +117,14 @@ from cinn_xdsl.dialects.hlir.indexing import (
     TransposeOp as TransposeOp,
     ViewOp as ViewOp,
     WindowsOp as WindowsOp,
+)
+from cinn_xdsl.dialects.hlir.ordering import (
+    ArgSortOp as ArgSortOp,
+    OrderingOp as OrderingOp,
+    ScanOp as ScanOp,
+    ScatterOp as ScatterOp,
+    SortingOp as SortingOp,
+    SortOp as SortOp,
 )
 from cinn_xdsl.dialects.hlir.reductions import (
     AllOp as AllOp,

@@ -26,7 +26,7 @@ class UnfusedOp(IRDLOperation, ABC):
         return self.name
 
 
-class TensorOp(IRDLOperation, ABC):
+class PureOp(IRDLOperation, ABC):
     """A pure op with one tensor as its result."""
 
     traits = traits_def(Pure())
@@ -52,3 +52,7 @@ class TensorOp(IRDLOperation, ABC):
             raise VerifyException(
                 f"{self.name} needs distinct axes of {of.brief}, but got {list(axes)}{note}"
             )
+
+
+class TensorOp(PureOp, ABC):
+    """A pure op that may be part of a fusion."""

@@ -15,8 +15,10 @@ from cinn_xdsl.frontends.builder.core import (
     shape_of as shape_of,
     splat_of as splat_of,
 )
+from cinn_xdsl.frontends.builder.einsum import EinsumBuilder
 from cinn_xdsl.frontends.builder.layers import LayerBuilder
+from cinn_xdsl.frontends.builder.ordering import OrderingBuilder
 
 
-class Builder(LayerBuilder):
+class Builder(LayerBuilder, EinsumBuilder, OrderingBuilder):
     """Makes hlir ops on SSA values, gives each the current `location`, and hands it to `insert`."""

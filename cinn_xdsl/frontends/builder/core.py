@@ -46,7 +46,7 @@ class CoreBuilder:
             op.location = self.location
         self._insert(op)
 
-    def emit(self, op: hlir.TensorOp) -> SSAValue:
+    def emit(self, op: hlir.PureOp) -> SSAValue:
         self.insert(op)
         return op.results[0]
 

@@ -106,7 +106,7 @@ class Trace:
         while pending:
             next_value = pending.pop()
             op = next_value.owner
-            if hlir.type_of(next_value).size.symbols or isinstance(op, hlir.ExtentOp | hlir.UnfusedOp):
+            if hlir.type_of(next_value).size.symbols or isinstance(op, hlir.ExtentOp | hlir.CustomCallOp):
                 return None
             if isinstance(op, Block):
                 if self.inputs[next_value].number is None:
@@ -120,7 +120,7 @@ class Trace:
         values.update((input, self.pin(input)) for input in self.inputs if input in needed)
         with np.errstate(all="ignore"):
             for op in self.block.ops:
-                if isinstance(op, hlir.TensorOp) and op.results[0] in needed and op.results[0] not in values:
+                if isinstance(op, hlir.PureOp) and op.results[0] in needed and op.results[0] not in values:
                     values[op.results[0]] = op.reference([values[operand] for operand in op.operands], {})
         return values[value]
 

@@ -8,6 +8,8 @@ from cinn_xdsl.frontends.tracer.functions import (
     creation as creation,
     elementwise as elementwise,
     indexing as indexing,
+    ordering as ordering,
+    products as products,
     reductions as reductions,
     ufuncs as ufuncs,
     views as views,

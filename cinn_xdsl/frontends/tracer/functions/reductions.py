@@ -28,7 +28,7 @@ from cinn_xdsl.frontends.tracer.operands import (
     probe,
 )
 
-_REDUCTIONS: dict[np.ufunc, type[hlir.ReduceOp]] = {
+REDUCTIONS: dict[np.ufunc, type[hlir.ReduceOp]] = {
     np.add: hlir.SumOp,
     np.multiply: hlir.ProdOp,
     np.minimum: hlir.ReduceMinOp,
@@ -76,7 +76,7 @@ def _reduce(
         value = b.select(mask, value, neutral)
     if start is not None and ufunc.identity is None:
         value = _never_empty(value, axes, start)
-    value = b.reduce(_REDUCTIONS[ufunc], value, axes, keepdims=bool(keepdims))
+    value = b.reduce(REDUCTIONS[ufunc], value, axes, keepdims=bool(keepdims))
     return value if start is None else as_value(apply_ufunc(ufunc, Array(start), Array(value)), element)
 
 
@@ -133,7 +133,7 @@ def _define_position(op: type[hlir.ArgReduceOp], *functions: Callable[..., Any])
         return _result(builder().reduce(op, a.value, _axes(a, axis), keepdims=bool(keepdims)), out)
 
 
-for _ufunc in _REDUCTIONS:
+for _ufunc in REDUCTIONS:
     _define_arithmetic(_ufunc, _ufunc.reduce, default_axis=0)
 _define_arithmetic(np.add, np.sum, np.ndarray.sum)
 _define_arithmetic(np.multiply, np.prod, np.ndarray.prod)

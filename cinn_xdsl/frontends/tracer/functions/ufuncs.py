@@ -138,6 +138,25 @@ _INTEGER_FORMULAS: dict[np.ufunc, Formula] = {
 }
 
 
+def destinations(ufunc: np.ufunc, out: Any) -> tuple[Array | None, ...]:
+    """The `out` argument, with an item for each result."""
+    outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
+    if not all(target is None or (isinstance(target, Array) and not target.is_scalar) for target in outs):
+        raise refusal("cannot write to an array that was made outside the traced code", NO_WRITES)
+    return outs
+
+
+def loop_of(
+    ufunc: np.ufunc, operands: Sequence[Operand], outs: Sequence[Array | None], dtype: Any, casting: Any
+) -> list[DType]:
+    """The dtypes in which NumPy would take the operands and give the results."""
+    given = (*map(promotion_type, operands), *(None if target is None else target.dtype for target in outs))
+    chosen: dict[str, Any] = (
+        {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout}
+    )
+    return list(map(element_type, ufunc.resolve_dtypes(given, casting=casting, **chosen)))
+
+
 def apply_ufunc(
     ufunc: np.ufunc,
     /,
@@ -150,18 +169,12 @@ def apply_ufunc(
     subok: bool = True,
 ) -> Any:
     b, operands, mask = builder(), [as_operand(value) for value in inputs], as_mask(where)
-    outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
-    if not all(target is None or (isinstance(target, Array) and not target.is_scalar) for target in outs):
-        raise refusal("cannot write to an array that was made outside the traced code", NO_WRITES)
+    outs = destinations(ufunc, out)
     if ufunc in _COMPARISONS:
         operands = _comparable(operands)
     if ufunc is np.power:
         operands[1] = _exponent(*operands)
-    given = (*map(promotion_type, operands), *(None if target is None else target.dtype for target in outs))
-    chosen: dict[str, Any] = (
-        {} if dtype is None else {"signature": (None,) * ufunc.nin + (np.dtype(dtype),) * ufunc.nout}
-    )
-    loop = list(map(element_type, ufunc.resolve_dtypes(given, casting=casting, **chosen)))
+    loop = loop_of(ufunc, operands, outs, dtype, casting)
     values = [as_value(operand, element) for operand, element in zip(operands, loop)]
     if mask is not None and ufunc is np.power and loop[1].kind == "i":
         # A negative exponent that is masked is no error.

@@ -10,6 +10,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import normal_axis
 from cinn_xdsl.frontends.tracer.array import Array, IndexMap
 from cinn_xdsl.frontends.tracer.context import StandIn, builder
@@ -110,6 +112,24 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
     b, extents = builder(), as_extents(shape)
     b.require(extents, f"cannot broadcast to the shape {tuple(extents)}, which has a negative extent")
     return as_array(array).viewed(partial(b.broadcast, shape=extents), writable=False)
+
+
+@implements(np.lib.stride_tricks.sliding_window_view)
+def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False) -> Array:
+    b, x, sizes = builder(), as_array(x), as_extents(window_shape)
+    axes = range(x.ndim) if axis is None else as_axes(axis if is_sequence(axis) else [axis])
+    if len(axes) != len(sizes):
+        raise CinnValueError(f"the window {tuple(sizes)} needs one extent for each of the axes {tuple(axes)}")
+
+    def windows(value: SSAValue) -> SSAValue:
+        # One at a time, since an axis may be repeated.
+        for each, size in zip((normal_axis(each, x.ndim) for each in axes), sizes):
+            extent = shape_of(value)[each]
+            b.require([size, extent - size], f"a window of {size} does not fit axis {each}, of size {extent}")
+            value = b.emit(hlir.WindowsOp(value, [each], [size], [1], [1]))
+        return value
+
+    return x.viewed(windows, writable=False)
 
 
 @implements(np.flip)
