@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from cinn_xdsl.api.scheduling import Schedule
     from cinn_xdsl.api.spec import Spec
     from cinn_xdsl.base.errors import CinnError, ScheduleError
+    from cinn_xdsl.frontends.importer.registry import register_op_mapper
     from cinn_xdsl.runtime.cuda.array import DeviceArray
     from cinn_xdsl.runtime.threads import set_num_threads
 
@@ -28,6 +29,7 @@ __all__ = [
     "compile",
     "jit",
     "register_kernel",
+    "register_op_mapper",
     "set_num_threads",
     "stats",
 ]
@@ -42,6 +44,7 @@ _HOMES = {
     "compile": "api.compiling",
     "jit": "api.jit",
     "register_kernel": "api.kernels",
+    "register_op_mapper": "frontends.importer.registry",
     "set_num_threads": "runtime.threads",
     "stats": "api.counters",
 }

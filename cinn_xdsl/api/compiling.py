@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.verification import verify_program
+from cinn_xdsl.api.models import format_of, read_model
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.api.spec import Spec
@@ -18,6 +19,9 @@ from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
 from cinn_xdsl.dialects.reading import read_module
 from cinn_xdsl.dialects.retyping import adopt_tensor_types, substitute_symbols
+
+if TYPE_CHECKING:
+    from onnx import ModelProto
 
 Shapes = Mapping[str, Sequence[int | str]]
 
@@ -30,20 +34,29 @@ _WHAT_TO_GIVE = {
 
 
 def compile(
-    source: str | os.PathLike[str] | ModuleOp, shapes: Shapes | None = None, **options: Any
+    source: str | os.PathLike[str] | ModuleOp | ModelProto, shapes: Shapes | None = None, **options: Any
 ) -> Program:
-    """Compile a file of textual IR, or a module, from whatever stage it is in.
+    """Compile an ONNX or Paddle model, or else textual IR or a module, from whatever stage it is in.
 
     `shapes` maps the names of inputs to their shapes, and so fixes the symbolic extents in them.
     """
-    checked, module = CompileOptions.of(**options), checked_module(source)
+    checked = CompileOptions.of(**options)
+    if shapes is not None and not isinstance(shapes, Mapping):
+        raise CinnTypeError(f"shapes must map the names of inputs to their shapes, but is {shapes!r}")
+    if format_of(source) is not None:
+        # Importing it would slow the start of every other program.
+        from cinn_xdsl.api.models_specialising import program_of
+
+        pinned = {name: Spec(shape, bool).shape for name, shape in (shapes or {}).items()}
+        return program_of(read_model(source), pinned, checked)
+    module = checked_module(source)
     if shapes is not None:
         _pin_shapes(module, shapes)
         verify_program(module)
     return Program(module, checked)
 
 
-def checked_module(source: str | os.PathLike[str] | ModuleOp) -> ModuleOp:
+def checked_module(source: object) -> ModuleOp:
     """A module of our own, which has been verified."""
     if isinstance(source, ModuleOp):
         module = source.clone()
@@ -63,8 +76,6 @@ def checked_module(source: str | os.PathLike[str] | ModuleOp) -> ModuleOp:
 
 def _pin_shapes(module: ModuleOp, shapes: Shapes) -> None:
     function = entry_function(module)
-    if not isinstance(shapes, Mapping):
-        raise CinnTypeError(f"shapes must map the names of inputs to their shapes, but is {shapes!r}")
     if stage_of(module) != "hlir" or not all(isinstance(a.type, hlir.TensorType) for a in function.args):
         raise CinnValueError("shapes can only be pinned at the hlir stage", place=place_of(function))
     declared = dict(zip(names_of(function)[0], map(hlir.type_of, function.args)))

@@ -1,0 +1,210 @@
+"""The program of a model whose structure depends on what it is called with."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cinn_xdsl.analysis.launches import Launch
+from cinn_xdsl.analysis.verification import verify_program
+from cinn_xdsl.api import reports
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.spec import Spec, spec_of
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects.hlir.base import Array
+from cinn_xdsl.frontends.importer import Graph, Undetermined, import_graph
+from cinn_xdsl.frontends.importer.building import SMALL_INPUT, bulk_data
+from cinn_xdsl.frontends.importer.errors import Needs, listed, place_in
+from cinn_xdsl.frontends.importer.importing import output_names
+from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
+from cinn_xdsl.runtime import arguments
+from cinn_xdsl.runtime.signature import Parameter, Signature
+
+MOST_VARIANTS = 32
+
+
+def program_of(graph: Graph, shapes: Shapes, options: CompileOptions) -> Program:
+    try:
+        module = import_graph(graph, shapes)
+    except Undetermined as error:
+        return SpecialisingProgram(Variants(graph, shapes, options, error.needs))
+    verify_program(module)
+    return Program(module, options)
+
+
+class Variants:
+    """A program for each of the latest values of what the model needs. Clones share it."""
+
+    def __init__(self, graph: Graph, shapes: Shapes, options: CompileOptions, needs: Needs) -> None:
+        self.graph, self.options, self.needs = graph, options, needs
+        self.latest: Program | None = None
+        self._pinned = shapes
+        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self._is_open = needs.shapes
+        self.shapes = input_shapes(graph, {**shapes, **dict.fromkeys(needs.shapes, ())})
+        """Those of the inputs. One whose rank is open has no axes here."""
+        self.renew_locks()
+        _ALL_VARIANTS.add(self)
+
+    def renew_locks(self) -> None:
+        # A call that finds its program does not wait for another's compile.
+        self._looking, self._compiling = threading.Lock(), threading.RLock()
+
+    def program_for(self, inputs: Sequence[Any]) -> Program:
+        arrays = self._checked(inputs)
+        if (program := self._find(self._key(arrays, self.needs))) is not None:
+            return program
+        with self._compiling:
+            while (program := self._find(key := self._key(arrays, self.needs))) is None:
+                try:
+                    module = import_graph(self.graph, *self.decided(arrays))
+                except Undetermined as error:
+                    if self.needs | error.needs == self.needs:
+                        raise
+                    self.needs |= error.needs
+                    continue
+                verify_program(module)
+                program = Program(module, self.options)
+                with self._looking:
+                    self._programs[key] = program
+                    if len(self._programs) > MOST_VARIANTS:
+                        self._programs.popitem(last=False)
+        return program
+
+    def decided(self, arrays: Mapping[str, Any]) -> tuple[Shapes, dict[str, Array]]:
+        """The shapes and the values with which to import the model for these inputs."""
+        shapes = {name: list(shape) for name, shape in self._pinned.items()}
+        for name, axis in self.needs.extents:
+            shapes.setdefault(name, [None] * len(arrays[name].shape))[axis] = arrays[name].shape[axis]
+        shapes |= {name: list(arrays[name].shape) for name in self.needs.shapes}
+        return shapes, {name: self._values(name, arrays[name]).copy() for name in self.needs.values}
+
+    def _find(self, key: Hashable) -> Program | None:
+        with self._looking:
+            if (program := self._programs.get(key)) is not None:
+                self._programs.move_to_end(key)
+                self.latest = program
+            return program
+
+    def _key(self, arrays: Mapping[str, Any], needs: Needs) -> Hashable:
+        return (
+            frozenset((name, self._values(name, arrays[name]).tobytes()) for name in needs.values),
+            frozenset((name, arrays[name].shape) for name in needs.shapes | needs.values),
+            frozenset((name, axis, arrays[name].shape[axis]) for name, axis in needs.extents),
+        )
+
+    def _values(self, name: str, array: Any) -> Array:
+        if np.prod(array.shape) > SMALL_INPUT:
+            error = bulk_data(name, f"{DType.of(array.dtype)}{list(array.shape)}")
+            error.place = place_in(self.graph.source)
+            raise error
+        if isinstance(array, np.ndarray):
+            return arguments.dense(array)
+        from cinn_xdsl.runtime.cuda.borrowing import on_host
+
+        return on_host(array)
+
+    def _checked(self, inputs: Sequence[Any]) -> dict[str, Any]:
+        """The inputs as arrays, which fit the model's types."""
+        parameters = [Parameter(i.name, i.dtype, self.shapes[i.name]) for i in self.graph.fed]
+        for position, (parameter, value) in enumerate(zip(parameters, inputs)):
+            if parameter.name in self._is_open:
+                shape = tuple(map(Expr.of, getattr(value, "shape", ())))
+                parameters[position] = Parameter(parameter.name, parameter.dtype, shape)
+        arrays, _ = arguments.checked(Signature(tuple(parameters), ()), inputs, self._read)
+        return {parameter.name: array for parameter, array in zip(parameters, arrays)}
+
+    def _read(self, value: Any, name: str) -> Any:
+        if not self.options.is_for_gpu:
+            return arguments.as_array(value, name)
+        # A CPU's program imports nothing of CUDA's.
+        from cinn_xdsl.runtime.cuda.borrowing import read
+
+        return read(value, name)
+
+
+_ALL_VARIANTS: weakref.WeakSet[Variants] = weakref.WeakSet()
+# A thread that held a lock does not exist in the child.
+os.register_at_fork(after_in_child=lambda: [variants.renew_locks() for variants in _ALL_VARIANTS])
+
+
+class SpecialisingProgram(Program):
+    """It compiles at the call. What describes compiled code, such as `ir`, is that of the latest call."""
+
+    def __init__(self, variants: Variants) -> None:
+        self._variants = variants
+
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        inputs = self._ordered(args, named)
+        return self._variants.program_for(inputs)(*inputs)
+
+    def run(self, feed: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        if not isinstance(feed, Mapping):
+            raise CinnTypeError(f"feed must map names to arrays, but has type {type(feed).__name__}")
+        return self._variants.program_for(self._ordered((), feed)).run(feed, out)
+
+    def profile(self, /, *args: Any, **named: Any) -> reports.Table:
+        inputs = self._ordered(args, named)
+        return self._variants.program_for(inputs).profile(*inputs)
+
+    @property
+    def inputs(self) -> dict[str, Spec]:
+        return {p.name: spec_of(p.shape, p.dtype) for p in self._visible}
+
+    @property
+    def outputs(self) -> dict[str, Spec]:
+        """As the model declares them, or else as they were in the latest call."""
+        graph, symbols = self._variants.graph, Symbols()
+        types = [graph.declared.get(name) for name in graph.outputs]
+        specs = {
+            name: spec_of(symbols.shape(name, type.shape), type.dtype)
+            for name, type in zip(output_names(graph), types)
+            if type is not None and type.shape is not None
+        }
+        return specs if len(specs) == len(types) else self._latest("the types of its outputs").outputs
+
+    @property
+    def kernels(self) -> list[Launch]:
+        return self._latest("kernels").kernels
+
+    def ir(self, stage: str | None = None) -> str:
+        return self._latest("IR").ir(stage)
+
+    def source(self) -> str:
+        return self._latest("source").source()
+
+    def explain(self) -> reports.Table:
+        return self._latest("kernels").explain()
+
+    def clone(self) -> Program:
+        return SpecialisingProgram(self._variants)
+
+    __copy__ = clone
+
+    def __repr__(self) -> str:
+        target, needs = self._variants.options.target, self._variants.needs
+        return f"<Program ({listed(self.inputs)}) for {target}, specialised on {needs}>"
+
+    @property
+    def _visible(self) -> tuple[Parameter, ...]:  # type: ignore[override]
+        return tuple(
+            Parameter(i.name, i.dtype, self._variants.shapes[i.name]) for i in self._variants.graph.fed
+        )
+
+    def _latest(self, what: str) -> Program:
+        if (program := self._variants.latest) is None:
+            raise CinnValueError(
+                f"the program lacks {what} until it is compiled at a call, for {self._variants.needs}",
+                place=place_in(self._variants.graph.source),
+                hint="call it first",
+            )
+        return program

@@ -1,0 +1,226 @@
+"""The builder that op mappers are given."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from xdsl.dialects.builtin import LocationAttr
+from xdsl.ir import Block, BlockArgument, Operation, SSAValue
+from xdsl.utils.exceptions import VerifyException
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.base import Array
+from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
+from cinn_xdsl.frontends.importer.errors import Needs, Undetermined, Unsupported, quoted
+from cinn_xdsl.frontends.importer.evaluating import Evaluator, Partial, bottom_up, open_symbols
+from cinn_xdsl.frontends.importer.scalars import Arithmetic, Opaque, Ratio
+
+SMALL_INPUT = 256
+"""The most elements of an input that a model may be specialised on."""
+
+# Up to this size, a value that no input affects is replaced by what it comes to.
+_LARGEST_FOLDED = 64
+# No axis is longer, so `x[:2**63 - 1]` is all of `x`.
+_LONGEST_AXIS = 2**48
+
+
+@dataclass
+class Facts:
+    """What an import has learnt of the symbols. It starts again with each, to spell every extent one way."""
+
+    merged: dict[str, Expr] = field(default_factory=dict)
+    bounds: list[tuple[list[Expr], str, str, LocationAttr | None]] = field(default_factory=list)
+    """Conditions, with the message, the error and the location of their requirement."""
+
+
+class Learnt(BaseException):
+    """There is a new fact. No mapper's `except` may stop it."""
+
+
+class ModelBuilder(Builder):
+    """A `Builder` that can also tell what a value will be, where a shape or an axis depends on it."""
+
+    def __init__(self, block: Block, names: Iterable[str], values: Mapping[str, Array], facts: Facts) -> None:
+        super().__init__(block.add_op)
+        self._block, self._facts = block, facts
+        self._names = dict(zip(block.args, names))
+        self._given: dict[SSAValue, Array] = {a: values[n] for a, n in self._names.items() if n in values}
+        self._sources: dict[SSAValue, frozenset[BlockArgument]] = {}
+        self._is_tentative = False
+        self._axes = {
+            extent.symbol: (name, axis)
+            for argument, name in reversed(self._names.items())
+            for axis, extent in enumerate(shape_of(argument))
+            if extent.symbol is not None
+        }
+        for symbol in sorted(self._axes):
+            self.ranges = self.ranges.within(symbol, 0, _LONGEST_AXIS)
+        self._evaluate = Evaluator(lambda: Arithmetic(self.ranges, self._ensure), self._given)
+        self._fold = Evaluator(lambda: Arithmetic(self.ranges, self.ranges.holds), {}, _LARGEST_FOLDED)
+        for conditions, message, error, self.location in facts.bounds:
+            super().require((c.substitute(facts.merged) for c in conditions), message, error)
+
+    def known(self, value: SSAValue) -> Array:
+        """The elements of `value`. If a call decides them, the model is compiled for each such call."""
+        result = self._partial(value)
+        if isinstance(result, Opaque) or result.dtype == object:
+            raise self._undetermined(open_symbols(result))
+        return result
+
+    def ints(self, value: SSAValue) -> list[int]:
+        """The elements as a flat list."""
+        return [int(number) for number in self.known(value).flat]
+
+    def extents(self, value: SSAValue) -> list[Expr]:
+        """The elements as a flat list of expressions, which may use the symbols."""
+        if dtype_of(value).kind == "f":
+            value = self.cast(value, DType.i64)
+        result = self._partial(value)
+        if isinstance(result, Opaque):
+            raise self._undetermined(result.symbols)
+        if opaque := [element.symbols for element in result.flat if isinstance(element, Opaque)]:
+            raise self._undetermined(frozenset().union(*opaque))
+        return [self.ranges.simplify(Expr.of(element)) for element in result.flat]
+
+    def number(self, extent: Expr | int) -> int:
+        """The value of an extent. If it is symbolic, the model is compiled for each value that calls give."""
+        if (extent := self.ranges.simplify(Expr.of(extent))).const is None:
+            raise self._undetermined(extent.symbols)
+        return extent.const
+
+    def insert(self, op: Operation) -> None:
+        try:
+            op.verify_()
+        except VerifyException as error:
+            op.drop_all_references()
+            raise CinnValueError(str(error)) from None
+        super().insert(op)
+
+    def require(self, conditions: Iterable[Expr], message: str, error: str = "ValueError") -> None:
+        whole = list(conditions)
+        parts = [part for condition in whole for part in _conjuncts(condition)]
+        before = self.ranges
+        super().require(parts, message, error)
+        # `min(n, 512) >= n` bounds n, and then that extent is just n.
+        bounds = [p for p in parts if p not in whole and _is_bound(p) and not before.holds(p)]
+        if bounds and not self._is_tentative:
+            self._facts.bounds.append((bounds, message, error, self.location))
+            raise Learnt
+
+    def agree(self, a: Expr, b: Expr, message: str) -> Expr:
+        if a == b or not a.symbols or not b.symbols or a.symbols == b.symbols:
+            return super().agree(a, b, message)
+        if a.symbol and b.symbol and not self._is_tentative:
+            kept, dropped = sorted((a.symbol, b.symbol), key=self._seniority)
+            renaming = {dropped: Expr.of(kept)}
+            self._facts.merged = {s: e.substitute(renaming) for s, e in self._facts.merged.items()} | renaming
+            raise Learnt
+        self.require([a - b, b - a], message)
+        return min(a, b, key=lambda extent: (len(extent.calls()), len(extent.symbols), len(str(extent))))
+
+    def folded(self, value: SSAValue) -> SSAValue:
+        """A constant or an extent in the place of a small value that no input's elements affect."""
+        if isinstance(value.owner, hlir.ConstantOp | hlir.ExtentOp) or self._inputs_behind(value):
+            return value
+        if isinstance(result := self._fold(value), Opaque):
+            return value
+        if result.dtype != object:
+            return self.constant(result, dtype_of(value))
+        if result.size == 1 and isinstance(element := result.flat[0], Expr | Ratio):
+            if isinstance(element, Ratio) and element.denominator != 1:
+                return value
+            extent = element.numerator if isinstance(element, Ratio) else element
+            return self.reshape(self.extent(extent, dtype_of(value)), shape_of(value))
+        return value
+
+    @contextmanager
+    def attempt(self, *, tentative: bool = False) -> Iterator[list[Operation]]:
+        """Take back what the body builds and requires, if it raises. Otherwise the list gets its ops.
+
+        What is required of `tentative` ops, which may not be the ones that run, teaches the import nothing.
+        """
+        last, state = self._block.last_op, (self.ranges, set(self._required))
+        was_tentative, self._is_tentative = self._is_tentative, self._is_tentative or tentative
+        made: list[Operation] = []
+        try:
+            yield made
+        except Exception:
+            for op in self._ops_after(last):
+                if isinstance(op, hlir.RequireOp):
+                    self._block.erase_op(op)
+                    self._evaluate.forget()
+                    self._fold.forget()
+            self.ranges, self._required = state
+            raise
+        finally:
+            self._is_tentative = was_tentative
+        made += self._ops_after(last)
+
+    def _ops_after(self, last: Operation | None) -> list[Operation]:
+        ops, op = [], self._block.first_op if last is None else last.next_op
+        while op is not None:
+            ops.append(op)
+            op = op.next_op
+        return ops
+
+    def _seniority(self, symbol: str) -> tuple[int, int]:
+        name, axis = self._axes[symbol]
+        return list(self._names.values()).index(name), axis
+
+    def _ensure(self, condition: Expr) -> bool:
+        if (known := self.ranges.decide(condition)) is None:
+            self.require(
+                [condition], "an extent is too large for the dtype in which the model computes a shape"
+            )
+        return known is not False
+
+    def _inputs_behind(self, value: SSAValue) -> frozenset[BlockArgument]:
+        def gather(value: SSAValue, operands: list[frozenset[BlockArgument]]) -> frozenset[BlockArgument]:
+            return frozenset([value]) if isinstance(value, BlockArgument) else frozenset().union(*operands)
+
+        return bottom_up(value, self._sources, gather)
+
+    def _partial(self, value: Any) -> Partial:
+        if not isinstance(value, SSAValue):
+            raise CinnTypeError(f"a tensor is needed, but {'none' if value is None else 'a list'} is given")
+        missing = sorted(self._inputs_behind(value).difference(self._given), key=lambda a: a.index)
+        for argument in missing:
+            type = hlir.type_of(argument)
+            least = np.prod([extent.const or 1 for extent in type.shape], dtype=object)
+            if least > SMALL_INPUT or (type.size.const is None and type.rank > 1):
+                raise bulk_data(self._names[argument], type.brief)
+        if missing:
+            raise Undetermined.of(Needs(values=frozenset(self._names[argument] for argument in missing)))
+        return self._evaluate(value)
+
+    def _undetermined(self, symbols: frozenset[str]) -> Exception:
+        if not symbols:
+            return Unsupported("a shape depends on an op that cannot be evaluated while compiling")
+        return Undetermined.of(Needs(extents=frozenset(self._axes[symbol] for symbol in symbols)))
+
+
+def bulk_data(name: str, type: str) -> Unsupported:
+    return Unsupported(
+        f"a shape or a choice depends on the data of the input {quoted(name)}, which is {type}"
+    )
+
+
+def _conjuncts(condition: Expr) -> list[Expr]:
+    """`min(a, b) >= c` as `a >= c` and `b >= c`, and likewise `max(a, b) <= c`."""
+    for call in condition.calls():
+        if call.kind in ("min", "max") and (parts := condition.linear_in(call)):
+            slope, rest = parts
+            if (slope.const or 0) * (1 if call.kind == "min" else -1) > 0:
+                return [part for arg in call.args for part in _conjuncts(slope * arg + rest)]
+    return [condition]
+
+
+def _is_bound(condition: Expr) -> bool:
+    return len(condition.symbols) == 1 and condition.stride(min(condition.symbols)) in (1, -1)

@@ -1,0 +1,246 @@
+"""Makes an hlir module of a graph, by running the mapper of each node."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping, MutableMapping, Sequence
+from functools import partial
+from typing import Any, TypeAlias
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Region, SSAValue
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.base import Array
+from cinn_xdsl.dialects.locations import location_of
+from cinn_xdsl.dialects.module import set_names
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.dialects.wording import counted
+from cinn_xdsl.frontends.importer.building import Facts, Learnt, ModelBuilder
+from cinn_xdsl.frontends.importer.errors import Undetermined, Unsupported, place_in, printable, quoted
+from cinn_xdsl.frontends.importer.graph import Graph, Node, Stored
+from cinn_xdsl.frontends.importer.obstacles import NO_MAPPER, Blocked, Obstacles
+from cinn_xdsl.frontends.importer.registry import MappedNode, Tensors, is_users, mappers_of
+from cinn_xdsl.frontends.importer.sorting import live_nodes
+from cinn_xdsl.frontends.importer.symbols import Shapes, input_shapes
+
+Scope: TypeAlias = MutableMapping[str, Any]
+"""By name: an SSA value, a list of them, `None`, a constant that is not built yet, or `_MISSING`."""
+
+# The outputs of a node that could not be imported.
+_MISSING = object()
+_DEEPEST_NESTING = 48
+# What a mapper raises when a node lacks an input or an attribute, or has one of the wrong kind.
+_MALFORMED = (
+    LookupError,
+    TypeError,
+    ValueError,
+    AttributeError,
+    ArithmeticError,
+    AssertionError,
+    StopIteration,
+)
+
+
+def import_graph(
+    graph: Graph, shapes: Shapes | None = None, values: Mapping[str, Array] | None = None
+) -> ModuleOp:
+    """The module of a graph. `shapes` pins extents, and `values` has the inputs that decide shapes.
+
+    It raises `Undetermined` if it needs more of either.
+    """
+    facts = Facts()
+    types = input_shapes(graph, {**(shapes or {}), **{name: a.shape for name, a in (values or {}).items()}})
+    while True:
+        try:
+            return _Importer(graph, types, values or {}, facts).module()
+        except Learnt:
+            continue
+
+
+class _Importer:
+    def __init__(
+        self, graph: Graph, shapes: Mapping[str, Sequence[Expr]], values: Mapping[str, Array], facts: Facts
+    ) -> None:
+        self._graph, self._mappers = graph, mappers_of(graph.format)
+        self._block = Block(
+            arg_types=[
+                hlir.TensorType.of(input.dtype, (e.substitute(facts.merged) for e in shapes[input.name]))
+                for input in graph.fed
+            ]
+        )
+        self._builder = ModelBuilder(self._block, (input.name for input in graph.fed), values, facts)
+        self._obstacles = Obstacles()
+        self._enclosing: list[Node] = []
+        self._orders: dict[Graph, list[Node]] = {}
+
+    def module(self) -> ModuleOp:
+        graph, place = self._graph, place_in(self._graph.source)
+        if not graph.outputs:
+            raise CinnValueError("the model has no outputs", place=place)
+        self._builder.location = location_of(place)
+        try:
+            results = self._inline({}, graph, self._block.args)
+        except Blocked:
+            raise self._obstacles.error(graph.source) from None
+        for name, result in zip(graph.outputs, results):
+            if not isinstance(result, SSAValue):
+                raise Unsupported(f"the output {quoted(name)} is not a tensor", place=place)
+        self._block.add_op(ReturnOp(*results))
+        for op in reversed(list(self._block.ops)):
+            if op.results and not any(result.uses for result in op.results):
+                self._block.erase_op(op)
+        types = [argument.type for argument in self._block.args], [result.type for result in results]
+        function = FuncOp("main", types, Region(self._block))
+        set_names(function, [input.name for input in graph.fed], output_names(graph))
+        module = ModuleOp([function])
+        module.location = function.location = location_of(place)
+        return module
+
+    def _inline(self, outer: Scope, graph: Graph, arguments: Sequence[Any]) -> list[Any]:
+        """The outputs of `graph`. It goes on past a node that it cannot import, to find all the others."""
+        if len(arguments) != (count := len(graph.arguments)):
+            raise CinnValueError(f"its graph takes {counted(count, 'input')}, not {len(arguments)}")
+        own = {**graph.constants, **dict(zip(graph.arguments, arguments))}
+        scope = ChainMap(own, outer) if outer else own
+        if graph not in self._orders:
+            self._orders[graph] = live_nodes(graph, self._graph.source, outer)
+        location, is_blocked = self._builder.location, False
+        try:
+            for node in self._orders[graph]:
+                try:
+                    self._import(node, scope)
+                except Blocked:
+                    scope.update(dict.fromkeys(node.writes, _MISSING))
+                    is_blocked = True
+        finally:
+            self._builder.location = location
+        if is_blocked:
+            raise Blocked
+        return [self._value(name, scope) for name in graph.outputs]
+
+    def _value(self, name: str | Sequence[str] | None, scope: Scope) -> Any:
+        if not isinstance(name, str):
+            return None if name is None else [self._value(each, scope) for each in name]
+        if isinstance(value := scope[name], Stored):
+            value = scope[name] = self._builder.constant(value.weight, value.dtype, value.shape)
+        elif isinstance(value, np.ndarray):
+            value = scope[name] = self._builder.constant(value, DType.of(value.dtype))
+        elif isinstance(value, Unsupported):
+            raise Unsupported(value.message)
+        return type(value)(value) if isinstance(value, list) else value
+
+    def _import(self, node: Node, scope: Scope) -> None:
+        if any(scope[name] is _MISSING for name in node.reads):
+            self._note_unmapped(node)
+            raise Blocked
+        # What a function's body does is the work of the node that calls it.
+        place = place_in(self._graph.source, (self._enclosing or [node])[0].label)
+        self._builder.location = location_of(place)
+        try:
+            outputs = self._map(node, scope)
+            self._define(node, outputs, scope)
+        except (Unsupported, Undetermined) as obstacle:
+            self._obstacles.add(node, self._enclosing, obstacle, place)
+            raise Blocked from None
+        except CinnError as error:
+            _blame(error, node, place)
+            raise
+        except _MALFORMED as error:
+            if is_users(self._graph.format, node.op):
+                error.add_note(f"in the op mapper of {printable(node.op)}, for {place}")
+                raise
+            raise _malformed(error, node, scope, place) from None
+
+    def _map(self, node: Node, scope: Scope) -> Any:
+        count = max((n for n, name in enumerate(node.outputs, 1) if name is not None), default=0)
+        inputs = [self._value(name, scope) for name in node.inputs]
+        attributes, inline = dict(node.attributes), partial(self._inline, scope)
+        call = MappedNode(node.op, node.name, inputs, attributes, node.version, count, inline)
+        node.check(call)
+        refusal = Unsupported(NO_MAPPER)
+        if node.op in self._mappers:
+            try:
+                with self._builder.attempt():
+                    return self._mappers[node.op](self._builder, call)
+            except Unsupported as error:
+                refusal = error
+        if (body := node.body(call)) is None:
+            raise refusal
+        if len(self._enclosing) >= _DEEPEST_NESTING:
+            raise CinnValueError(f"functions are nested more than {_DEEPEST_NESTING} deep")
+        self._enclosing.append(node)
+        try:
+            return self._inline({}, body, [call.input(n) for n in range(len(body.arguments))])
+        finally:
+            self._enclosing.pop()
+
+    def _define(self, node: Node, outputs: Any, scope: Scope) -> None:
+        results = (
+            [outputs] if isinstance(outputs, Tensors) or not isinstance(outputs, Sequence) else list(outputs)
+        )
+        if len(node.outputs) == 1 and not isinstance(node.outputs[0], str | None) and len(results) != 1:
+            results = [results]
+        for position, names in enumerate(node.outputs):
+            if names is None:
+                continue
+            if position >= len(results):
+                raise Unsupported(f"its output {position} is not computed")
+            result = results[position]
+            if isinstance(names, str):
+                scope[names] = self._checked(result, position)
+                continue
+            items = result if isinstance(result, Sequence) else [result]
+            if len(items) != len(names):
+                raise CinnValueError(f"it has {counted(len(names), 'output')}, but computes {len(items)}")
+            scope.update({name: self._checked(item, position) for name, item in zip(names, items)})
+
+    def _checked(self, result: Any, position: int) -> Any:
+        if isinstance(result, SSAValue):
+            return self._builder.folded(result)
+        if result is None:
+            # It matters only if something reads it.
+            return Unsupported(f"it reads an output that is not computed, at position {position} of its node")
+        if not isinstance(result, list):
+            raise CinnValueError(f"its mapper gives {type(result).__name__}, and not a value of the builder")
+        return result if isinstance(result, Tensors) else Tensors(result)
+
+    def _note_unmapped(self, node: Node) -> None:
+        if node.op not in self._mappers and not node.has_body:
+            place = place_in(self._graph.source, (self._enclosing or [node])[0].label)
+            self._obstacles.add(node, self._enclosing, Unsupported(NO_MAPPER), place)
+
+
+def output_names(graph: Graph) -> list[str]:
+    """A graph may list one output twice, and then the second gets a number."""
+    names, first = Names(graph.outputs), {name: n for n, name in reversed(list(enumerate(graph.outputs)))}
+    return [name if first[name] == n else names.fresh(name) for n, name in enumerate(graph.outputs)]
+
+
+def _blame(error: CinnError, node: Node, place: Place) -> None:
+    if error.place is None:
+        error.message = f"{printable(node.op)}: {error.message}"
+        error.args = (error.message,)
+    error.place = error.place or place
+
+
+def _malformed(error: Exception, node: Node, scope: Scope, place: Place) -> CinnValueError:
+    def brief(name: Any) -> str:
+        value = scope.get(name) if isinstance(name, str) else name
+        return hlir.type_of(value).brief if isinstance(value, SSAValue) else "a list" if value else "none"
+
+    cause = f"{type(error).__name__}: {printable(str(error))}"
+    if isinstance(error, KeyError) and isinstance(key := error.args[0], str) and key not in node.attributes:
+        cause = f"it lacks {quoted(key)}"
+    attributes = ", ".join(f"{name}={value!r}" for name, value in node.attributes.items())
+    return CinnValueError(
+        f"this {printable(node.op)} node is malformed ({cause})",
+        place=place,
+        hint=f"its inputs are ({', '.join(map(brief, node.inputs))}), "
+        f"and its attributes ({printable(attributes)})",
+    )

@@ -1,0 +1,57 @@
+"""Reads an ONNX model, from a file or from memory."""
+
+from __future__ import annotations
+
+import os
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, defs
+
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.frontends.importer import Graph, Unsupported
+from cinn_xdsl.frontends.importer.errors import place_in
+from cinn_xdsl.frontends.importer.files import OpenFile
+from cinn_xdsl.frontends.onnx.graphs import Context, domain_of
+from cinn_xdsl.frontends.onnx.tensors import TensorReader, text
+from cinn_xdsl.frontends.onnx.wire import Malformed, Skimmer
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = min(29, defs.onnx_opset_version())
+"""A later one may change what an op means."""
+
+_DAMAGED = "the file is truncated, or is something else"
+
+
+def read_graph(source: str | os.PathLike[str] | ModelProto) -> Graph:
+    if isinstance(source, ModelProto):
+        return _graph_of(source, TensorReader("model"))
+    path = os.fspath(source)
+    try:
+        file = OpenFile(path)
+        skimmer = Skimmer(file)
+        model = ModelProto.FromString(skimmer.skim())
+    except OSError as error:
+        raise CinnValueError(f"cannot read the file: {error.strerror}", place=place_in(path)) from None
+    except (Malformed, DecodeError) as error:
+        is_pointer = file.read(0, min(file.size, 23)) == b"version https://git-lfs"
+        hint = "it is a Git LFS pointer: fetch the model itself" if is_pointer else _DAMAGED
+        raise CinnValueError(f"this is not an ONNX model: {error}", place=place_in(path), hint=hint) from None
+    return _graph_of(model, TensorReader(path, file, skimmer.skipped))
+
+
+def _graph_of(model: ModelProto, tensors: TensorReader) -> Graph:
+    place = place_in(tensors.source)
+    if not model.HasField("graph") or not model.opset_import:
+        lacking = "opset" if model.HasField("graph") else "graph"
+        hint = _DAMAGED if tensors.file else None
+        raise CinnValueError(f"this is not an ONNX model: it has no {lacking}", place=place, hint=hint)
+    for owner in (model, *model.functions):
+        for opset in owner.opset_import:
+            if not domain_of(opset.domain) and not OLDEST_OPSET <= opset.version <= NEWEST_OPSET:
+                raise Unsupported(
+                    f"opset {opset.version} is not supported: only {OLDEST_OPSET} to {NEWEST_OPSET} are",
+                    place=place,
+                    hint="export it again, or convert it with onnx.version_converter",
+                )
+    functions = {(domain_of(f.domain), text(f.name), text(f.overload)): f for f in model.functions}
+    return Context(tensors, functions).importing(model.opset_import).model(model.graph)
