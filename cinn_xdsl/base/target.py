@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cache
 
+from cinn_xdsl.base.dtypes import DType
+
 # The features that change the code we make. The others follow from the processor's name.
 _FEATURES = (
     *("sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi", "bmi2"),
@@ -14,6 +16,8 @@ _FEATURES = (
 CACHE_LINE_BYTES = 64
 # Up to this stride, loading all the neighbouring elements and shuffling them beats a gather.
 MAX_SHUFFLED_STRIDE = 4
+# With this many rows to a register tile, each vector that is loaded feeds enough multiplications.
+_TILE_ROWS = 6
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,19 @@ class Target:
     @property
     def has_fma(self) -> bool:
         return not self.is_x86 or self.has("fma")
+
+    @property
+    def tile_registers(self) -> int:
+        """How many vector registers hold a matmul's sums. The last quarter is for its operands."""
+        return 12 if self.is_x86 and not self.has("avx512f") else 24
+
+    def panel_columns(self, columns: int, dtype: DType) -> int:
+        """The width of a matmul's register tile, and so of a packed panel: the widest that wastes little."""
+        lanes = max(self.vector_bytes // dtype.accumulator.bytes, 2)
+        width = lanes * self.tile_registers // _TILE_ROWS
+        while width > lanes and -columns % width >= max(columns // 8, lanes):
+            width //= 2
+        return width
 
     @staticmethod
     @cache

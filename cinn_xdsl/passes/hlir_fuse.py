@@ -11,8 +11,10 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from cinn_xdsl.analysis.constants import is_table
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.analysis.fusion.barriers import levels_of
+from cinn_xdsl.analysis.fusion.contractions import epilogue_ends, is_prologue, is_tiled
 from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.partition import Group, Partition
 from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
@@ -27,6 +29,7 @@ _MAX_ROOTS_BY_ROUND = (8, 48)
 _MAX_SIBLINGS_TRIED = 4
 # Each reshape that a transposition follows can double the length of an index expression.
 _MAX_RESHAPES = 4
+_REPEATING = hlir.BroadcastOp, hlir.GatherOp, hlir.WindowsOp
 
 
 @dataclass(frozen=True)
@@ -61,13 +64,8 @@ class HlirFuse(ModulePass):
                 restore_order(block)
 
 
-def _is_table(op: Operation | Block) -> bool:
-    """A constant with distinct elements is data that kernels read, like an input."""
-    return isinstance(op, hlir.ConstantOp) and op.splat is None
-
-
 def _loose_ops(block: Block) -> list[hlir.TensorOp]:
-    return [op for op in block.ops if isinstance(op, hlir.TensorOp) and not _is_table(op)]
+    return [op for op in block.ops if isinstance(op, hlir.TensorOp) and not is_table(op)]
 
 
 def _borrowed_results(terminator: Operation) -> list[tuple[int, SSAValue]]:
@@ -76,7 +74,7 @@ def _borrowed_results(terminator: Operation) -> list[tuple[int, SSAValue]]:
         (position, value)
         for position, value in enumerate(terminator.operands)
         if isinstance(value.owner, Block)
-        or _is_table(value.owner)
+        or is_table(value.owner)
         or first.setdefault(value, position) != position
     ]
 
@@ -115,11 +113,14 @@ def _roots(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> list[
     uses: dict[SSAValue, set[_Use]] = defaultdict(set)
     paths: dict[_Use, int] = {}
     sizes: dict[SSAValue, int] = {}
+    ends = epilogue_ends(ops)
     for op in reversed(ops):
         value = op.results[0]
         reaching, computes = uses.pop(value, set()), cost_of(op) > 0
         if value in results or any(
             isinstance(op, hlir.FoldOp)
+            or value in ends
+            or (is_tiled(use.root.owner) and not is_prologue(op))
             or (_reshapes(op) and use.reshapes >= _MAX_RESHAPES)
             or (computes and (len(reaching) > 1 or sizes[use.root] >= _MAX_MEMBERS))
             or (computes and use.broadcast and costs[value] >= WORTH_KEEPING)
@@ -130,7 +131,7 @@ def _roots(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> list[
             sizes[use.root] += 1
             for position, operand in enumerate(op.operands):
                 grows = estimate(op.type.size) > estimate(hlir.type_of(operand).size)
-                repeats = use.broadcast or (grows and isinstance(op, hlir.BroadcastOp | hlir.GatherOp))
+                repeats = use.broadcast or (grows and isinstance(op, _REPEATING))
                 through = _Use(
                     use.root,
                     (op, position),
@@ -185,6 +186,8 @@ class _Merger:
         recent: dict[object, list[SSAValue]] = defaultdict(list)
         for group in self.partition.ordered():
             self.visited.add(group)
+            if group.is_tiled:
+                continue
             values = sorted([*group.inputs, *group.outputs], key=lambda v: -estimate(hlir.type_of(v).size))
             keys: list[object] = [*values, hlir.type_of(values[0]).shape]
             roots = (root for key in keys for root in reversed(recent[key][-_MAX_SIBLINGS_TRIED:]))

@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from cinn_xdsl.analysis.constants import is_exact
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError
 from cinn_xdsl.dialects import hlir
@@ -27,12 +28,7 @@ from cinn_xdsl.passes.base import Pattern, Rewriter, apply_patterns
 
 # Beyond this many elements, loading a constant costs more than computing it, and it swells the IR.
 MAX_FOLDED_ELEMENTS = 1024
-
-# Of the functions that only floats have, those that IEEE 754 defines to the last bit.
-_EXACT_FLOAT_OPS = (
-    *(hlir.DivOp, hlir.SqrtOp, hlir.FloorOp, hlir.CeilOp, hlir.TruncOp, hlir.RintOp),
-    *(hlir.FminOp, hlir.FmaxOp, hlir.CopysignOp, hlir.SignbitOp),
-)
+_MAX_CHAIN = 8
 
 
 @dataclass(frozen=True)
@@ -61,16 +57,9 @@ def _is(value: SSAValue, number: float) -> bool:
     return dtype_of(value).kind != "f" or math.copysign(1, splat) == math.copysign(1, number)
 
 
-def _is_foldable(op: Operation) -> bool:
-    """Whether NumPy gives the bits that a kernel would. For `exp` and its like, it does not."""
-    if isinstance(op, hlir.ElementwiseOp):
-        return isinstance(op, _EXACT_FLOAT_OPS) or (op.KINDS != "f" and not isinstance(op, hlir.PowOp))
-    return not isinstance(op, hlir.CompositeOp)
-
-
 def fold_splats(op: hlir.ElementwiseOp | hlir.ViewOp, rewriter: Rewriter) -> None:
     splats = [splat_of(operand) for operand in op.operands]
-    if all(splat is not None for splat in splats) and _is_foldable(op):
+    if all(splat is not None for splat in splats) and is_exact(op):
         value = splats[0] if isinstance(op, hlir.ViewOp) else op.reference([*map(np.asarray, splats)], {})
         rewriter.replace(op, hlir.ConstantOp(value, op.type))
 
@@ -79,7 +68,7 @@ def fold_small_constants(op: hlir.TensorOp, rewriter: Rewriter) -> None:
     sources = [value.owner for value in op.operands if isinstance(value.owner, hlir.ConstantOp)]
     if not sources or len(sources) != len(op.operands) or isinstance(op, hlir.BroadcastOp):
         return
-    if symbols_of(op) or not _is_foldable(op):
+    if symbols_of(op) or not is_exact(op) or any(source.elements.weight for source in sources):
         return
     if max(each.type.size.evaluate({}) for each in (op, *sources)) <= MAX_FOLDED_ELEMENTS:
         try:
@@ -228,6 +217,35 @@ def compute_before_broadcast(op: hlir.ElementwiseOp, rewriter: Rewriter) -> None
     rewriter.replace_with(b.broadcast(b.emit(moved), op.type.shape))
 
 
+def compute_before_views(op: hlir.ElementwiseOp, rewriter: Rewriter) -> None:
+    """`transpose(a @ b) * 2` becomes `transpose((a @ b) * 2)`, where it is an epilogue."""
+    varying = [value for value in op.operands if splat_of(value) is None]
+    view = varying[0].owner if len(varying) == 1 else None
+    if isinstance(view, hlir.TransposeOp | hlir.ReshapeOp) and _leads_from_contraction(view.result):
+        b, shape = _builder(rewriter), view.source.shape
+        operands = [
+            view.input if value is view.result else b.constant(splat_of(value), dtype_of(value), shape)
+            for value in op.operands
+        ]
+        moved = b.emit(
+            type(op).create(operands=operands, result_types=[hlir.TensorType.of(op.type.dtype, shape)])
+        )
+        result = view.create(operands=[moved], properties=view.properties, result_types=[op.type])
+        rewriter.replace(op, result)
+
+
+def _leads_from_contraction(value: SSAValue) -> bool:
+    """Whether a short chain that nothing else uses leads here from a matmul or convolution."""
+    values = [value]
+    for _ in range(_MAX_CHAIN):
+        ops = [each.owner for each in values if each.has_one_use()]
+        if any(isinstance(op, hlir.ContractionOp) for op in ops):
+            return True
+        chained = (op for op in ops if isinstance(op, hlir.ElementwiseOp | hlir.TransposeOp | hlir.ReshapeOp))
+        values = [operand for op in chained for operand in op.operands]
+    return False
+
+
 def drop_reduction_of_one(op: hlir.ReduceOp, rewriter: Rewriter) -> None:
     if op.count != 1:
         return
@@ -271,6 +289,7 @@ EXACT: tuple[Pattern, ...] = (
     expand_power,
     drop_settled_select,
     compute_before_broadcast,
+    compute_before_views,
     drop_reduction_of_one,
     drop_empty_pieces,
     drop_zero_padding,

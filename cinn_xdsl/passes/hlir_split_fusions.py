@@ -68,6 +68,8 @@ def _split(fusion: hlir.FusionOp, cut: _Cut, target: Target | Gpu) -> None:
 
 def _find_cut(plan: Plan, target: Target | Gpu) -> _Cut | None:
     """Follow the bulk of the work inwards, for as long as its loops have not given enough tiles."""
+    if plan.is_plain:
+        return None
     static = all(extent.const is not None for extent in plan.extents.values())
     if static and plan.work(plan.tree) < 4 * target.min_bytes_per_task:
         return None

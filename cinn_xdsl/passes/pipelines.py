@@ -25,9 +25,12 @@ PIPELINE: dict[str, tuple[str, ...]] = {
     "hlir": (),
     "fused": (
         "hlir-require-shapes",
+        "hlir-fold-batch-norms",
         "hlir-decompose",
+        "hlir-carry-layouts",
         "hlir-simplify",
         "cse",
+        "hlir-fold-weights",
         "dce",
         "hlir-fuse",
         "hlir-split-fusions",

@@ -15,6 +15,7 @@ from functools import cached_property
 
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.analysis.fusion.contractions import check_members, is_tiled
 from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.plan import Plan
 from cinn_xdsl.dialects import hlir
@@ -32,7 +33,15 @@ class Group:
 
     @cached_property
     def plan(self) -> Plan:
-        return Plan(self.members, self.outputs)
+        check_members(self.members)
+        plan = Plan(self.members, self.outputs)
+        if plan.tiled and not plan.is_plain and self.roots != [plan.tiled.results[0]]:
+            raise Unfusable(f"the epilogue of {plan.tiled.name} stores only in the layout of its result")
+        return plan
+
+    @property
+    def is_tiled(self) -> bool:
+        return any(map(is_tiled, self.members))
 
 
 def _cost(groups: Iterable[Group]) -> float:
@@ -115,6 +124,8 @@ class Partition:
             if fixed or root not in self.owner or not 0 < len(readers) <= _MAX_RECOMPUTING_READERS:
                 continue
             old = [self.owner[root], *readers]
+            if any(group.is_tiled for group in old):
+                continue
             self._roots.remove(root)
             new = self._draft([[value for value in group.roots if value is not root] for group in old], old)
             if _cost(new) < _cost(old):

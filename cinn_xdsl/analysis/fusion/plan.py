@@ -9,6 +9,7 @@ from functools import cached_property
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.analysis.fusion.contractions import is_tiled, plain_tree
 from cinn_xdsl.analysis.fusion.instances import Instances
 from cinn_xdsl.analysis.fusion.nesting import NEGLIGIBLE, Nest, Nester, stages_in
 from cinn_xdsl.analysis.fusion.stages import Stage, cost_of, find_stages
@@ -27,7 +28,11 @@ class Plan:
         self.extents = self.instances.variables.extents
         self.stages = find_stages(self.instances)
         self.nester = Nester(self.stages, self.extents)
-        self.tree = self.nester.arrange(self.stages)
+        self.tiled = next(filter(is_tiled, members), None)
+        plain = plain_tree(self.instances, self.stages) if self.tiled else None
+        self.is_plain = plain is not None
+        """Whether it has the loops that the register tiles of `tiled` need."""
+        self.tree = plain or self.nester.arrange(self.stages)
 
     @cached_property
     def cost(self) -> float:

@@ -107,17 +107,24 @@ class ReshapeOp(ViewOp):
             )
         self.expect_result(TensorType.of(self.source.dtype, self.type.shape))
 
-    def source_index(self, index: Index) -> Index:
-        # Runs of axes with equal sizes map to each other alone, which keeps the expressions small.
-        old = [axis for axis, extent in enumerate(self.source.shape) if extent != 1]
-        new = [(i, extent) for i, extent in zip(index, self.type.shape) if extent != 1]
-        result = [ZERO] * self.source.rank
+    def runs(self) -> list[tuple[list[int], list[int]]]:
+        """The shortest runs of the input's axes and the result's that hold the same elements, less the 1s."""
+        before, after = self.source.shape, self.type.shape
+        old, new = ([axis for axis, extent in enumerate(shape) if extent != 1] for shape in (before, after))
+        found = []
         while old:
-            olds, news = _shortest_equal_runs([self.source.shape[a] for a in old], [n for _, n in new])
-            offset = flatten([i for i, _ in new[:news]], [n for _, n in new[:news]])
-            for axis, position in zip(old, unflatten(offset, [self.source.shape[a] for a in old[:olds]])):
-                result[axis] = position
+            olds, news = _shortest_equal_runs([before[a] for a in old], [after[a] for a in new])
+            found.append((old[:olds], new[:news]))
             old, new = old[olds:], new[news:]
+        return found
+
+    def source_index(self, index: Index) -> Index:
+        # Each run maps alone, which keeps the expressions small.
+        before, after, result = self.source.shape, self.type.shape, [ZERO] * self.source.rank
+        for old, new in self.runs():
+            offset = flatten([index[a] for a in new], [after[a] for a in new])
+            for axis, position in zip(old, unflatten(offset, [before[a] for a in old])):
+                result[axis] = position
         return tuple(result)
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:

@@ -73,10 +73,18 @@ def _lower_loop(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
     elif all(is_grid_fold(child, buffers) for child in body) and loops.reductions_over(op) == body:
         for block in loops.blocks_in(op):
             BlockLowering(block, buffers, scope).lower_as_grid_reduce(op)
-    elif scope.on_gpu:
+    elif scope.on_gpu or _is_ragged_register_tile(op, scope):
         _lower_on_gpu(op, buffers, scope)
     elif not lower_transposition(op, buffers, scope):
         _lower_pieces(op, pieces(op, scope), buffers, scope)
+
+
+def _is_ragged_register_tile(op: sched.ForOp, scope: Scope) -> bool:
+    """Accumulators stay in registers only if every index of them is a constant."""
+    if op.kind != "unrolled" or scope.expr(op.extent).const is not None or loops.constant_bound(op) is None:
+        return False
+    owners = (access.buffers[0].owner for access in loops.accesses_in(op))
+    return any(isinstance(owner, sched.AllocOp) and owner.init is not None for owner in owners)
 
 
 def _lower_pieces(

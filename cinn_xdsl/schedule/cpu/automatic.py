@@ -4,11 +4,21 @@ from __future__ import annotations
 
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.cpu import short_rows, streams, tasks, temporaries, tiling, vector_axis, vectors
+from cinn_xdsl.schedule.cpu import (
+    contractions,
+    short_rows,
+    streams,
+    tasks,
+    temporaries,
+    tiling,
+    vector_axis,
+    vectors,
+)
 from cinn_xdsl.schedule.cpu.buckets import choose_buckets
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.tactics import nests
-from cinn_xdsl.schedule.tactics.writing import Strategy
+from cinn_xdsl.schedule.tactics.contractions import contraction_of
+from cinn_xdsl.schedule.tactics.writing import Bucket, Strategy
 
 STRATEGY = Strategy[Costs](
     tactics=(
@@ -29,7 +39,15 @@ STRATEGY = Strategy[Costs](
     essential=vectors.keep_scalar,
 )
 
+_TILED = Strategy[Costs](
+    tactics=(contractions.tile_contraction,),
+    instead={contractions.tile_contraction: vectors.keep_scalar},
+    essential=vectors.keep_scalar,
+)
+
 
 def write_scripts(kernel: sched.KernelOp, target: Target, grid_reduce: bool) -> list[sched.ScriptOp]:
+    if contraction_of(kernel) is not None:
+        return _TILED.write_scripts(kernel, [Bucket()], lambda bucket: Costs({}, target, grid_reduce))
     buckets = choose_buckets(kernel, target)
     return STRATEGY.write_scripts(kernel, buckets, lambda bucket: Costs(bucket.typical, target, grid_reduce))

@@ -53,13 +53,18 @@ def _transpose_tiles(schedule: KernelSchedule, rows: sched.ForOp, columns: sched
         if costs.stride(load, rows) == 1:
             copies[schedule.cache_load(load, [rows, columns])] = None
     for copy in copies:
-        lanes = min(costs.native_lanes(copy), MAX_TRANSPOSED_LANES)
-        copy_rows, copy_columns = loops.loops_around(copy)[-2:]
-        row_squares, square_rows = schedule.split(copy_rows, lanes)
-        column_squares, square_columns = schedule.split(copy_columns, lanes)
-        schedule.reorder(column_squares, row_squares, square_rows, square_columns)
-        schedule.unroll(square_rows)
-        schedule.vectorize(square_columns, lanes)
+        transpose_in_registers(schedule, copy, costs)
+
+
+def transpose_in_registers(schedule: KernelSchedule, copy: sched.BlockOp, costs: Costs) -> None:
+    """Cut the two innermost loops of a transposing copy into squares of one vector each way."""
+    lanes = min(costs.native_lanes(copy), MAX_TRANSPOSED_LANES)
+    rows, columns = loops.loops_around(copy)[-2:]
+    row_squares, square_rows = schedule.split(rows, lanes)
+    column_squares, square_columns = schedule.split(columns, lanes)
+    schedule.reorder(column_squares, row_squares, square_rows, square_columns)
+    schedule.unroll(square_rows)
+    schedule.vectorize(square_columns, lanes)
 
 
 def _pack_if_reused(schedule: KernelSchedule, load: sched.LoadOp, costs: Costs) -> None:

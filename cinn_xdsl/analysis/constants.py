@@ -1,0 +1,48 @@
+"""Which tensors are known at compile time."""
+
+from __future__ import annotations
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import symbols_of
+
+# Of the functions that only floats have, those that IEEE 754 defines to the last bit.
+_EXACT_FLOAT_OPS = (
+    *(hlir.DivOp, hlir.SqrtOp, hlir.FloorOp, hlir.CeilOp, hlir.TruncOp, hlir.RintOp),
+    *(hlir.FminOp, hlir.FmaxOp, hlir.CopysignOp, hlir.SignbitOp),
+)
+# A weight is computed by recursion through the ops behind it.
+_MAX_DEPTH = 32
+
+
+def is_exact(op: Operation) -> bool:
+    """Whether NumPy gives the bits that a kernel would. For `exp` and its like, it does not."""
+    if isinstance(op, hlir.ElementwiseOp):
+        return isinstance(op, _EXACT_FLOAT_OPS) or (op.KINDS != "f" and not isinstance(op, hlir.PowOp))
+    return not isinstance(op, hlir.CompositeOp)
+
+
+def is_table(op: Operation | Block) -> bool:
+    """A constant with distinct elements is data that kernels read, like an input."""
+    return isinstance(op, hlir.ConstantOp) and op.splat is None
+
+
+def known_values(block: Block) -> dict[SSAValue, int]:
+    """The values that follow exactly from constants, each with the size of the largest table behind it."""
+    known: dict[SSAValue, int] = {}
+    depths: dict[SSAValue, int] = {}
+    for op in block.ops:
+        if isinstance(op, hlir.ConstantOp):
+            if op.type.size.const is not None:
+                known[op.result], depths[op.result] = op.elements.count * is_table(op), 0
+        elif (
+            isinstance(op, hlir.ElementwiseOp | hlir.ViewOp | hlir.ConcatOp | hlir.PadOp)
+            and all(operand in known and depths[operand] < _MAX_DEPTH for operand in op.operands)
+            and is_exact(op)
+            and not symbols_of(op)
+        ):
+            combined = sum if isinstance(op, hlir.ConcatOp) else max
+            known[op.results[0]] = combined(known[operand] for operand in op.operands)
+            depths[op.results[0]] = 1 + max(depths[operand] for operand in op.operands)
+    return known

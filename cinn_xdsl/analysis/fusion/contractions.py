@@ -1,0 +1,99 @@
+"""What may share a kernel with a matmul or a convolution.
+
+One that reuses its operands is bound by arithmetic, and needs every register for its tile. So only views and
+casts come before it, and after it only an elementwise epilogue that stores where the op itself would.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.ir import Block, Operation, SSAValue
+
+from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.analysis.fusion.instances import Instances, Unfusable
+from cinn_xdsl.analysis.fusion.nesting import Nest
+from cinn_xdsl.analysis.fusion.stages import Stage, cost_of
+from cinn_xdsl.base.expr import ONE, Expr, flatten, product
+from cinn_xdsl.dialects import hlir
+
+
+def is_tiled(op: Operation | Block | None) -> bool:
+    """A product with a vector reuses nothing, so it fuses as any other sum does."""
+    if not isinstance(op, hlir.ContractionOp) or op.type.size == 0 or op.count.const in (0, 1):
+        return False
+    *rows, columns = op.type.shape
+    if isinstance(op, hlir.MatmulOp):
+        rows = rows[hlir.type_of(op.rhs).rank - 2 :]
+    return product(rows) != 1 and columns != 1
+
+
+def is_prologue(op: hlir.TensorOp) -> bool:
+    """Whether an op is cheap enough to repeat at each use of an element."""
+    return cost_of(op) == 0 or isinstance(op, hlir.CastOp)
+
+
+def epilogue_ends(ops: Sequence[hlir.TensorOp]) -> set[SSAValue]:
+    """The last values that could be an epilogue, which should not fold into their consumers instead."""
+    riding: set[SSAValue] = set()
+    ends: set[SSAValue] = set()
+    for op in ops:
+        if is_tiled(op):
+            riding.add(op.results[0])
+        elif carried := [value for value in op.operands if value in riding and value not in ends]:
+            if isinstance(op, hlir.ElementwiseOp) or _keeps_rows(op):
+                riding.add(op.results[0])
+            else:
+                ends.update(carried)
+    return ends
+
+
+def _keeps_rows(op: hlir.TensorOp) -> bool:
+    return isinstance(op, hlir.ReshapeOp) and op.source.shape[-1:] == op.type.shape[-1:]
+
+
+def check_members(members: Sequence[hlir.TensorOp]) -> None:
+    """Raise `Unfusable` if the ops have a tiled contraction, and others that would slow it."""
+    if (tiled := next(filter(is_tiled, members), None)) is None:
+        return
+    if sum(isinstance(op, hlir.FoldOp) for op in members) > 1:
+        raise Unfusable(f"{tiled.name} shares its kernel only with an elementwise epilogue")
+    before = set(tiled.operands)
+    for op in reversed(members):
+        if op.results[0] in before:
+            if not is_prologue(op):
+                raise Unfusable(f"{tiled.name} reads each element many times")
+            before.update(op.operands)
+
+
+def plain_tree(instances: Instances, stages: Sequence[Stage]) -> list[Nest | Stage] | None:
+    """Loops over the results in the order of memory, around the sum and its epilogue, if that is all."""
+    reductions = [stage for stage in stages if stage.is_reduction]
+    if len(reductions) != 1 or not isinstance(
+        op := (summed := reductions[0]).instance.op, hlir.ContractionOp
+    ):
+        return None
+    index, folded = summed.instance.index, summed.instance.reduced
+    simplify = instances.variables.ranges.simplify
+    position = simplify(flatten(index, op.type.shape))
+    for stage in stages:
+        shape = hlir.type_of(stage.instance.value).shape
+        if stage.spatial != summed.spatial or stage in summed.reads:
+            return None
+        if stage.output is not None and (
+            shape[-1:] != op.type.shape[-1:] or simplify(flatten(stage.instance.index, shape)) != position
+        ):
+            return None
+    depth = _nested(_by_stride(summed.reduce, flatten(folded, op.folded_shape)), [summed])
+    body = [node for stage in stages for node in (depth if stage is summed else [stage])]
+    return _nested(_by_stride(summed.spatial, position), body)
+
+
+def _by_stride(variables: Iterable[str], position: Expr) -> list[str]:
+    return sorted(variables, key=lambda name: (-abs(estimate(position.stride(name) or ONE)), name))
+
+
+def _nested(variables: Sequence[str], body: list[Nest | Stage]) -> list[Nest | Stage]:
+    for name in reversed(variables):
+        body = [Nest(name, body)]
+    return body

@@ -1,0 +1,132 @@
+"""Computes once, when the program is loaded, all that follows from large constants alone.
+
+The constant operand of a matmul or convolution is also packed for a CPU: each panel of columns lies together,
+in the order in which a register tile reads it. Views give it back its shape, and fold into the kernel.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Block, SSAValue
+from xdsl.passes import ModulePass
+
+from cinn_xdsl.analysis.constants import is_table, known_values
+from cinn_xdsl.analysis.fusion.contractions import is_tiled
+from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.base.weights import LARGE, Weight
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.base import Array
+from cinn_xdsl.dialects.module import entry_function, target_of
+from cinn_xdsl.dialects.retyping import adopt_tensor_types
+from cinn_xdsl.frontends.builder import Builder, shape_of
+from cinn_xdsl.passes.base import Rewriter
+
+
+@dataclass(frozen=True)
+class HlirFoldWeights(ModulePass):
+    """Fold arithmetic on large constants, and pack those that a matmul or convolution reads."""
+
+    name = "hlir-fold-weights"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        block, target = entry_function(op).body.block, target_of(op)
+        if not any(map(is_table, block.ops)) or any(isinstance(each, hlir.FusionOp) for each in block.ops):
+            return
+        adopt_tensor_types(op)
+        known = known_values(block)
+        packed: dict[SSAValue, None] = {}
+        for inner in list(block.ops):
+            if isinstance(inner, hlir.ContractionOp) and _is_compact(inner.rhs, known):
+                packed[_pack(inner, target)] = None
+        folder = _Folder()
+        for value in _worth_storing(block, known_values(block), packed):
+            assert isinstance(value.owner, hlir.TensorOp)
+            rewriter = Rewriter(value.owner)
+            rewriter.replace_with(rewriter.value(folder.constant(value)))
+
+
+def _is_compact(value: SSAValue, known: Mapping[SSAValue, int]) -> bool:
+    """Whether it is known, and no broadcast has made it larger than the tables behind it."""
+    return value in known and 0 < hlir.type_of(value).size.evaluate({}) <= 2 * known[value]
+
+
+def _pack(op: hlir.ContractionOp, target: Target | Gpu) -> SSAValue:
+    """Gives the value that is to be stored."""
+    *depth, columns = (extent.evaluate({}) for extent in shape_of(op.rhs))
+    groups = op.groups.data if isinstance(op, hlir.ConvOp) else 1
+    if isinstance(target, Gpu) or not is_tiled(op) or groups == columns:
+        return op.rhs
+    width = target.panel_columns(columns // groups, op.type.dtype)
+    if groups > 1 and (columns // groups) % width:
+        width = columns // groups
+    if width >= columns:
+        return op.rhs
+    b, panels, rank = Builder(Rewriter(op).insert), -(-columns // width), len(depth)
+    padded = b.pad(op.rhs, [0] * (rank + 1), [*[0] * rank, panels * width - columns])
+    # The batch axes of a matmul stay outermost.
+    place = rank - 1 if isinstance(op, hlir.MatmulOp) else 0
+    packed = b.moveaxis(b.reshape(padded, [*depth, panels, width]), rank, place)
+    unpacked = b.reshape(b.moveaxis(packed, place, rank), [*depth, panels * width])
+    op.operands[1] = b.slice(unpacked, -1, 0, columns)
+    return packed
+
+
+def _worth_storing(
+    block: Block, known: Mapping[SSAValue, int], packed: Mapping[SSAValue, None]
+) -> list[SSAValue]:
+    """The last values that arithmetic or packing makes, users first. A view alone would only be a copy."""
+    needed: set[SSAValue] = set()
+    stored: list[SSAValue] = []
+    for op in reversed(block.ops):
+        value = op.results[0] if op.results else None
+        if value is None or value not in known:
+            needed.update(op.operands)
+        elif value in needed and op.operands:
+            if value in packed or (_is_compact(value, known) and not isinstance(op, hlir.ViewOp)):
+                stored.append(value)
+            else:
+                needed.update(op.operands)
+    return stored
+
+
+class _Folder:
+    def __init__(self) -> None:
+        self._recipes: dict[SSAValue, tuple[Weight, bool]] = {}
+
+    def constant(self, value: SSAValue) -> hlir.ConstantOp:
+        """It is kept out of the text only if it comes from a weight that was."""
+        weight, is_outside = self._recipe(value)
+        is_large = is_outside and weight.count > LARGE
+        return hlir.ConstantOp(weight if is_large else weight.view([-1]), hlir.type_of(value))
+
+    def _recipe(self, value: SSAValue) -> tuple[Weight, bool]:
+        if value not in self._recipes:
+            op = value.owner
+            assert isinstance(op, hlir.TensorOp)
+            if isinstance(op, hlir.ConstantOp) and op.elements.weight is not None:
+                self._recipes[value] = op.elements.weight, True
+            else:
+                operands = [self._recipe(operand) for operand in op.operands]
+                weight = _result_of(op, [weight for weight, _ in operands])
+                self._recipes[value] = weight, any(is_outside for _, is_outside in operands)
+        return self._recipes[value]
+
+
+def _result_of(op: hlir.TensorOp, operands: list[Weight]) -> Weight:
+    # The recipe outlives the module, so it has a copy of the op that refers to nothing there.
+    copy = op.clone(dict(zip(op.operands, Block(arg_types=op.operand_types).args)))
+    shapes = [[extent.evaluate({}) for extent in shape_of(operand)] for operand in op.operands]
+
+    def compute() -> Array:
+        with np.errstate(all="ignore"):
+            return np.asarray(copy.reference([w.view(shape) for w, shape in zip(operands, shapes)], {}))
+
+    properties = sorted((name, str(attribute)) for name, attribute in op.properties.items())
+    recipe = op.name, properties, op.type.brief, shapes, [weight.key for weight in operands]
+    return Weight.derived(recipe, op.type.dtype, op.type.size.evaluate({}), compute)
