@@ -1,4 +1,4 @@
-"""Writes docs/op-reference.md and docs/pass-reference.md. Run it after changing an op or a pass."""
+"""Writes the generated pages of docs/. Run it after changing an op, a pass or an ONNX op mapper."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ from xdsl.passes import ModulePass
 from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.context import OWN_DIALECTS
 from cinn_xdsl.dialects.forms import form_of
+from cinn_xdsl.frontends.importer.registry import mappers_of
 from cinn_xdsl.passes.lookup import help_of, usage_of
 from cinn_xdsl.passes.pipelines import PIPELINE
 from cinn_xdsl.passes.registry import load_pass, own_pass_names
@@ -39,6 +40,22 @@ _PASSES_HEAD = """# Pass reference
 `python scripts/write_references.py` writes this page from the code, and `cinn-opt --list-passes` prints the
 short form. Passes are in the order in which they run, with each option at its default. You can
 [add your own](passes.md)."""
+
+_ONNX_HEAD = """# ONNX ops
+
+`python scripts/write_references.py` writes this page from the code and from the schemas of onnx {version}.
+[Models](models.md) shows how to import a model and how to teach the importer an op. The ops here work from
+opset 7 to {opset}, on tensors of [our dtypes](ir.md#types). Strings, complex numbers, and floats and integers
+narrower than ours are refused.
+
+An input that decides a shape or an axis, such as the `shape` of `Reshape`, may be a constant or be computed
+from other shapes. If it is a small input of the model, the model is compiled for each value that it is given.
+Sequences and optionals may join nodes, but cannot be inputs or outputs of the model.
+
+`make conformance` runs ONNX's own node tests, and lists each one's reason for a refusal."""
+
+# Their bodies draw random numbers.
+_RANDOM_BODIES = {"Bernoulli"}
 
 _KINDS = {"b": "bools", "n": "integers", "i": "signed integers", "u": "unsigned integers", "f": "floats"}
 
@@ -140,8 +157,38 @@ def pass_reference() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-PAGES = {"op-reference.md": op_reference, "pass-reference.md": pass_reference}
+def _names(ops: Iterable[str]) -> str:
+    return ", ".join(f"`{op}`" for op in sorted(ops))
+
+
+def onnx_reference() -> str:
+    """A table for each file of mappers, in which a mapper's docstring is the note on its ops."""
+    import onnx
+
+    homes: dict[str, dict[str, list[str]]] = {}
+    for op, mapper in (mappers := mappers_of("onnx")).items():
+        function = getattr(mapper, "func", mapper)
+        if function.__module__.startswith("cinn_xdsl."):
+            homes.setdefault(function.__module__, {}).setdefault(_prose(function), []).append(op)
+    parts = [
+        _ONNX_HEAD.format(version=onnx.__version__.rpartition(".")[0], opset=onnx.defs.onnx_opset_version())
+    ]
+    for home, groups in sorted(homes.items()):
+        table = _table(["ops", "notes"], ([_names(ops), note] for note, ops in sorted(groups.items())))
+        parts += [f"## {home.rpartition('.')[2].capitalize()}", _summary(sys.modules[home]), table]
+
+    bodies, refused = [], []
+    for schema in onnx.defs.get_all_schemas():
+        if (op := f"{schema.domain}.{schema.name}".lstrip(".")) not in mappers:
+            has_body = schema.has_function or schema.has_context_dependent_function
+            (bodies if has_body and op not in _RANDOM_BODIES else refused).append(op)
+    parts += ["## By function body", f"ONNX defines these by other ops, which are inlined: {_names(bodies)}."]
+    parts += ["## Not supported", f"One error lists all of these that a model has: {_names(refused)}."]
+    return "\n\n".join(parts) + "\n"
+
+
+PAGES = {"op-reference.md": op_reference, "pass-reference.md": pass_reference, "onnx-ops.md": onnx_reference}
 
 if __name__ == "__main__":
-    for name, write in PAGES.items():
-        (DOCS / name).write_text(write(), encoding="utf-8")
+    for name in sys.argv[1:] or PAGES:
+        (DOCS / name).write_text(PAGES[name](), encoding="utf-8")
