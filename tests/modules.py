@@ -22,7 +22,7 @@ def parse(text):
 
 
 def build(function, *arrays):
-    """The module of `function(builder, *values)`, with inputs of the types of `arrays`."""
+    """The module of `function(builder, *values)`, with inputs of the types of `arrays` or specs."""
     block = Block(arg_types=[hlir.TensorType.of(DType.of(array.dtype), array.shape) for array in arrays])
     results = function(Builder(block.add_op), *block.args)
     block.add_op(end := ReturnOp(*(results if isinstance(results, tuple) else [results])))

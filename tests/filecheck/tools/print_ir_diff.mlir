@@ -2,6 +2,7 @@
 // RUN: cinn-opt %s -t cuda --print-ir-diff --print-ir-after hlir-fuse -o %t 2>&1 | filecheck %s --check-prefix=ONE
 
 // CHECK:      // hlir-require-shapes: no change
+// CHECK-NEXT: // hlir-fold-batch-norms: no change
 // CHECK-NEXT: --- before hlir-decompose
 // CHECK-NEXT: +++ after hlir-decompose
 // CHECK:      - %y = hlir.relu %x
