@@ -127,8 +127,13 @@ def compare(job: Job, turns: int) -> tuple[dict[str, Job], list[float]]:
 def speed_rows(name: str, job: Job, medians: dict[str, Job], errors: list[float]) -> list[list[str]]:
     figures = zip(job["shapes"], medians["peer"]["seconds"], medians["ours"]["seconds"], errors)
     return [
-        [f"{name} {'x'.join(map(str, shape))}", f"{peer * 1e3:.2f}", f"{ours * 1e3:.2f}"]
-        + [f"{peer / ours:.2f}" if error <= TOLERANCE else "wrong", f"{error:.0e}"]
+        [
+            f"{name} {'x'.join(map(str, shape))}",
+            f"{peer * 1e3:.2f}",
+            f"{ours * 1e3:.2f}",
+            f"{peer / ours:.2f}" if error <= TOLERANCE else "wrong",
+            f"{error:.0e}",
+        ]
         for shape, peer, ours, error in figures
     ]
 

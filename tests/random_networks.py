@@ -1,6 +1,7 @@
 """Seeded random chains of matmuls, convolutions and the ops between them, beside plain NumPy.
 
-The values are small integers, so every sum is exact in any order. Usage: random_networks.py FIRST LAST [TARGET]
+The values are small integers, so every sum is exact in any order.
+Usage: random_networks.py FIRST LAST [TARGET]
 """
 
 import sys
@@ -73,7 +74,7 @@ class Network:
         return self.rng.integers(-2, 3, shape).astype(self.dtype)
 
     def operand(self, shape):
-        """An array, and a function that gives it in the module: an input or a constant, perhaps transposed."""
+        """An array, and what gives it in the module: an input or a constant, perhaps transposed."""
         order = list(self.rng.permutation(len(shape))) if self.pick(0, 0, 1) else list(range(len(shape)))
         stored = self.values([shape[order.index(axis)] for axis in range(len(shape))])
         kind, position = self.pick("input", "table", "weight"), len(self.inputs)

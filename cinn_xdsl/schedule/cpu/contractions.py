@@ -46,9 +46,9 @@ class _Tile:
 
 
 def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
-    nests.merge_loops(schedule, costs)
     found = contraction_of(schedule.kernel)
     assert found is not None
+    nests.merge_loops(schedule, costs)
     block, target = found.block, costs.target
     rows, columns = _one_row_loop(schedule, found), found.spatial[-1]
     tile = _choose_tile(found, rows, columns, costs)
