@@ -23,7 +23,7 @@ from cinn_xdsl.frontends.onnx.mappers.operands import (
 from cinn_xdsl.frontends.onnx.tensors import dtype_named
 
 _SAME_NAME = (
-    *("Abs", "Neg", "Sign", "Add", "Sub", "Mul", "Floor", "Ceil", "Sqrt", "Exp", "Expm1", "Log", "Log1p"),
+    *("Abs", "Neg", "Sign", "Add", "Sub", "Mul", "Floor", "Ceil", "Sqrt", "Exp", "Expm1", "Log1p"),
     *("Sin", "Cos", "Tan", "Sinh", "Cosh", "Tanh", "Asin", "Acos", "Atan", "Asinh", "Acosh", "Atanh"),
     *("And", "Or", "Xor", "Not", "Equal", "Less", "Greater"),
 )

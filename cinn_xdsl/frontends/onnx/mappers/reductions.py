@@ -1,4 +1,4 @@
-"""Reductions, softmax, running totals and top-k."""
+"""Reductions, running totals and top-k."""
 
 from __future__ import annotations
 
@@ -11,7 +11,6 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import ONE, product
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import normal_axes, normal_axis
@@ -110,22 +109,6 @@ def _arg_extreme(b: ModelBuilder, node: MappedNode) -> SSAValue:
         return b.reduce(op, x, axis, keepdims=keepdims)
     from_end = b.reduce(op, b.flip(x, axis), axis, keepdims=keepdims)
     return b.apply(hlir.SubOp, b.extent(shape_of(x)[axis] - 1), from_end)
-
-
-@maps("Softmax", "LogSoftmax", "Hardmax")
-def _softmax(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    """A symbolic extent that is reduced must not be 0."""
-    x: SSAValue = node.inputs[0]
-    shape, axis = shape_of(x), axis_of(node, x, -1 if node.version >= 13 else 1)
-    # Before opset 13, the axes from `axis` on count as one.
-    axes = range(axis, axis + 1 if node.version >= 13 else len(shape))
-    if product(shape) == 0:
-        return x
-    if node.op != "Hardmax":
-        return b.emit((hlir.SoftmaxOp if node.op == "Softmax" else hlir.LogSoftmaxOp)(x, axes))
-    places = b.reshape(b.iota(b.count(x, axes)), [n if each in axes else ONE for each, n in enumerate(shape)])
-    first = b.reduce(hlir.ArgMaxOp, x, axes, keepdims=True)
-    return b.cast(b.apply(hlir.EqualOp, places, first), dtype_of(x))
 
 
 @maps("CumSum", "CumProd")

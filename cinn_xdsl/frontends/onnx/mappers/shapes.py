@@ -8,7 +8,7 @@ from itertools import accumulate
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.base.expr import ZERO, Expr, ExprLike, maximum, minimum, product, total
+from cinn_xdsl.base.expr import ZERO, Expr, maximum, product, total
 from cinn_xdsl.frontends.builder import Builder, shape_of
 from cinn_xdsl.frontends.builder.axes import Span, describe, normal_axes, span_of
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder
@@ -157,14 +157,16 @@ def _resize_ends(
     axes = normal_axes(axes, len(shape))
     if len(widths) != 2 * len(axes):
         raise CinnValueError(f"{len(axes)} axes need {2 * len(axes)} widths, but there are {len(widths)}")
-    low: list[ExprLike] = [0] * len(shape)
-    high, kept = list(low), {}
+    low, high, kept = [ZERO] * len(shape), [ZERO] * len(shape), {}
     for axis, before, after in zip(axes, widths, widths[len(axes) :]):
         low[axis], high[axis] = (b.ranges.simplify(maximum(width, 0)) for width in (before, after))
-        start, count = low[axis] - before, shape[axis] + minimum(before, 0) + minimum(after, 0)
-        kept[axis] = Span(b.ranges.simplify(start), 1, b.ranges.simplify(count))
+        # A constant is added first, and may be removed again. The other modes repeat only what is kept.
+        count = shape[axis] + before + after - (ZERO if mode == "constant" else low[axis] + high[axis])
+        kept[axis] = Span(b.ranges.simplify(low[axis] - before), 1, b.ranges.simplify(count))
         b.require([kept[axis].count], f"the widths {describe(widths)} remove more than {describe(shape)} has")
-    return b.pad(b.window(x, kept), low, high, mode, fill)
+    if mode == "constant":
+        return b.window(b.pad(x, low, high, mode, fill), kept)
+    return b.pad(b.window(x, kept), low, high, mode)
 
 
 @maps("Pad")
@@ -177,16 +179,14 @@ def _pad(b: ModelBuilder, node: MappedNode) -> SSAValue:
 
 @maps("CenterCropPad")
 def _center_crop_pad(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    x: SSAValue = node.inputs[0]
+    x = node.inputs[0]
     sizes, axes = b.extents(node.inputs[1]), normal_axes(node.attributes.get("axes"), len(shape_of(x)))
     if len(sizes) != len(axes):
         raise CinnValueError(f"the shape {describe(sizes)} does not match the axes {list(axes)}")
     b.require(sizes, f"an extent of the shape {describe(sizes)} is negative")
     growths = [size - shape_of(x)[axis] for axis, size in zip(axes, sizes)]
     before = [maximum(growth, 0) // 2 - maximum(-growth, 0) // 2 for growth in growths]
-    y = _resize_ends(b, x, axes, [*before, *(growth - low for growth, low in zip(growths, before))])
-    # The extents equal `sizes`, but their expressions are longer.
-    return b.window(y, {axis: Span(ZERO, 1, size) for axis, size in zip(axes, sizes)})
+    return _resize_ends(b, x, axes, [*before, *(growth - low for growth, low in zip(growths, before))])
 
 
 @maps("DepthToSpace", "SpaceToDepth")
