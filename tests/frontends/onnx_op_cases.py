@@ -114,20 +114,10 @@ def arithmetic():
 
 def activations():
     wide = f32(-1e4, -90, -3, -1e-6, 0, 1e-6, 0.7, 3, 90, 1e4)
-    for op in [
-        "Sigmoid",
-        "Elu",
-        "Selu",
-        "Celu",
-        "ThresholdedRelu",
-        "HardSigmoid",
-        "HardSwish",
-        "Softplus",
-        "Softsign",
-        "Mish",
-        "Gelu",
-    ]:
+    for op in "Sigmoid", "Elu", "Selu", "Celu", "HardSigmoid", "HardSwish", "Softplus", "Softsign", "Mish":
         yield Case(op, wide)
+    yield Case("ThresholdedRelu", wide, alpha=0.7)
+    yield Case("Gelu", wide, approximate="tanh")
     yield Case("LeakyRelu", wide, alpha=2.0, opset=7)
     yield Case("Celu", floats(9), alpha=-2.0)
     yield Case("Shrink", ints(9, dtype=np.int32), bias=1.5, lambd=2.5)

@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
-from frontends.onnx_op_cases import CASES, I64_MAX, I64_MIN, Case, fixed, floats, ints, model_of
+from frontends.onnx_op_cases import CASES, I64_MAX, I64_MIN, Case, f32, fixed, floats, ints, model_of
 
 import cinn_xdsl as cinn
 from cinn_xdsl import onnx_backend
@@ -105,6 +105,33 @@ def test_shapes_that_the_graph_computes_stay_symbolic(target):
     model = graph(SHAPE_ARITHMETIC)
     check(model, *({"x": floats(*front, 6)} for front in [(1, 1), (2, 5), (3, 8)]), target=target)
     assert "f32[b, n, 2, 3]" in cinn.compile(model, target="reference").ir("hlir")
+
+
+WRITTEN_OUT = """(float[n, 4] x) => (y) {
+    top = ReduceMax <axes = [%d]> (x)
+    shifted = Sub (x, top)
+    exps = Exp (shifted)
+    total = ReduceSum <axes = [1]> (exps)
+    log = Log (total)
+    y = Sub (shifted, log)
+}"""
+
+
+@pytest.mark.parametrize("text", ["(float[n, 4] x) => (y) { y = LogSoftmax (x) }", WRITTEN_OUT % 1])
+def test_a_log_probability_near_zero_is_accurate(text):
+    x = f32([5, -15, -16, -np.inf], [2, 2, -1, 2], [1, np.nan, 0, 0])
+    wide = x.astype(np.float64)
+    expected = wide - np.log(np.exp(wide).sum(1, keepdims=True))
+    np.testing.assert_allclose(onnx_backend.prepare(graph(text, 11)).run([x])[0], expected, rtol=1e-5)
+
+
+def test_a_maximum_over_another_axis_is_not_a_log_softmax():
+    check(graph(WRITTEN_OUT % 0, 11), {"x": f32([0, 0, 0, 0], [-30, -31, -32, -33])})
+
+
+def test_the_total_of_a_long_f16_softmax_does_not_overflow():
+    (y,) = run(Case("Softmax", np.zeros(2**17, np.float16)))
+    np.testing.assert_array_equal(y, np.full(2**17, 2**-17, np.float16), strict=True)
 
 
 def test_sequences_live_inside_a_graph():

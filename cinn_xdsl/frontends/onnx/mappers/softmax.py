@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ONE, product
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
@@ -40,7 +42,15 @@ def _hardmax(b: Builder, x: SSAValue, axes: Sequence[int]) -> SSAValue:
 
 
 def _softmax(b: Builder, x: SSAValue, axes: Sequence[int]) -> SSAValue:
-    return b.emit(hlir.SoftmaxOp(x, axes))
+    if dtype_of(x) is not DType.f16:
+        return b.emit(hlir.SoftmaxOp(x, axes))
+    # ONNX defines it by steps that each round to f16, and its tests allow less than one such rounding.
+    top = b.reduce(hlir.ReduceMaxOp, x, axes, keepdims=True)
+    exps = widened(b, b.apply(hlir.ExpOp, b.apply(hlir.SubOp, x, top)))
+    total = b.reduce(hlir.SumOp, exps, axes, keepdims=True)
+    rounded = widened(b, b.cast(total, DType.f16))
+    total = b.select(b.apply(hlir.LessOp, rounded, math.inf), rounded, total)
+    return b.cast(b.apply(hlir.DivOp, exps, total), DType.f16)
 
 
 _FORMULAS = {"Softmax": _softmax, "LogSoftmax": log_softmax, "Hardmax": _hardmax}
@@ -61,8 +71,11 @@ def _log(b: ModelBuilder, node: MappedNode) -> SSAValue:
     """`log(sum(exp(x - max(x))))`, written out, is as accurate as in `LogSoftmax`."""
     (x,) = node.inputs
     total = x.owner.input.owner if isinstance(x.owner, hlir.ReshapeOp) else x.owner
-    exps = total.input.owner if isinstance(total, hlir.SumOp) else None
-    if isinstance(exps, hlir.ExpOp) and _is_less_its_maximum(exps.input, total.axes.data):
+    if (
+        isinstance(total, hlir.SumOp)
+        and isinstance(exps := total.input.owner, hlir.ExpOp)
+        and _is_less_its_maximum(exps.input, total.axes.data)
+    ):
         return b.reshape(b.cast(_log_of_total(b, exps.input, total.axes.data), dtype_of(x)), shape_of(x))
     return b.apply(hlir.LogOp, x)
 
