@@ -12,6 +12,7 @@ from cinn_xdsl.analysis.verification import verify_program
 from cinn_xdsl.api.models import format_of, read_model
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects import hlir
@@ -43,17 +44,18 @@ def compile(
     checked = CompileOptions.of(**options)
     if shapes is not None and not isinstance(shapes, Mapping):
         raise CinnTypeError(f"shapes must map the names of inputs to their shapes, but is {shapes!r}")
-    if format_of(source) is not None:
-        # Importing it would slow the start of every other program.
-        from cinn_xdsl.api.models_specialising import program_of
+    # The tuner has a bar of its own.
+    with showing_progress(not checked.tune):
+        if format_of(source) is not None:
+            # Importing it would slow the start of every other program.
+            from cinn_xdsl.api.models_specialising import program_of
 
-        pinned = {name: Spec(shape, bool).shape for name, shape in (shapes or {}).items()}
-        return program_of(read_model(source), pinned, checked)
-    module = checked_module(source)
-    if shapes is not None:
-        _pin_shapes(module, shapes)
-        verify_program(module)
-    return Program(module, checked)
+            pinned = {name: Spec(shape, bool).shape for name, shape in (shapes or {}).items()}
+            return program_of(read_model(source), pinned, checked)
+        module = checked_module(source)
+        if shapes is not None:
+            pin_shapes(module, shapes)
+        return Program(module, checked)
 
 
 def checked_module(source: object) -> ModuleOp:
@@ -74,7 +76,7 @@ def checked_module(source: object) -> ModuleOp:
     return module
 
 
-def _pin_shapes(module: ModuleOp, shapes: Shapes) -> None:
+def pin_shapes(module: ModuleOp, shapes: Shapes) -> None:
     function = entry_function(module)
     if stage_of(module) != "hlir" or not all(isinstance(a.type, hlir.TensorType) for a in function.args):
         raise CinnValueError("shapes can only be pinned at the hlir stage", place=place_of(function))
@@ -96,3 +98,4 @@ def _pin_shapes(module: ModuleOp, shapes: Shapes) -> None:
                 hint=f"the shapes give {known}" if known else None,
             )
     substitute_symbols(function, values)
+    verify_program(module)

@@ -16,6 +16,7 @@ from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding, is_array
 from cinn_xdsl.api.layouts import memory_order, with_inputs_in
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program, miss
+from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.errors import CinnError, CinnTypeError
 from cinn_xdsl.frontends.tracer import Inlined, Traced, hide_library_frames, is_tracing
@@ -150,7 +151,9 @@ class Jitted(Inlined):
         with paused_collector():
             traced = self._function.trace(form, values)
         binding = FunctionBinding(self._function, form, examples, traced, leading)
-        version = _Version(self._options, binding, traced)
+        # The tuner has a bar of its own.
+        with showing_progress(not self._options.tune):
+            version = _Version(self._options, binding, traced)
         if not leading and not form.keywords:
             version.program._fast = version.fast
         return version

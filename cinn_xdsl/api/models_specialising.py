@@ -10,12 +10,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.launches import Launch
-from cinn_xdsl.analysis.verification import verify_program
 from cinn_xdsl.api import reports
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.spec import Spec, spec_of
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
@@ -37,7 +38,6 @@ def program_of(graph: Graph, shapes: Shapes, options: CompileOptions) -> Program
         module = import_graph(graph, shapes)
     except Undetermined as error:
         return SpecialisingProgram(Variants(graph, shapes, options, error.needs))
-    verify_program(module)
     return Program(module, options)
 
 
@@ -60,27 +60,29 @@ class Variants:
         self._looking, self._compiling = threading.Lock(), threading.RLock()
 
     def program_for(self, inputs: Sequence[Any]) -> Program:
-        arrays = self._checked(inputs)
+        arrays = self.checked(inputs)
         if (program := self._find(self._key(arrays, self.needs))) is not None:
             return program
-        with self._compiling:
-            while (program := self._find(key := self._key(arrays, self.needs))) is None:
-                try:
-                    module = import_graph(self.graph, *self.decided(arrays))
-                except Undetermined as error:
-                    if self.needs | error.needs == self.needs:
-                        raise
-                    self.needs |= error.needs
-                    continue
-                verify_program(module)
-                program = Program(module, self.options)
+        with self._compiling, showing_progress(not self.options.tune):
+            if (program := self._find(self._key(arrays, self.needs))) is None:
+                program = Program(self.module_for(arrays), self.options)
                 with self._looking:
-                    self._programs[key] = program
+                    self.latest = self._programs[self._key(arrays, self.needs)] = program
                     if len(self._programs) > MOST_VARIANTS:
                         self._programs.popitem(last=False)
         return program
 
-    def decided(self, arrays: Mapping[str, Any]) -> tuple[Shapes, dict[str, Array]]:
+    def module_for(self, arrays: Mapping[str, Any]) -> ModuleOp:
+        """What is known of these inputs may show that the model needs more of them."""
+        while True:
+            try:
+                return import_graph(self.graph, *self._decided(arrays))
+            except Undetermined as error:
+                if self.needs | error.needs == self.needs:
+                    raise
+                self.needs |= error.needs
+
+    def _decided(self, arrays: Mapping[str, Any]) -> tuple[Shapes, dict[str, Array]]:
         """The shapes and the values with which to import the model for these inputs."""
         shapes = {name: list(shape) for name, shape in self._pinned.items()}
         for name, axis in self.needs.extents:
@@ -113,9 +115,13 @@ class Variants:
 
         return on_host(array)
 
-    def _checked(self, inputs: Sequence[Any]) -> dict[str, Any]:
+    @property
+    def parameters(self) -> list[Parameter]:
+        return [Parameter(input.name, input.dtype, self.shapes[input.name]) for input in self.graph.fed]
+
+    def checked(self, inputs: Sequence[Any]) -> dict[str, Any]:
         """The inputs as arrays, which fit the model's types."""
-        parameters = [Parameter(i.name, i.dtype, self.shapes[i.name]) for i in self.graph.fed]
+        parameters = self.parameters
         for position, (parameter, value) in enumerate(zip(parameters, inputs)):
             if parameter.name in self._is_open:
                 shape = tuple(map(Expr.of, getattr(value, "shape", ())))
@@ -196,9 +202,7 @@ class SpecialisingProgram(Program):
 
     @property
     def _visible(self) -> tuple[Parameter, ...]:  # type: ignore[override]
-        return tuple(
-            Parameter(i.name, i.dtype, self._variants.shapes[i.name]) for i in self._variants.graph.fed
-        )
+        return tuple(self._variants.parameters)
 
     def _latest(self, what: str) -> Program:
         if (program := self._variants.latest) is None:

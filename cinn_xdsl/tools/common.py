@@ -5,7 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import invalidate_caches
 from importlib.util import find_spec
@@ -93,6 +93,18 @@ def usage_error(command: str) -> Callable[[str], None]:
         raise CinnValueError(message, hint=f"see {command} --help")
 
     return error
+
+
+def pairs_of(words: Sequence[str], flag: str, form: str) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        name, _, value = word.partition("=")
+        if not name or not value:
+            raise CinnValueError(f"{flag} takes {form}, not {word!r}")
+        if name in pairs:
+            raise CinnValueError(f"{flag} gives `{name}` twice")
+        pairs[name] = value
+    return pairs
 
 
 def describe(command: str, error: CinnError) -> str:

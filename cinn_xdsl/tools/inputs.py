@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import BlockArgument
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Place
@@ -16,32 +17,40 @@ from cinn_xdsl.dialects.module import entry_function, stage_of
 from cinn_xdsl.runtime.signature import Parameter
 
 DEFAULT_EXTENT = 64
+_LARGEST_DEFAULT = 512
 # Small enough for every integer dtype.
 _INTEGER_LIMIT = 100
 
 
 def make_inputs(
-    module: ModuleOp,
+    module: ModuleOp | None,
     parameters: Sequence[Parameter],
     files: Mapping[str, str],
     extents: Mapping[str, int],
     seed: int,
+    is_model: bool = False,
 ) -> dict[str, NDArray[Any]]:
-    """An array for each parameter: that in its file, if it has one, and else random values."""
+    """An array for each parameter: that in its file, if it has one, and else random values.
+
+    A model gets a batch of 1, masks of ones, and tokens from the whole of its vocabulary.
+    """
     by_name = {parameter.name: parameter for parameter in parameters}
     if unknown := [name for name in files if name not in by_name]:
         raise CinnValueError(f"there is no input `{unknown[0]}`", hint=f"the inputs are {', '.join(by_name)}")
-    given = {name: _load(file, by_name[name]) for name, file in files.items()}
-    symbols = _bind_symbols(parameters, given, extents)
-    limit = _integer_limit(module, parameters, symbols)
-    # Each input has its own stream, so that giving one in a file changes none of the others.
-    return {
-        p.name: given[p.name] if p.name in given else _random(p, symbols, limit, [seed, position])
-        for position, p in enumerate(parameters)
-    }
+    given = {name: load_array(file, by_name[name].dtype) for name, file in files.items()}
+    symbols = _with_defaults(module, parameters, _bind_symbols(parameters, given, extents), is_model)
+    limit = 2 if module is None else _integer_limit(module, parameters, symbols)
+    tables = _table_lengths(module, symbols) if module is not None and is_model else {}
+    for position, p in enumerate(parameters):
+        if p.name not in given:
+            # Each input has its own stream, so that giving one in a file changes none of the others.
+            given[p.name] = _random(p, symbols, tables.get(position, limit), [seed, position])
+            if is_model and p.dtype.kind != "f" and "mask" in p.name.lower():
+                given[p.name].fill(1)
+    return {name: given[name] for name in by_name}
 
 
-def _load(file: str, parameter: Parameter) -> NDArray[Any]:
+def load_array(file: str, dtype: DType) -> NDArray[Any]:
     try:
         with open(file, "rb") as stream:
             array: NDArray[Any] = np.lib.format.read_array(stream, allow_pickle=False)
@@ -54,7 +63,7 @@ def _load(file: str, parameter: Parameter) -> NDArray[Any]:
             f"this is not a .npy file of numbers: {error}", place=Place(file), hint=hint
         ) from None
     # The format has no name for bfloat16, which NumPy saves as raw pairs of bytes.
-    return array.view(DType.bf16.numpy) if parameter.dtype is DType.bf16 and array.dtype == "V2" else array
+    return array.view(DType.bf16.numpy) if dtype is DType.bf16 and array.dtype == "V2" else array
 
 
 def _bind_symbols(
@@ -64,7 +73,7 @@ def _bind_symbols(
     if unknown := [name for name in extents if name not in names]:
         hint = f"the symbols are {', '.join(names)}" if names else "every extent of this program is constant"
         raise CinnValueError(f"there is no symbol `{unknown[0]}`", hint=hint)
-    symbols = dict.fromkeys(names, DEFAULT_EXTENT) | dict(extents)
+    symbols = dict(extents)
     for parameter in parameters:
         for extent, size in zip(
             parameter.shape, given[parameter.name].shape if parameter.name in given else ()
@@ -76,6 +85,49 @@ def _bind_symbols(
                     )
                 symbols[symbol] = size
     return symbols
+
+
+def _with_defaults(
+    module: ModuleOp | None, parameters: Sequence[Parameter], fixed: Mapping[str, int], is_model: bool
+) -> dict[str, int]:
+    """A value for each other symbol: the usual one, or the nearest that the requirements allow."""
+    ops = entry_function(module).body.block.ops if module is not None else ()
+    conditions = [c for op in ops if isinstance(op, hlir.RequireOp) for c in op.conditions.data]
+    inner = {symbol for p in parameters for extent in p.shape[1:] for symbol in extent.symbols}
+    names = sorted(inner.union(*(p.shape[0].symbols for p in parameters if p.shape)).difference(fixed))
+    batches = {p.shape[0].symbol for p in parameters if is_model and len(p.shape) > 1} - inner
+
+    def choose(size: int) -> dict[str, int]:
+        symbols = dict(fixed)
+        for name in names:
+            own = [condition for condition in conditions if condition.symbols == {name}]
+            wanted = 1 if name in batches else size
+            allowed = (n for n in _around(wanted) if all(c.evaluate({name: n}) >= 0 for c in own))
+            symbols[name] = next(allowed, wanted)
+        return symbols
+
+    choices = map(choose, _around(DEFAULT_EXTENT)) if len(names) > 1 else ()
+    allowed = (symbols for symbols in choices if all(c.evaluate(symbols) >= 0 for c in conditions))
+    return next(allowed, choose(DEFAULT_EXTENT))
+
+
+def _around(size: int) -> list[int]:
+    return sorted(range(1, _LARGEST_DEFAULT + 1), key=lambda n: abs(n - size))
+
+
+def _table_lengths(module: ModuleOp, symbols: Mapping[str, int]) -> dict[int, int]:
+    """For each input that is used as it is to index, by position, the shortest axis that it indexes."""
+    lengths: dict[int, int] = {}
+    for op in entry_function(module).walk():
+        if isinstance(op, hlir.GatherOp):
+            index, length = op.indices, hlir.type_of(op.input).shape[op.axis.data].evaluate(symbols)
+            while isinstance(index.owner, hlir.ViewOp | hlir.CastOp):
+                index = index.owner.input
+            if isinstance(index, BlockArgument) and (dtype := hlir.type_of(index).dtype).kind in "iu":
+                lengths[index.index] = max(
+                    1, min(lengths.get(index.index, np.iinfo(dtype.numpy).max), length)
+                )
+    return lengths
 
 
 def _integer_limit(module: ModuleOp, parameters: Sequence[Parameter], symbols: Mapping[str, int]) -> int:

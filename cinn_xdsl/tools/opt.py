@@ -1,11 +1,12 @@
-"""`cinn-opt`: runs passes on textual IR, and prints IR or code."""
+"""`cinn-opt`: runs passes on textual IR or a model, and prints IR or code."""
 
 from __future__ import annotations
 
 import argparse
+import os
 import sys
-from collections.abc import Iterator, Sequence
-from functools import cache
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, partial
 from importlib.metadata import version
 from io import BytesIO
 from typing import IO, Any
@@ -18,11 +19,14 @@ from xdsl.utils.exceptions import ArgSpecParseError, DiagnosticException
 from xdsl.xdsl_opt_main import xDSLOptMain
 
 from cinn_xdsl.analysis.verification import verify_module
+from cinn_xdsl.api.models import format_of
+from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.module import cpu_of, gpu_of, options_of, target_of
 from cinn_xdsl.dialects.reading import parse_module
+from cinn_xdsl.dialects.weight_files import write_weights
 from cinn_xdsl.passes import lookup
 from cinn_xdsl.passes.joining import run_where_named
 from cinn_xdsl.passes.pipelines import PIPELINE, CinnCpu, CinnCuda, compile_for
@@ -30,6 +34,7 @@ from cinn_xdsl.passes.registry import load_pass, pass_names
 from cinn_xdsl.passes.running import watched_by
 from cinn_xdsl.tools.c_formats import FORMATS as C_FORMATS
 from cinn_xdsl.tools.common import describe, exit_status, load_file, open_output, read_input, usage_error
+from cinn_xdsl.tools.models import add_shape_flag, model_module, pinned_shapes
 from cinn_xdsl.tools.progress import Progress
 from cinn_xdsl.universe import UNIVERSE
 
@@ -37,7 +42,7 @@ COMMAND = "cinn-opt"
 _SEPARATOR = "// -----"
 
 _DESCRIPTION = """\
-Run passes on textual IR, and print the result. The IR is verified before and after each pass.
+Run passes on textual IR or a model, and print the result. The IR is verified before and after each pass.
 It goes through the stages hlir, fused, sched and loop, and the input may be at any of them."""
 
 _EXAMPLES = """\
@@ -49,11 +54,12 @@ examples:
   cinn-opt softmax.mlir --load mine.py -p my-pass      run a pass of your own
   cinn-opt softmax.mlir -t 'c{simd=true}'              print C with vectors; -t h prints its header
   cinn-opt softmax.mlir -t cuda                        print the CUDA C, which needs no GPU
+  cinn-opt model.onnx -o model.mlir                    import it; the weights go to model.mlir.npz
   cinn-opt softmax.mlir -p cinn-cpu | cinn-opt -t asm  print the loops, and resume from them"""
 
 # For the flags whose help in xDSL is missing, or lists every pass that it has.
 _HELP = {
-    "input_file": ("FILE", "textual IR; `-` or nothing reads standard input"),
+    "input_file": ("FILE", "textual IR or a model; `-` or nothing reads standard input"),
     "passes": ("PIPELINE", "passes, with commas between and options in braces; see --list-passes"),
     "target": ("FORMAT", "mlir (the default), dot for the fusions, or code, after the rest of the pipeline"),
     "output_file": ("OUT", "write here instead of to standard output"),
@@ -149,6 +155,7 @@ class CinnOpt(xDSLOptMain):
         add = arg_parser.add_argument
         add("--list-passes", action="store_true", help="describe each pass, and exit")
         add("--load", action="append", default=[], metavar="FILE.py", help="make its passes known to -p")
+        add_shape_flag(arg_parser)
         Progress.add_flags(arg_parser)
         # With xDSL's own definition, a second -p silently replaces the first.
         arg_parser.register("action", None, _Store)
@@ -175,11 +182,21 @@ class CinnOpt(xDSLOptMain):
         if self.args.list_passes:
             print(_pass_list())
             return
-        text, file = read_input(self.args.input_file or "-")
-        outputs = []
-        for chunk in _chunks(text) if self.args.split_input_file else [text]:
+        file = self.args.input_file or "-"
+        readers: list[Callable[[], ModuleOp]]
+        if format_of(file) is not None and self.args.frontend is None:
+            readers = [partial(model_module, file, pinned_shapes(self.args.shape))]
+        else:
+            text, file = read_input(file)
+            chunks = _chunks(text) if self.args.split_input_file else [text]
+            readers = [partial(self._parse, chunk, file) for chunk in chunks]
+        modules, outputs = [], []
+        for read in readers:
             try:
-                outputs.append(self._process(chunk, file))
+                with showing_progress(not Progress.is_printing(self.args)):
+                    module = read()
+                    outputs.append(self._process(module))
+                modules.append(module)
             except CinnError as error:
                 if not (self.args.verify_diagnostics or self.args.parsing_diagnostics):
                     raise
@@ -187,17 +204,27 @@ class CinnOpt(xDSLOptMain):
         result = f"{_SEPARATOR}\n".join(outputs)
         if self.args.output_file in (None, "-"):
             sys.stdout.write(result)
-        else:
-            with open_output(self.args.output_file, "w") as stream:
-                stream.write(result)
+            return
+        with open_output(self.args.output_file, "w") as stream:
+            stream.write(result)
+        if self.args.target == "mlir" and os.path.isfile(self.args.output_file):
+            write_weights(ModuleOp(modules), self.args.output_file)
 
-    def _process(self, text: str, file: str) -> str:
+    def _parse(self, text: str, file: str) -> ModuleOp:
         if self.args.frontend in (None, "mlir"):
             module = parse_module(text, file, self.ctx, implicit_module=not self.args.no_implicit_module)
         else:
             module = self.parse_chunk(BytesIO(text.encode()), self.args.frontend) or ModuleOp([])
         if not self.args.disable_verify:
             verify_module(module)
+        if self.args.shape:
+            # It imports the whole compiler, which single passes do not need.
+            from cinn_xdsl.api.compiling import pin_shapes
+
+            pin_shapes(module, pinned_shapes(self.args.shape))
+        return module
+
+    def _process(self, module: ModuleOp) -> str:
         with watched_by(progress := Progress(self.args)):
             try:
                 self.apply_passes(module)

@@ -29,6 +29,11 @@ class Progress:
         add("--print-ir-diff", action="store_true", help="print only what each of those passes changed")
         add("--timing", action="store_true", help="print a table of the time in each pass, to stderr")
 
+    @staticmethod
+    def is_printing(args: argparse.Namespace) -> bool:
+        flags = "print_ir_after", "print_ir_after_all", "print_ir_diff", "print_between_passes", "time_passes"
+        return any(getattr(args, flag) for flag in (*flags, "timing"))
+
     def before(self, name: str, module: ModuleOp) -> None:
         if self._args.print_between_passes and self._times:
             print(f"IR after {self._times[-1][0]}:\n{self._text(module)}")

@@ -1,4 +1,4 @@
-"""`cinn-run`: compiles textual IR, runs it, and checks or times it."""
+"""`cinn-run`: compiles textual IR or a model, runs it, and checks or times it."""
 
 from __future__ import annotations
 
@@ -16,17 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
-from cinn_xdsl.api.compiling import compile
+from cinn_xdsl.api.compiling import checked_module, compile, pin_shapes
+from cinn_xdsl.api.models import format_of
 from cinn_xdsl.api.options import TARGETS, CompileOptions
 from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.api.tuning.progress import collect_outcomes
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects.reading import parse_module
-from cinn_xdsl.tools.common import exit_status, load_file, open_output, read_input, usage_error
+from cinn_xdsl.tools.common import exit_status, load_file, open_output, pairs_of, read_input, usage_error
 from cinn_xdsl.tools.comparing import difference, tolerance_for
 from cinn_xdsl.tools.inputs import DEFAULT_EXTENT, make_inputs
+from cinn_xdsl.tools.models import add_shape_flag, model_with_inputs, pinned_shapes
 
 COMMAND = "cinn-run"
 
@@ -35,7 +37,7 @@ Arrays = Mapping[str, NDArray[Any]]
 _BENCH_ROUNDS, _BENCH_ROUND_SECONDS = 9, 0.02
 
 _DESCRIPTION = """\
-Compile textual IR, at any stage, run it, and print its outputs.
+Compile a model, or textual IR at any stage, run it, and print its outputs.
 Inputs that are not given are random: normal floats, and integers that are small enough to be indices."""
 
 _EXAMPLES = """\
@@ -43,7 +45,8 @@ examples:
   cinn-run softmax.mlir --check                        compare with NumPy on random inputs
   cinn-run softmax.mlir --extent rows=4096 --bench     time it at one size
   cinn-run softmax.mlir --tune 30 --bench              search for a faster schedule, and keep it
-  cinn-run softmax.mlir --input x=x.npy -o out.npz     run it on your own data"""
+  cinn-run softmax.mlir --input x=x.npy -o out.npz     run it on your own data
+  cinn-run model.onnx --extent batch_size=8 --bench    time an ONNX or Paddle model"""
 
 _TARGET_HELP = (
     "`cuda-sim` runs the CUDA kernels without a GPU; `reference` runs each op in NumPy (default: cpu)"
@@ -64,9 +67,10 @@ def _parser() -> argparse.ArgumentParser:
     parser.error = usage_error(COMMAND)  # type: ignore[method-assign, assignment]
     add = parser.add_argument
     pairs: dict[str, Any] = {"action": "extend", "nargs": "+", "default": []}
-    add("file", metavar="FILE", nargs="?", help="textual IR; `-` reads standard input")
+    add("file", metavar="FILE", nargs="?", help="textual IR or a model; `-` reads standard input")
     add("--input", **pairs, metavar="NAME=x.npy", help="read an input from a file")
     add("--extent", **pairs, metavar="SYMBOL=N", help=f"for random inputs (default: {DEFAULT_EXTENT})")
+    add_shape_flag(parser)
     add("--seed", type=int, default=0, help="for random inputs (default: 0)")
     add("--target", choices=TARGETS, default="cpu", help=_TARGET_HELP)
     add("--opt-level", type=int, choices=range(4), help="LLVM's effort (default: the module's, or 2)")
@@ -106,36 +110,32 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         parser.error("the reference target compiles no kernels, so --profile needs --target cpu")
     if args.seed < 0:
         parser.error(f"--seed must not be negative, but is {args.seed}")
-    args.input = _pairs(args.input, "--input", "NAME=x.npy")
-    extents = _pairs(args.extent, "--extent", "SYMBOL=N")
+    args.input = pairs_of(args.input, "--input", "NAME=x.npy")
+    extents = pairs_of(args.extent, "--extent", "SYMBOL=N")
     if bad := [value for value in extents.values() if not value.isdecimal()]:
         parser.error(f"an extent must be a whole number, not {bad[0]!r}")
     args.extent = {symbol: int(value) for symbol, value in extents.items()}
     return args
 
 
-def _pairs(words: Sequence[str], flag: str, form: str) -> dict[str, str]:
-    pairs: dict[str, str] = {}
-    for word in words:
-        name, _, value = word.partition("=")
-        if not name or not value:
-            raise CinnValueError(f"{flag} takes {form}, not {word!r}")
-        if name in pairs:
-            raise CinnValueError(f"{flag} gives `{name}` twice")
-        pairs[name] = value
-    return pairs
-
-
 def _run(argv: Sequence[str] | None) -> int:
     args = _parse_arguments(argv)
     for path in args.load:
         load_file(path)
-    module = parse_module(*read_input(args.file))
     names = "target", "opt_level", "fast_math", "grid_reduce", "passes"
     options = {name: value for name in names if (value := getattr(args, name)) is not None}
-    program = compile(module, **options)
+    shapes, inputs = pinned_shapes(args.shape), None
+    with showing_progress():
+        if format_of(args.file) is not None:
+            module, inputs = model_with_inputs(args.file, shapes, args.input, args.extent, args.seed)
+        else:
+            module = parse_module(*read_input(args.file))
+            if shapes:
+                pin_shapes(module := checked_module(module), shapes)
+        program = compile(module, **options)
     reference = compile(module, target="reference") if args.check else None
-    inputs = make_inputs(module, program._signature.inputs, args.input, args.extent, args.seed)
+    if inputs is None:
+        inputs = make_inputs(module, program._signature.inputs, args.input, args.extent, args.seed)
     # Only now, so that no mistake in the arguments waits for the search to end.
     if args.tune is not False:
         program = _tuned(module, args.tune, options)

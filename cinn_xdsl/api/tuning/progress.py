@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import statistics
-import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+
+from cinn_xdsl.api.progress import is_terminal, terminal_bar
 
 
 @dataclass(frozen=True)
@@ -58,25 +59,10 @@ def announce(outcome: Outcome) -> None:
 @contextmanager
 def progress_bar(seconds: float) -> Iterator[Callable[[str], None]]:
     """Gives a function that redraws it with a new label. Only a terminal shows it."""
-    if sys.stderr is None or not sys.stderr.isatty():
+    if not is_terminal():
         yield lambda label: None
         return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TextColumn
-
-    columns = (
-        BarColumn(bar_width=24),
-        TextColumn("{task.completed:.0f}/{task.total:g} s"),
-        TextColumn("{task.description}", markup=False),
-    )
-    # A thread that redraws would disturb the times.
-    bar = Progress(
-        *columns,
-        console=Console(file=sys.stderr),
-        auto_refresh=False,
-        transient=True,
-        redirect_stdout=False,
-    )
+    bar = terminal_bar("{task.completed:.0f}/{task.total:g} s")
     task, start = bar.add_task("tuning", total=seconds), time.monotonic()
     with bar:
         yield lambda label: bar.update(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -67,4 +68,7 @@ def listed(names: Iterable[str]) -> str:
 
 def place_in(source: str, label: str | None = None) -> Place:
     """A model, or a node of it. Models have no lines, so the node's name is part of the file's."""
-    return Place(printable(source) if label is None else f"{printable(source)}[{printable(label)}]", text="")
+    if label is None:
+        return Place(printable(source), text="")
+    # Generated code holds these, and must not depend on where the model is kept.
+    return Place(f"{printable(os.path.basename(source))}[{printable(label)}]", text="")

@@ -12,8 +12,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
+from cinn_xdsl.analysis.verification import verify_program
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.base import Array
@@ -25,7 +26,7 @@ from cinn_xdsl.frontends.importer.building import Facts, Learnt, ModelBuilder
 from cinn_xdsl.frontends.importer.errors import Undetermined, Unsupported, place_in, printable, quoted
 from cinn_xdsl.frontends.importer.graph import Graph, Node, Stored
 from cinn_xdsl.frontends.importer.obstacles import NO_MAPPER, Blocked, Obstacles
-from cinn_xdsl.frontends.importer.registry import MappedNode, Tensors, is_users, mappers_of
+from cinn_xdsl.frontends.importer.registry import MappedNode, is_users, mappers_of
 from cinn_xdsl.frontends.importer.sorting import live_nodes
 from cinn_xdsl.frontends.importer.symbols import Shapes, input_shapes
 
@@ -91,6 +92,10 @@ class _Importer:
         for name, result in zip(graph.outputs, results):
             if not isinstance(result, SSAValue):
                 raise Unsupported(f"the output {quoted(name)} is not a tensor", place=place)
+            declared, type = graph.declared.get(name), hlir.type_of(result)
+            if declared is not None and declared.dtype is not type.dtype:
+                message = f"the output {quoted(name)} is declared as {declared.dtype}, but is {type.brief}"
+                raise CinnTypeError(message, place=place)
         self._block.add_op(ReturnOp(*results))
         for op in reversed(list(self._block.ops)):
             if op.results and not any(result.uses for result in op.results):
@@ -100,6 +105,7 @@ class _Importer:
         set_names(function, [input.name for input in graph.fed], output_names(graph))
         module = ModuleOp([function])
         module.location = function.location = location_of(place)
+        verify_program(module)
         return module
 
     def _inline(self, outer: Scope, graph: Graph, arguments: Sequence[Any]) -> list[Any]:
@@ -133,7 +139,7 @@ class _Importer:
             value = scope[name] = self._builder.constant(value, DType.of(value.dtype))
         elif isinstance(value, Unsupported):
             raise Unsupported(value.message)
-        return type(value)(value) if isinstance(value, list) else value
+        return list(value) if isinstance(value, list) else value
 
     def _import(self, node: Node, scope: Scope) -> None:
         if any(scope[name] is _MISSING for name in node.reads):
@@ -181,9 +187,7 @@ class _Importer:
             self._enclosing.pop()
 
     def _define(self, node: Node, outputs: Any, scope: Scope) -> None:
-        results = (
-            [outputs] if isinstance(outputs, Tensors) or not isinstance(outputs, Sequence) else list(outputs)
-        )
+        results = list(outputs) if isinstance(outputs, Sequence) else [outputs]
         if len(node.outputs) == 1 and not isinstance(node.outputs[0], str | None) and len(results) != 1:
             results = [results]
         for position, names in enumerate(node.outputs):
@@ -208,7 +212,7 @@ class _Importer:
             return Unsupported(f"it reads an output that is not computed, at position {position} of its node")
         if not isinstance(result, list):
             raise CinnValueError(f"its mapper gives {type(result).__name__}, and not a value of the builder")
-        return result if isinstance(result, Tensors) else Tensors(result)
+        return result
 
     def _note_unmapped(self, node: Node) -> None:
         if node.op not in self._mappers and not node.has_body:

@@ -17,10 +17,6 @@ if TYPE_CHECKING:
 _FORMATS = {"onnx": "cinn_xdsl.frontends.onnx", "paddle": "cinn_xdsl.frontends.paddle"}
 
 
-class Tensors(list[Any]):
-    """A list that is one value of the model. A mapper that returns it gives one output, and not several."""
-
-
 @dataclass(frozen=True)
 class MappedNode:
     """A node as its mapper sees it."""

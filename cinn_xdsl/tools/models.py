@@ -1,0 +1,77 @@
+"""Model files, as the commands take them."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+from xdsl.dialects.builtin import ModuleOp
+
+from cinn_xdsl.api.models import read_model
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.module import entry_function, names_of
+from cinn_xdsl.runtime.signature import Parameter
+from cinn_xdsl.tools.common import pairs_of
+from cinn_xdsl.tools.inputs import load_array, make_inputs
+
+Shapes = Mapping[str, Sequence[int | str]]
+
+
+def add_shape_flag(parser: argparse.ArgumentParser) -> None:
+    help = "pin the shape of an input; an extent may be a symbol; repeatable"
+    parser.add_argument("--shape", action="append", default=[], metavar="NAME=1,128", help=help)
+
+
+def pinned_shapes(words: Sequence[str]) -> dict[str, list[int | str]]:
+    shapes: dict[str, list[int | str]] = {}
+    for name, text in pairs_of(words, "--shape", "NAME=1,128").items():
+        extents = [extent.strip() for extent in text.strip("[]()").split(",") if extent.strip()]
+        if not all(e.isascii() and (e.isdigit() or e.isidentifier()) for e in extents):
+            raise CinnValueError(f"a shape has whole numbers or symbols with commas between, not {text!r}")
+        shapes[name] = [int(extent) if extent.isdigit() else extent for extent in extents]
+    return shapes
+
+
+def model_module(file: str, shapes: Shapes) -> ModuleOp:
+    # Importing it would slow the start of a command on textual IR.
+    from cinn_xdsl.frontends.importer import Undetermined, import_graph
+
+    try:
+        return import_graph(read_model(file), shapes)
+    except Undetermined as error:
+        error.hint = "pin that input with --shape NAME=1,128"
+        if error.needs.values:
+            error.hint = "it has no IR until it is called: run it with cinn-run --input, or from Python"
+        raise
+
+
+def model_with_inputs(
+    file: str, shapes: Shapes, files: Mapping[str, str], extents: Mapping[str, int], seed: int
+) -> tuple[ModuleOp, dict[str, NDArray[Any]]]:
+    """The inputs of `cinn-run`, and the module, which may be specialised on them."""
+    from cinn_xdsl.api.models_specialising import Variants
+    from cinn_xdsl.frontends.importer import Undetermined, import_graph
+
+    graph = read_model(file)
+    open_ranks = (input for input in graph.fed if input.shape is None and input.name in files)
+    shapes = {**{i.name: load_array(files[i.name], i.dtype).shape for i in open_ranks}, **shapes}
+    try:
+        module = import_graph(graph, shapes)
+    except Undetermined as error:
+        variants = Variants(graph, shapes, CompileOptions(), error.needs)
+        # Random numbers make no sense as a shape.
+        wanted = (i.name for i in graph.fed if i.name in error.needs.values and i.dtype is not DType.bool)
+        if missing := [*error.needs.shapes, *(name for name in wanted if name not in files)]:
+            error.hint = f"give it with --input {missing[0]}=x.npy"
+            raise
+        inputs = make_inputs(None, variants.parameters, files, extents, seed, is_model=True)
+        return variants.module_for(variants.checked(list(inputs.values()))), inputs
+    function = entry_function(module)
+    types = map(hlir.type_of, function.args)
+    parameters = [Parameter(name, type.dtype, type.shape) for name, type in zip(names_of(function)[0], types)]
+    return module, make_inputs(module, parameters, files, extents, seed, is_model=True)
