@@ -49,6 +49,16 @@ def test_adaptive_pool(kind, fold, bins):
     np.testing.assert_allclose(run(lambda b, x: b.adaptive_pool(x, bins, kind), x), expected, atol=1e-6)
 
 
+@pytest.mark.parametrize("kind", ["average", "max"])
+def test_adaptive_pool_over_symbolic_extents(kind):
+    def pooled(b, x):
+        return b.adaptive_pool(x, [3, 1], kind)
+
+    program = cinn.compile(build(pooled, cinn.Spec(("n", "h", "w"), np.float32)))
+    for x in (normal(2, 7, 5), normal(1, 2, 1), normal(3, 9, 4)):
+        np.testing.assert_allclose(program(x), run(pooled, x), atol=1e-6)
+
+
 def test_the_index_of_a_maximum_is_never_in_the_padding():
     x = np.float32([[-np.inf, -np.inf, 3, np.nan, 3]])
     top, index = run(lambda b, x: b.max_pool_with_indices(x, slides_of([2], low=[1], high=[1])), x)

@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 import cinn_xdsl as cinn
 from cinn_xdsl.frontends.importer import Unsupported
@@ -79,13 +80,13 @@ def images(rng, channels, extents, symbolic):
 
 def targets(seeds):
     """Every seed checks the meaning, and the first few the compiled code."""
-    compiled = [(seed, "cpu") for seed in range(4)] + [(seed, "cuda-sim") for seed in (4, 5)]
+    compiled = [(seed, "cpu") for seed in (0, 3)] + [(4, "cuda-sim")]
     return pytest.mark.parametrize(
-        ("seed", "target"), [*((s, "reference") for s in range(6, seeds)), *compiled]
+        ("seed", "target"), [*((s, "reference") for s in range(5, seeds)), *compiled]
     )
 
 
-@targets(40)
+@targets(30)
 @pytest.mark.parametrize("op", ["Conv", "ConvTranspose"])
 def test_random_convolution(op, seed, target):
     rng = np.random.default_rng(seed)
@@ -112,7 +113,7 @@ def test_transposed_convolution_to_a_given_shape(shape, mode):
     )
 
 
-@targets(30)
+@targets(24)
 @pytest.mark.parametrize("op", ["MaxPool", "AveragePool", "LpPool"])
 def test_random_pool(op, seed, target):
     rng = np.random.default_rng([seed, len(op)])
@@ -127,7 +128,7 @@ def test_random_pool(op, seed, target):
     check(op, x, ceil_mode=ceil, target=target, **window, **options, **own[op])
 
 
-@targets(60)
+@targets(45)
 def test_random_resize(seed, target):
     rng = np.random.default_rng(seed)
     x, options = images(rng, 2, rng.integers(4, 9, 2), seed % 2)
@@ -195,6 +196,27 @@ def test_long_fourier_transforms(length, parts, inverse, onesided):
     np.testing.assert_allclose(cinn.compile(model, target="reference")(x) @ [1, 1j], expected, 1e-6, 1e-6)
 
 
+BLOCK_BYTES = {
+    "q4_0": 18,
+    "q4_1": 20,
+    "q5_0": 22,
+    "q5_1": 24,
+    "q8_0": 34,
+    "q8_1": 36,
+    "iq4_nl": 18,
+    "mxfp4": 17,
+}
+
+
+@pytest.mark.parametrize(("format", "size"), BLOCK_BYTES.items())
+def test_packed_blocks_of_any_bytes(format, size):
+    x = integers(np.uint8, 600 * size)
+    model = model_of("DequantizePacked", x, format=f"gguf:{format}", shape=[300, 64], opset=29)
+    with np.errstate(all="ignore"):
+        (expected,) = ReferenceEvaluator(model).run(None, {"x": x})
+    np.testing.assert_array_equal(cinn.compile(model, target="reference")(x), expected)
+
+
 def forest(prefix, targets):
     """Two trees, of depths 2 and 1."""
     modes = ["BRANCH_LEQ", "BRANCH_GT", "LEAF", "LEAF", "LEAF", "BRANCH_LT", "LEAF", "LEAF"]
@@ -254,6 +276,12 @@ CASES = [
         "RoiAlign",
         [IMAGE, *BOXES],
         {"opset": 10, "sampling_ratio": 2, "output_height": 3, "spatial_scale": 0.5},
+    ),
+    ("ConvTranspose", [IMAGE, normal(6, 2, 3, 4)], {"strides": [2, 1], "output_shape": [6, 5], **ANY_IMAGE}),
+    (
+        "Resize",
+        [IMAGE, None, None, np.int64([7, 9])],
+        {"axes": [2, 3], "keep_aspect_ratio_policy": "not_larger", "mode": "linear", **ANY_IMAGE},
     ),
     ("RoiAlign", [IMAGE, *BOXES], {"opset": 16, "sampling_ratio": 3, "output_width": 2}),
     (

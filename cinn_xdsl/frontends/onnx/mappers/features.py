@@ -72,7 +72,7 @@ def _extract(b: ModelBuilder, node: MappedNode) -> SSAValue:
 @maps("ai.onnx.ml.Binarizer")
 def _binarize(b: ModelBuilder, node: MappedNode) -> SSAValue:
     (x,) = node.inputs
-    return (Term(b, x).cast(DType.f64) > node.attributes.get("threshold", 0.0)).cast(dtype_of(x)).value
+    return (Term(b, x).cast(DType.f64) > float(node.attributes.get("threshold", 0.0))).cast(dtype_of(x)).value
 
 
 @maps("ai.onnx.ml.Scaler")

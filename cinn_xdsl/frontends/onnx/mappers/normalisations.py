@@ -158,5 +158,5 @@ def _local_response_normalization(b: ModelBuilder, node: MappedNode) -> SSAValue
     x, size = Term(b, _channelled(node.inputs[0])).widened(), node.attributes["size"]
     slides = slides_of([size], low=[(size - 1) // 2], high=[size // 2])
     squares = Term(b, b.moveaxis(b.sum_pool(b.moveaxis((x * x).value, 1, -1), slides), -1, 1))
-    base = squares * (node.attributes.get("alpha", 1e-4) / size) + node.attributes.get("bias", 1.0)
-    return (x / base ** node.attributes.get("beta", 0.75)).cast(dtype_of(node.inputs[0])).value
+    base: Term = squares * (node.attributes.get("alpha", 1e-4) / size) + node.attributes.get("bias", 1.0)
+    return (x / base ** float(node.attributes.get("beta", 0.75))).cast(dtype_of(node.inputs[0])).value

@@ -27,9 +27,11 @@ def _given(value: SSAValue | None) -> SSAValue | None:
     return None if value is None or product(shape_of(value)) == 0 else value
 
 
+# It also serves for `Resize` before that had coordinate modes.
+@maps("Upsample")
 def _rescaled(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    """`Upsample`, and `Resize` before it had coordinate modes."""
-    x, given = node.inputs[0], node.input(1)
+    x: SSAValue = node.inputs[0]
+    given = node.input(1)
     scales = list(node.attributes["scales"] if given is None else b.known(given).flat)
     if len(scales) != len(shape_of(x)):
         raise CinnValueError(f"there are {len(scales)} scales for the shape {describe(shape_of(x))}")
@@ -39,9 +41,6 @@ def _rescaled(b: ModelBuilder, node: MappedNode) -> SSAValue:
         factors = [pick(scale, 1) for scale in scales]
         x = b.resize(x, scales=factors, mode=mode, coordinates="asymmetric", rounding=rounding)
     return x
-
-
-maps("Upsample")(_rescaled)
 
 
 def _fitted(b: ModelBuilder, node: MappedNode, old: list[Expr], sizes: list[Expr]) -> dict[str, Any]:
@@ -144,6 +143,6 @@ def _roi_align(b: ModelBuilder, node: MappedNode) -> SSAValue:
         row = row * extent + neighbour.cast(DType.i64).clip(0, extent - 1)
     pixels = b.reshape(b.moveaxis(x, 1, -1), [batch * height * width, channels])
     terms = weight * Term(b, b.take(pixels, b.squeeze(row.value, -1), 0)).widened()
-    op = chosen(node, "mode", {"avg": hlir.SumOp, "max": hlir.ReduceMaxOp}, "avg")
+    op = hlir.SumOp if chosen(node, "mode", {"avg": True, "max": False}, "avg") else hlir.ReduceMaxOp
     pooled = Term(b, b.reduce(op, terms.value, (2, 3, 5, 6)))
     return b.moveaxis((pooled / samples**2 if op is hlir.SumOp else pooled).cast(dtype_of(x)).value, -1, 1)
