@@ -227,9 +227,8 @@ def test_empty_and_single_arrays(shape, target):
 def test_each_stage_resumes_from_its_text(target):
     program = cinn.compile(module_of(everything, (float, ["m", "n"]), (int, ["m", "n"])), target=target)
     for stage in ("hlir", "fused", "sched", "loop"):
-        assert cinn.compile(parse_module(program.ir(stage), stage), target=target).ir("loop") == program.ir(
-            "loop"
-        )
+        resumed = cinn.compile(parse_module(program.ir(stage), stage), target=target)
+        assert resumed.source() == program.source()
 
 
 def test_the_kernels_stay_in_bounds_and_mean_what_they_say():

@@ -2,16 +2,31 @@
 
 from __future__ import annotations
 
+import math
+
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError, CinnTypeError, CinnValueError
-from cinn_xdsl.base.expr import ONE, Expr, ExprLike, product
+from cinn_xdsl.base.expr import ONE, Expr, ExprLike, minimum, product
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.ordering import COMBINERS
+from cinn_xdsl.dialects.reducers import identity
 from cinn_xdsl.frontends.builder.arranging import ArrangingBuilder
 from cinn_xdsl.frontends.builder.axes import describe, normal_axis, replaced
 from cinn_xdsl.frontends.builder.core import dtype_of, shape_of
+
+# With smaller groups, a top-k would leave out too little to pay for the extra kernels.
+_SMALLEST_GROUP = 8
+# A row of a symbolic length is taken to be as long as a language model's vocabulary.
+_LONG_ROW = 2**15
+
+
+def _group_size(length: Expr, k: int) -> int:
+    """A power of two for which there are about as many groups as there are elements in k of them."""
+    typical = estimate(length, dict.fromkeys(length.symbols, _LONG_ROW))
+    return 1 << (typical // k).bit_length() // 2 if typical > 256 else 1
 
 
 class OrderingBuilder(ArrangingBuilder):
@@ -43,8 +58,38 @@ class OrderingBuilder(ArrangingBuilder):
         axis = normal_axis(axis, len(shape))
         message = f"cannot take the top {count} along axis {axis} of an array of shape {describe(shape)}"
         self.require([count, shape[axis] - count], message)
-        positions = self.emit(hlir.ArgSortOp(value, axis, largest, count))
+        if count.const and (size := _group_size(shape[axis], count.const)) >= _SMALLEST_GROUP:
+            rows = self.moveaxis(value, axis, -1)
+            positions = self.moveaxis(self._top_by_groups(rows, count, size, largest), -1, axis)
+        else:
+            positions = self.emit(hlir.ArgSortOp(value, axis, largest, count))
         return self.take_along_axis(value, positions, axis), positions
+
+    def _top_by_groups(self, value: SSAValue, k: Expr, size: int, largest: bool) -> SSAValue:
+        """The top k of a row lie in the k groups of neighbours that have the best elements: sort only those."""
+        (*rows, length), dtype = shape_of(value), dtype_of(value)
+        axis, groups = len(rows), length.ceil_div(size)
+        best_of = hlir.ReduceMaxOp if largest else hlir.ReduceMinOp
+        (worst,) = identity(best_of.REDUCER, dtype)
+        # The padding loses every tie, since it comes later.
+        low, high = [0] * (axis + 1), [*[0] * axis, groups * size - length]
+        padded = self.pad(value, low, high, fill=math.nan if dtype.kind == "f" else worst)
+        grouped = self.reshape(padded, [*rows, groups, size])
+        if dtype.kind == "f":
+            is_number = self.apply(hlir.EqualOp, grouped, grouped)
+            best = self.reduce(best_of, self.select(is_number, grouped, worst), -1)
+            best = self.select(self.reduce(hlir.AnyOp, is_number, -1), best, math.nan)
+        else:
+            best = self.reduce(best_of, grouped, -1)
+        count = self.ranges.simplify(minimum(k, groups))
+        # In the order of their positions, so that ties still go to the first.
+        chosen = self.emit(hlir.SortOp(self.emit(hlir.ArgSortOp(best, axis, largest, count)), axis))
+        candidates = self.take_along_axis(grouped, self.expand_dims(chosen, -1), axis)
+        found = self.emit(hlir.ArgSortOp(self.reshape(candidates, [*rows, count * size]), axis, largest, k))
+        group = self.take_along_axis(chosen, self.apply(hlir.FloorDivOp, found, size), axis)
+        return self.apply(
+            hlir.AddOp, self.apply(hlir.MulOp, group, size), self.apply(hlir.ModOp, found, size)
+        )
 
     def scatter(
         self, value: SSAValue, indices: SSAValue, updates: SSAValue, axis: int, combine: str | None = None

@@ -10,12 +10,15 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+
+from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr, flatten, minimum, product, total
-from cinn_xdsl.dialects import hlir, reducers
+from cinn_xdsl.base.expr import Expr, flatten, minimum, product, total, unflatten
+from cinn_xdsl.dialects import hlir, loop, reducers
 from cinn_xdsl.passes.ordering.values import Value, holds, value_of, where
-from cinn_xdsl.passes.ordering.writer import KernelWriter, without
+from cinn_xdsl.passes.ordering.writer import KernelWriter, inserted, without
 
 # Up to this length, comparing all pairs in vectors is cheaper than merging. It is also that of a chunk.
 _LOG_RUN = 5
@@ -26,19 +29,17 @@ _MOST_PASSES = 40 - _LOG_RUN
 
 def write_sort(w: KernelWriter, op: hlir.SortingOp) -> None:
     sort = _Sort(w, op)
-    sort.copy_rows()
-    sort.sort_runs()
+    sort.sort_runs(sort.padded_rows())
     # An expression has no logarithm, so it counts the lengths of run that the row exceeds.
     passes = total(minimum(op.length // ((_RUN << level) + 1), 1) for level in range(_MOST_PASSES))
     if passes != 0:
         with w.loop("level", passes) as level:
-            sort.take_back()
-            sort.merge(level)
+            sort.merge(sort.flat_copies(), level)
     sort.copy_result()
 
 
 class _Sort:
-    """`old` and `new` have the keys, and for an argsort their positions, before and after a pass."""
+    """`sorted` has the keys, and for an argsort their positions, after each step."""
 
     def __init__(self, w: KernelWriter, op: hlir.SortingOp) -> None:
         self.w, self.op, self.axis = w, op, op.axis.data
@@ -51,49 +52,57 @@ class _Sort:
         dtypes = {"keys": self.dtype}
         if isinstance(op, hlir.ArgSortOp):
             dtypes["positions"] = DType.i32 if (self.padded.const or 2**31) < 2**31 else DType.i64
-        self.old = [w.buffer(name, dtype, [self.runs * self.run]) for name, dtype in dtypes.items()]
-        self.new = [w.buffer(f"new_{name}", dtype, [self.runs, self.run]) for name, dtype in dtypes.items()]
+        self.sorted = [w.buffer(name, dtype, [self.runs, self.run]) for name, dtype in dtypes.items()]
 
     def precedes(self, a: Value, b: Value) -> Value:
         """Whether the key `a` comes strictly before `b`."""
         low, high = (b, a) if self.op.descending else (a, b)
         return ~(low >= high) & a.apply("equal", a) if self.dtype.kind == "f" else low < high
 
-    def copy_rows(self) -> None:
+    def padded_rows(self) -> SSAValue:
         w, last = self.w, reducers.identity("max" if self.op.descending else "min", self.dtype)[0]
+        rows = w.buffer("rows", self.dtype, [*self.rows, self.padded])
         with w.phase([*self.rows, self.padded]) as (*row, j):
             inside = [] if self.padded == self.op.length else [self.op.length - 1 - j]
-            key = w.load(w.inputs[0], [*row[: self.axis], j, *row[self.axis :]], inside).cast(self.dtype)
+            key = w.load(w.inputs[0], inserted(row, self.axis, j), inside).cast(self.dtype)
             if inside:
                 key = where(holds(*inside), key, math.nan if self.dtype.kind == "f" else last)
-            for buffer, value in zip(self.old, (key, value_of(j))):
-                w.store(value, buffer, [flatten([*row, j], [*self.rows, self.padded])])
+            w.store(key, rows, [*row, j])
+        return rows
 
-    def sort_runs(self) -> None:
-        w, keys = self.w, self.old[0]
-        ranks = w.buffer("ranks", DType.u8, [self.runs, self.run])
+    def sort_runs(self, rows: SSAValue) -> None:
+        w, ranks = self.w, self.w.buffer("ranks", DType.u8, [self.runs, self.run])
+
+        def position(run: Expr, j: Expr) -> Expr:
+            return run % self.runs_in_row * self.run + j
+
+        def key(run: Expr, j: Expr) -> Value:
+            return w.load(rows, [*unflatten(run // self.runs_in_row, self.rows), position(run, j)])
+
         with w.phase([self.runs, self.run], _RUN // 4, vectors=2) as (run, i):
-            own, rank = w.load(keys, [run * self.run + i]), w.variable("rank", value_of(0, DType.i32))
+            own, rank = w.now("own", key(run, i)), w.variable("rank", value_of(0, DType.i32))
             with w.loop("j", self.run) as j:
-                other = w.load(keys, [run * self.run + j])
-                is_earlier = value_of(j, DType.i32) < value_of(i, DType.i32)
+                other, is_earlier = key(run, j), value_of(j, DType.i32) < value_of(i, DType.i32)
                 goes_first = where(is_earlier, ~self.precedes(own, other), self.precedes(other, own))
                 w.store(w.load(rank) + goes_first.cast(DType.i32), rank)
             w.store(w.load(rank), ranks, [run, i])
         with w.phase([self.runs], self.run, vectors=0) as (run,), w.loop("j", self.run) as j:
-            for old, new in zip(self.old, self.new):
-                place = w.position(w.load(ranks, [run, j]).cast(DType.i64), self.run)
-                w.store(w.load(old, [run * self.run + j]), new, [run, place])
+            for value, buffer in zip((key(run, j), value_of(position(run, j))), self.sorted):
+                w.store(value, buffer, [run, w.position(w.load(ranks, [run, j]).cast(DType.i64), self.run)])
 
-    def take_back(self) -> None:
-        w = self.w
-        with w.phase([self.runs, self.run], vectors=2) as (run, j):
-            for old, new in zip(self.old, self.new):
-                w.store(w.load(new, [run, j]), old, [run * self.run + j])
+    def flat_copies(self) -> list[SSAValue]:
+        w, size = self.w, self.runs * self.run
+        copies = [
+            w.buffer(f"old_{each.name_hint}", loop.buffer_of(each).dtype, [size]) for each in self.sorted
+        ]
+        with w.phase([size]) as (at,):
+            for buffer, copy in zip(self.sorted, copies):
+                w.store(w.load(buffer, [at // self.run, at % self.run]), copy, [at])
+        return copies
 
-    def merge(self, level: Expr) -> None:
+    def merge(self, old: Sequence[SSAValue], level: Expr) -> None:
         """A chunk takes from the run that goes from `a` up to `middle`, and that from `b` up to `end`."""
-        w, keys = self.w, self.old[0]
+        w, keys = self.w, old[0]
         with w.phase([self.runs], 8 * _RUN) as (chunk,):
             width, offset = (
                 value_of(_RUN).apply("left_shift", level),
@@ -118,13 +127,13 @@ class _Sort:
                 b = both + j - w.load(a)
                 of_a, of_b = w.now("of_a", w.gather(keys, w.load(a))), w.now("of_b", w.gather(keys, b))
                 takes_b = w.now("takes_b", (b < end) & ((w.load(a) >= middle) | self.precedes(of_b, of_a)))
-                w.store(where(takes_b, of_b, of_a), self.new[0], [chunk, j])
-                for old, new in zip(self.old[1:], self.new[1:]):
-                    w.store(w.gather(old, where(takes_b, b, w.load(a))), new, [chunk, j])
+                w.store(where(takes_b, of_b, of_a), self.sorted[0], [chunk, j])
+                for positions, new in zip(old[1:], self.sorted[1:]):
+                    w.store(w.gather(positions, where(takes_b, b, w.load(a))), new, [chunk, j])
                 w.store(where(takes_b, w.load(a), w.load(a) + 1), a)
 
     def copy_result(self) -> None:
         w = self.w
         with w.phase(self.op.type.shape) as index:
             at = flatten(without(index, self.axis), self.rows) * self.padded + index[self.axis]
-            w.store(w.load(self.new[-1], [at // self.run, at % self.run]), w.output, index)
+            w.store(w.load(self.sorted[-1], [at // self.run, at % self.run]), w.output, index)
