@@ -20,7 +20,7 @@ def write_scatter(w: KernelWriter, op: hlir.ScatterOp) -> None:
     picked, extent = hlir.type_of(op.indices).shape, shape[axis]
     with w.phase(shape) as index:
         w.store(w.load(source, index), w.output, index)
-    vectors = _COLUMN_VECTORS if product(shape[axis + 1 :]) != 1 and product(picked[axis + 1 :]) == 1 else 0
+    vectors = _COLUMN_VECTORS if product(shape[axis + 1 :]) != 1 else 0
     with w.phase(without(shape, axis), picked[axis], vectors) as row, w.loop("j", picked[axis]) as j:
         update = inserted(row, axis, j)
         given = w.load(indices, [ZERO if count == 1 else at for at, count in zip(update, picked)])

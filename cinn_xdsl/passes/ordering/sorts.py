@@ -123,14 +123,19 @@ class _Sort:
                 too_far = w.now("too_far", too_far | (guess >= w.load(most)))
                 w.store(where(too_far, guess, w.load(most)), most)
                 w.store(where(too_far, w.load(a), guess + 1), a)
+            # Each step loads only the key that follows the one that it took.
+            of_a = w.variable("of_a", w.gather(keys, w.load(a)))
+            of_b = w.variable("of_b", w.gather(keys, both - w.load(a)))
             with w.loop("j", self.run) as j:
-                b = both + j - w.load(a)
-                of_a, of_b = w.now("of_a", w.gather(keys, w.load(a))), w.now("of_b", w.gather(keys, b))
-                takes_b = w.now("takes_b", (b < end) & ((w.load(a) >= middle) | self.precedes(of_b, of_a)))
-                w.store(where(takes_b, of_b, of_a), self.sorted[0], [chunk, j])
-                for positions, new in zip(old[1:], self.sorted[1:]):
-                    w.store(w.gather(positions, where(takes_b, b, w.load(a))), new, [chunk, j])
-                w.store(where(takes_b, w.load(a), w.load(a) + 1), a)
+                b, heads = both + j - w.load(a), (w.load(of_b), w.load(of_a))
+                takes_b = w.now("takes_b", (b < end) & ((w.load(a) >= middle) | self.precedes(*heads)))
+                taken = w.now("taken", where(takes_b, b, w.load(a)))
+                for value, buffer in zip((where(takes_b, *heads), w.gather(old[-1], taken)), self.sorted):
+                    w.store(value, buffer, [chunk, j])
+                following = w.now("following", w.gather(keys, taken + 1))
+                w.store(where(takes_b, w.load(of_a), following), of_a)
+                w.store(where(takes_b, following, w.load(of_b)), of_b)
+                w.store(where(takes_b, w.load(a), taken + 1), a)
 
     def copy_result(self) -> None:
         w = self.w
