@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from itertools import product
 
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.base.expr import Expr, total
+from cinn_xdsl.base.expr import Call, Expr, total
 from cinn_xdsl.dialects import sched
 
 
@@ -73,16 +74,39 @@ def _kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:
             return True
     if len(accesses) == 1 and _is_digit(loop, accesses[0]):
         return True
-    # A fused loop's variable is known from its quotient and remainder together.
     index = accesses[0].index.data
-    remainders = (position.call for position in index)
-    return all(access.index.data == index for access in accesses) and any(
-        call is not None
-        and call.kind == "mod"
-        and call.args[0] // call.args[1] in index
-        and _base(loop, accesses[0], call.args[0]) is not None
-        for call in remainders
-    )
+    return all(access.index.data == index and _decides(loop, access) for access in accesses)
+
+
+def _decides(loop: sched.ForOp, access: sched.AccessOp) -> bool:
+    """Whether the element shows which iteration it is in, though the loop was fused and then split.
+
+    A known number gives its digits, and a quotient and a remainder together give their dividend.
+    """
+    varying = {inner.var for inner in loops.loops_around(access, loop.parent_op())}
+    if loops.gathers(access) or not any(position.calls() for position in access.index.data):
+        return False
+    ranges, known = loops.ranges_at(access), set[str]()
+
+    def unknown_in(value: Expr) -> set[str]:
+        return {a for atoms, _ in value.terms for a in atoms if Expr.of(a).symbols & varying} - known
+
+    def leading_digit(value: Expr) -> str | None:
+        atoms = unknown_in(value)
+        number = Expr({monomial: size for monomial, size in value.terms if atoms.intersection(monomial)})
+        for atom, signed in product(sorted(atoms), (number, -number)):
+            parts = signed.linear_in(atom)
+            if parts and not parts[0].symbols & varying and ranges.contains(parts[1], parts[0]):
+                return atom
+        return None
+
+    while loop.var not in known:
+        remainders = (atom.args for atom in sorted(known) if isinstance(atom, Call) and atom.kind == "mod")
+        dividends = [a for a, b in remainders if not b.symbols & varying and not unknown_in(a // b)]
+        if not (digits := set(filter(None, map(leading_digit, (*access.index.data, *dividends))))):
+            return False
+        known |= digits
+    return True
 
 
 def _is_digit(loop: sched.ForOp, access: sched.AccessOp) -> bool:

@@ -16,7 +16,7 @@ from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import ConditionsAttr, CountAttr, ExprAttr, ExprsAttr, WordAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
-from cinn_xdsl.schedule import distribution, inlining, loop_kinds, loop_order, memory, reductions
+from cinn_xdsl.schedule import distribution, inlining, loop_kinds, loop_order, memory, padding, reductions
 from cinn_xdsl.schedule.editing import Editor
 
 
@@ -42,7 +42,16 @@ def get_block(editor: Editor, name: str) -> Any:
 def primitive_of(kind: type[sched.StepOp]) -> Callable[..., Any]:
     """The function of the op's name. It takes the editor, the first handle, the properties, and the rest."""
     name = kind.name.removeprefix("sched.")
-    homes = [sys.modules[__name__], loop_order, distribution, loop_kinds, inlining, memory, reductions]
+    homes = [
+        sys.modules[__name__],
+        loop_order,
+        distribution,
+        loop_kinds,
+        inlining,
+        memory,
+        padding,
+        reductions,
+    ]
     # Placement brings isl with it, which no automatic schedule needs.
     home = next((home for home in homes if hasattr(home, name)), None) or import_module(
         f"{__package__}.placement"
@@ -134,6 +143,9 @@ class KernelSchedule:
     def sink(self, loop: sched.ForOp) -> None:
         self.step(sched.SinkOp, [loop])
 
+    def pad(self, loop: sched.ForOp, size: int) -> None:
+        self.step(sched.PadOp, [loop], size=CountAttr(size))
+
     def parallel(self, loop: sched.ForOp) -> None:
         self.step(sched.ParallelOp, [loop])
 
@@ -158,8 +170,15 @@ class KernelSchedule:
     def compute_inline(self, block: sched.BlockOp) -> None:
         self.step(sched.ComputeInlineOp, [block])
 
-    def cache_read(self, block: sched.BlockOp, load: int, layout: Sequence[sched.ForOp]) -> sched.BlockOp:
-        copy: sched.BlockOp = self.step(sched.CacheReadOp, [block, *layout], load=CountAttr(load))
+    def cache_read(
+        self, block: sched.BlockOp, load: int, layout: Sequence[sched.ForOp], scope: str | None = None
+    ) -> sched.BlockOp:
+        copy: sched.BlockOp = self.step(
+            sched.CacheReadOp,
+            [block, *layout],
+            load=CountAttr(load),
+            scope=WordAttr(scope) if scope else None,
+        )
         return copy
 
     def cache_load(self, load: sched.LoadOp, layout: Sequence[sched.ForOp]) -> sched.BlockOp:

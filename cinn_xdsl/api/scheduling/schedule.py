@@ -135,6 +135,11 @@ class Schedule:
         self._on_loops(sched.SinkOp, [loop])
 
     @_step
+    def pad(self, loop: LoopLike, size: int) -> None:
+        """Give a short loop `size` iterations. The new ones load zeros, and change no result."""
+        self._on_loops(sched.PadOp, [loop], size=CountAttr(_integer("the size", size, least=1)))
+
+    @_step
     def parallel(self, loop: LoopLike) -> None:
         """Make each iteration a task of the CPU, or a block of the GPU."""
         self._on_loops(sched.ParallelOp, [loop])

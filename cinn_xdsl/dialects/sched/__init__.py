@@ -32,6 +32,7 @@ from cinn_xdsl.dialects.sched.script import (
     GetBlockOp as GetBlockOp,
     GetLoopOp as GetLoopOp,
     LoopHandle as LoopHandle,
+    PadOp as PadOp,
     ParallelOp as ParallelOp,
     PrefetchOp as PrefetchOp,
     ReorderOp as ReorderOp,

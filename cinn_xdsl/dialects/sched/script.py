@@ -164,6 +164,13 @@ class SinkOp(LoopStepOp):
 
 
 @irdl_op_definition
+class PadOp(LoopStepOp):
+    name = "sched.pad"
+    size = prop_def(CountAttr)
+    assembly_format = "$loop `to` $size attr-dict"
+
+
+@irdl_op_definition
 class ParallelOp(LoopStepOp):
     name = "sched.parallel"
 

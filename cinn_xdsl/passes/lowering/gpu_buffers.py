@@ -45,7 +45,7 @@ class GpuBuffers(Buffers):
     def _make_common(self, buffer: SSAValue) -> None:
         """One thread updates what all can see, so the other accumulators of a reduction must follow."""
         assert isinstance(buffer.owner, sched.AllocOp)
-        self._views[buffer] = _padded(View.of(buffer.owner))
+        self._views[buffer] = _padded(View.of(buffer.owner), self.threads)
         self._common.add(buffer)
         for use in buffer.uses:
             for other in use.operation.buffers if isinstance(use.operation, sched.ReduceOp) else ():
@@ -131,10 +131,22 @@ def _fits_a_thread(alloc: sched.AllocOp, part: View) -> bool:
     return registers is not None and 0 < registers <= _MAX_LOCAL_REGISTERS
 
 
-def _padded(view: View) -> View:
-    """If a warp runs down a column, rows of an odd length put its elements in different banks."""
+def _padded(view: View, threads: Threads) -> View:
+    """If a warp runs down a column, rows of an odd length put its elements in different banks.
+
+    That is a length in vectors, if several threads load each one: they are most of the traffic.
+    """
+    unit = max((_shared_lanes(access, index, threads) for access, index in view.indices.items()), default=1)
     for access, index in view.indices.items():
         along_warp = {around.var for around in loops.loops_around(access) if around.kind == sched.THREAD_X}
-        if any(position.symbols & along_warp for position in index[:-1]) and view.shape[-1] % 2 == 0:
-            return replace(view, shape=(*view.shape[:-1], view.shape[-1] + 1))
+        if any(position.symbols & along_warp for position in index[:-1]) and view.shape[-1] % (2 * unit) == 0:
+            return replace(view, shape=(*view.shape[:-1], view.shape[-1] + unit))
     return view
+
+
+def _shared_lanes(access: sched.AccessOp, index: Sequence[Expr], threads: Threads) -> int:
+    """The lanes of a load along a row that all the threads of some axis make, and else 1."""
+    if not isinstance(access, sched.LoadOp) or not index or not threads.unbound_at(access):
+        return 1
+    vectors = (around for around in loops.loops_around(access) if around.kind == "vector")
+    return next((vector.lanes for vector in vectors if index[-1].stride(vector.var) == 1), 1)

@@ -84,7 +84,7 @@ def _lanes(leaves: list[sched.ForOp], layout: Layout) -> int:
         lanes //= 2
     while lanes > 1:
         aligned = sum(
-            moved for access, moved in traffic.items() if _is_aligned(access, accesses[access], lanes)
+            moved for access, moved in traffic.items() if is_aligned(access, accesses[access], lanes)
         )
         if aligned * 2 >= sum(traffic.values()) and lanes <= max(map(layout.trips, leaves)):
             break
@@ -92,7 +92,7 @@ def _lanes(leaves: list[sched.ForOp], layout: Layout) -> int:
     return lanes
 
 
-def _is_aligned(access: sched.AccessOp, leaf: sched.ForOp, lanes: int) -> bool:
+def is_aligned(access: sched.AccessOp, leaf: sched.ForOp, lanes: int) -> bool:
     offset = loops.offset_of(access).substitute({leaf.var: Expr.of(leaf.var) * lanes + LANE})
     offset = loops.ranges_at(access).within(LANE, 0, lanes - 1).simplify(offset)
     if (stride := offset.stride(LANE)) not in (1, -1):
