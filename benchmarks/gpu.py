@@ -3,6 +3,8 @@
 Each has 256 MB of inputs or more, which stay on the card. A time is the median of whole calls between CUDA
 events after a warm-up, and counts only if the results agree with float64. The workloads compile side by side,
 and then have the card one at a time. The exit status is 1 if one of our times is missing or wrong.
+
+Some matmuls and convolutions follow in a table of their own, which gives their rate of arithmetic.
 """
 
 from __future__ import annotations
@@ -22,10 +24,13 @@ from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
 
+import gpu_contractions
 import processes
+import workloads
 from engines import cpus
 from gpu_report import COMPILED, COPY, CUT_SHORT, EAGER, NO_GRID, OURS, Report, Timing
-from workloads import NAMES
+
+NAMES = [*workloads.NAMES, *gpu_contractions.NAMES]
 
 # A step that takes longer than this has hung, and the other engines or workloads go on without it.
 SECONDS_TO_COMPILE, SECONDS_TO_MEASURE = 120, 20

@@ -8,6 +8,7 @@ import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import gpu_contractions
 from run import print_table
 
 OURS, EAGER, COMPILED, NO_GRID = "cinn", "torch", "torch.compile", "cinn without grid reduction"
@@ -64,19 +65,30 @@ class Report:
             print("A rehearsal: its figures mean nothing, and are hidden.")
         print(f"On {self.card}, which copies {rate} GB/s, read plus written.")
         print(_LEGEND, end="\n\n")
-        print_table(self.table())
+        if set(self.timings) - {COPY, *gpu_contractions.NAMES}:
+            print_table(self.table())
+        if len(table := self.contraction_table()) > 1:
+            print("\nMatmuls and convolutions, in f32 with TF32 off. They have no target.\n")
+            print_table(table)
+
+    def contraction_table(self) -> list[list[str]]:
+        peers = EAGER, COMPILED, NO_GRID
+        rows = [["contraction", "ours, us", "TFLOP/s", *(COLUMNS[engine][0] for engine in peers)]]
+        for name in (name for name in self.timings if name in gpu_contractions.NAMES):
+            seconds = self.timings[name][OURS].seconds
+            rate = seconds and gpu_contractions.operations(name) / seconds / 1e12
+            figures = (self._show("{:.1f}", figure) for figure in (seconds and seconds * 1e6, rate))
+            rows.append([name, *figures, *(self._compared(name, engine) for engine in peers)])
+        return rows
 
     def table(self) -> list[list[str]]:
-        names = [name for name in self.timings if name != COPY]
+        names = [name for name in self.timings if name not in (COPY, *gpu_contractions.NAMES)]
         rows = [["workload", "MB", "ours, us", *(title for title, _, _ in COLUMNS.values())]]
         for name in names:
             ours = self.timings[name][OURS]
             row = [name, self._show("{:.0f}", ours.bytes_moved / 1e6)]
             row.append(self._show("{:.1f}", ours.seconds and ours.seconds * 1e6))
-            for engine, (_, form, _) in COLUMNS.items():
-                same = self.timings[name].get(engine, Timing()).same
-                row.append("=" if same else self._show(form, self._ratio(name, engine)))
-            rows.append(row)
+            rows.append([*row, *(self._compared(name, engine) for engine in COLUMNS)])
         means, targets = ["geometric mean", "", ""], ["target", "", ""]
         for engine, (_, form, target) in COLUMNS.items():
             ratios = [ratio for name in names if (ratio := self._ratio(name, engine))]
@@ -85,6 +97,10 @@ class Report:
             means.append(mean + (f" ({len(ratios)} of {len(names)})" if 0 < len(ratios) < len(names) else ""))
             targets.append(form.format(target) if target else "")
         return [*rows, means, targets]
+
+    def _compared(self, name: str, engine: str) -> str:
+        same = self.timings[name].get(engine, Timing()).same
+        return "=" if same else self._show(COLUMNS[engine][1], self._ratio(name, engine))
 
     def _problems(self) -> list[tuple[str, str, str]]:
         return [

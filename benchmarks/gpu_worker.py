@@ -16,6 +16,7 @@ from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from typing import Any
 
+import gpu_contractions
 import numpy as np
 import workloads
 from engines import Arrays
@@ -43,21 +44,27 @@ class Workload:
 
     def __init__(self, name: str, target: str, rehearsal: bool) -> None:
         self.name, self.target, self.rehearsal = name, target, rehearsal
-        self.function = getattr(workloads, name)
-        scale = REHEARSAL_SCALE if rehearsal else math.ceil(INPUT_BYTES / _bytes(workloads.inputs(name)))
-        self.inputs = workloads.inputs(name, scale)
-        self.expected = in_float64(name, self.inputs)
+        if name in gpu_contractions.NAMES:
+            self.function = getattr(gpu_contractions, name)
+            self.inputs = gpu_contractions.inputs(name, rehearsal)
+            self.expected = [self.function(*(x.astype(np.float64) for x in self.inputs))]
+        else:
+            self.function = getattr(workloads, name)
+            scale = REHEARSAL_SCALE if rehearsal else math.ceil(INPUT_BYTES / _bytes(workloads.inputs(name)))
+            self.inputs = workloads.inputs(name, scale)
+            self.expected = in_float64(name, self.inputs)
         width = self.inputs[0].itemsize
         self.result_bytes = [x.size * (width if x.dtype.kind == "f" else x.itemsize) for x in self.expected]
         self.bytes_moved = _bytes(self.inputs) + sum(self.result_bytes)
 
     def build(self, engine: str) -> Call | None:
         if engine in ("torch", "torch.compile"):
-            from peers import torch_forms
-
-            if engine == "torch":
-                return partial(torch_forms.eager_form(self.name), *self._tensors)
-            return _compiled_by_torch(torch_forms.compiler_form(self.name), self._tensors)
+            form = self._torch_form(engine)
+            return (
+                partial(form, *self._tensors)
+                if engine == "torch"
+                else _compiled_by_torch(form, self._tensors)
+            )
         jitted = cinn.jit(self.function, target=self.target, grid_reduce=engine == "cinn")
         source = jitted.compile(*self._arrays).source()
         if engine == "cinn":
@@ -65,6 +72,13 @@ class Workload:
         elif source == getattr(self, "_source", None):
             return None
         return partial(jitted, *self._arrays)
+
+    def _torch_form(self, engine: str) -> Callable[..., Any]:
+        from peers import torch_forms
+
+        if self.name in gpu_contractions.NAMES:
+            return gpu_contractions.torch_form(self.name)
+        return (torch_forms.eager_form if engine == "torch" else torch_forms.compiler_form)(self.name)
 
     def problem_with(self, call: Call) -> str | None:
         # The first call may tune kernels, and only a later one depends on counters that reset themselves.

@@ -45,10 +45,12 @@ TESTS = [
     "tests/gpu",
     "--ignore=tests/gpu/test_planted_bugs.py",
 ]
-# The semaphore in every layout, every workload with a ragged extent, and the kernel that copies.
+# The semaphore in every layout, every workload with a ragged extent, tiles, and the kernel that copies.
 SANITIZED_TESTS = [
     "tests/gpu/test_reductions.py::TestAcrossBlocks::test_repeated_launches_need_no_reset",
     "tests/gpu/test_workloads.py::TestWorkload::test_it_matches_with_a_symbolic_leading_extent",
+    "tests/gpu/test_contractions.py::test_one_program_serves_every_bucket_with_its_epilogue",
+    "tests/gpu/test_contractions.py::test_a_random_convolution",
     "tests/runtime/cuda/test_array.py::test_any_strides_can_be_read",
     "-k",
     "not (no_reset and symbolic)",

@@ -77,6 +77,12 @@ def test_the_peers(check):
     assert status == 0 and rows(printed)["swiglu"] == ["#", "#", "#%", "#x", "#x", "="], printed
 
 
+def test_contractions_have_a_table_of_their_own(check):
+    status, printed = check("--rehearse", "--only", "benchmark", "--no-torch", "-w", "gram", "conv3x3_relu")
+    assert status == 0 and rows(printed)["gram"] == ["#", "#", "-", "-", "#x"], printed
+    assert rows(printed)["conv3x3_relu"][:2] == ["#", "#"]
+
+
 def test_what_the_sanitizer_says_is_reported(check):
     status, printed = check("--rehearse", "--only", "sanitizer")
     assert status == 1
