@@ -5,7 +5,7 @@ outputs = onnx_backend.prepare(model).run(inputs)
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from cinn_xdsl.api.compiling import compile
 from cinn_xdsl.api.models import require_onnx
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.dialects.wording import counted
 
 require_onnx()
 
@@ -38,7 +39,7 @@ class Prepared(BackendRep):
         if not isinstance(inputs, Mapping):
             names, given = self.program.inputs, inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(given) != len(names):
-                raise CinnTypeError(f"expected {len(names)} inputs ({', '.join(names)}), got {len(given)}")
+                raise CinnTypeError(f"expected {_described(names)}, got {len(given)}")
             inputs = dict(zip(names, given))
         results = self.program.run(inputs)
         outputs: tuple[Any, ...] = namedtupledict("Outputs", list(results))(*results.values())
@@ -70,7 +71,7 @@ def run_node(
     if isinstance(inputs, Mapping):
         inputs = [inputs[name] for name in names if name in inputs]
     if len(inputs) != len(names):
-        raise CinnTypeError(f"expected {len(names)} inputs ({', '.join(names)}), got {len(inputs)}")
+        raise CinnTypeError(f"expected {_described(names)}, got {len(inputs)}")
     feed = {name: np.asarray(value) for name, value in zip(names, inputs)}
     declared = [
         helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
@@ -93,3 +94,7 @@ def supports_device(device: str) -> bool:
 def is_compatible(model: ModelProto, device: str = "CPU", **options: Any) -> bool:
     """A model that cannot be compiled is not skipped: `prepare` says why."""
     return supports_device(device)
+
+
+def _described(names: Collection[str]) -> str:
+    return f"{counted(len(names), 'input')} ({', '.join(names)})"

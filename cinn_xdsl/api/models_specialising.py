@@ -139,8 +139,15 @@ class Variants:
 
 
 _ALL_VARIANTS: weakref.WeakSet[Variants] = weakref.WeakSet()
-# A thread that held a lock does not exist in the child.
-os.register_at_fork(after_in_child=lambda: [variants.renew_locks() for variants in _ALL_VARIANTS])
+
+
+def _after_fork() -> None:
+    """A thread that held a lock does not exist in the child."""
+    for variants in _ALL_VARIANTS:
+        variants.renew_locks()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class SpecialisingProgram(Program):

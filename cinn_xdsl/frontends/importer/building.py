@@ -176,9 +176,7 @@ class ModelBuilder(Builder):
 
     def _ensure(self, condition: Expr) -> bool:
         if (known := self.ranges.decide(condition)) is None:
-            self.require(
-                [condition], "an extent is too large for the dtype in which the model computes a shape"
-            )
+            self.require([condition], "the model's arithmetic on these extents overflows or divides by 0")
         return known is not False
 
     def _inputs_behind(self, value: SSAValue) -> frozenset[BlockArgument]:
@@ -191,6 +189,8 @@ class ModelBuilder(Builder):
         if not isinstance(value, SSAValue):
             raise CinnTypeError(f"a tensor is needed, but {'none' if value is None else 'a list'} is given")
         missing = sorted(self._inputs_behind(value).difference(self._given), key=lambda a: a.index)
+        if any(argument not in self._names for argument in missing):
+            raise CinnValueError("it depends on a node that cannot be imported")
         for argument in missing:
             type = hlir.type_of(argument)
             least = np.prod([extent.const or 1 for extent in type.shape], dtype=object)
@@ -201,6 +201,8 @@ class ModelBuilder(Builder):
         return self._evaluate(value)
 
     def _undetermined(self, symbols: frozenset[str]) -> Exception:
+        if not symbols <= self._axes.keys():
+            return CinnValueError("it depends on a node that cannot be imported")
         if not symbols:
             return Unsupported("a shape depends on an op that cannot be evaluated while compiling")
         return Undetermined.of(Needs(extents=frozenset(self._axes[symbol] for symbol in symbols)))

@@ -104,7 +104,7 @@ class Evaluator:
             return None
         if isinstance(op, hlir.GatherOp):
             return None if operands[1].dtype == object else op.reference(operands, {})
-        elements = [_as_elements(operand) for operand in operands]
+        elements: list[Any] = [_as_elements(operand) for operand in operands]
         if isinstance(op, hlir.ViewOp | hlir.ConcatOp | hlir.PadOp):
             return np.asarray(op.reference(elements, {}), object)
         result = np.empty(op.concrete_shape({}), object)
@@ -139,7 +139,7 @@ class Evaluator:
             if function == "cast"
             else apply_in_numpy(function, arrays, result)
         )
-        element: Element = _as_elements(np.asarray(array))[()]
+        element: Element = _as_elements(np.asarray(array)).item()
         return element
 
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import math
 import os
 import stat
+import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import partial
 
 import numpy as np
@@ -17,6 +18,11 @@ from cinn_xdsl.base.weights import LARGE, Weight
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.frontends.importer.errors import place_in, printable
 from cinn_xdsl.frontends.importer.graph import Stored
+
+# Loading a model again does not read the weights that a program still has.
+_HASHED: weakref.WeakValueDictionary[Hashable, Weight] = weakref.WeakValueDictionary()
+# A file that was written this recently could be written again, and keep its times.
+_CLOCK_TICK_SECONDS = 2
 
 
 class OpenFile:
@@ -31,6 +37,9 @@ class OpenFile:
         if not stat.S_ISREG(status.st_mode):
             raise OSError(0, "it is not a regular file")
         self.path, self.size = path, status.st_size
+        is_settled = time.time() - status.st_ctime > _CLOCK_TICK_SECONDS
+        version = status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        self._version: Hashable = version if is_settled else object()
 
     def read(self, offset: int, length: int) -> bytes:
         return self.elements(offset, DType.u8, length).tobytes()
@@ -50,8 +59,10 @@ class OpenFile:
         """The little-endian tensor at `offset`. A large one stays in the file until a kernel needs it."""
         if (count := math.prod(shape)) <= LARGE:
             return self.elements(offset, dtype, count).reshape(shape)
-        read = partial(self.elements, offset, dtype, count)
-        return Stored(Weight.stored(dtype, count, read, printable(self.path)), dtype, shape)
+        if (weight := _HASHED.get(key := (self._version, offset, dtype, count))) is None:
+            read = partial(self.elements, offset, dtype, count)
+            weight = _HASHED[key] = Weight.stored(dtype, count, read, printable(self.path))
+        return Stored(weight, dtype, shape)
 
 
 def constant_of(array: Array) -> Array | Stored:

@@ -87,7 +87,7 @@ class Graph:
     source: str = "model"
     """The file's name, for errors."""
     declared: Mapping[str, Input] = field(default_factory=dict)
-    """The types that the file gives to its outputs, if any."""
+    """The types that the file gives to its outputs and other values, if any."""
     parameters: Sequence[str] = ()
     """A graph within a node has these in the place of `inputs`, since its arguments bring their types."""
 

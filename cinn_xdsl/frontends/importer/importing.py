@@ -24,11 +24,11 @@ from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.importer.building import Facts, Learnt, ModelBuilder
 from cinn_xdsl.frontends.importer.errors import Undetermined, Unsupported, place_in, printable, quoted
-from cinn_xdsl.frontends.importer.graph import Graph, Node, Stored
+from cinn_xdsl.frontends.importer.graph import Graph, Input, Node, Stored
 from cinn_xdsl.frontends.importer.obstacles import NO_MAPPER, Blocked, Obstacles
 from cinn_xdsl.frontends.importer.registry import MappedNode, is_users, mappers_of
 from cinn_xdsl.frontends.importer.sorting import live_nodes
-from cinn_xdsl.frontends.importer.symbols import Shapes, input_shapes
+from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
 
 Scope: TypeAlias = MutableMapping[str, Any]
 """By name: an SSA value, a list of them, `None`, a constant that is not built yet, or `_MISSING`."""
@@ -75,8 +75,12 @@ class _Importer:
                 for input in graph.fed
             ]
         )
+        for argument, input in zip(self._block.args, graph.fed):
+            if input.name.isascii() and input.name.isidentifier():
+                argument.name_hint = input.name
         self._builder = ModelBuilder(self._block, (input.name for input in graph.fed), values, facts)
         self._obstacles = Obstacles()
+        self._declared_symbols = Symbols()
         self._enclosing: list[Node] = []
         self._orders: dict[Graph, list[Node]] = {}
 
@@ -120,15 +124,30 @@ class _Importer:
         try:
             for node in self._orders[graph]:
                 try:
-                    self._import(node, scope)
+                    (self._probe if is_blocked else self._import)(node, scope)
                 except Blocked:
-                    scope.update(dict.fromkeys(node.writes, _MISSING))
+                    scope.update({name: self._stand_in(graph.declared.get(name)) for name in node.writes})
                     is_blocked = True
         finally:
             self._builder.location = location
         if is_blocked:
             raise Blocked
         return [self._value(name, scope) for name in graph.outputs]
+
+    def _stand_in(self, declared: Input | None) -> Any:
+        """For a value that cannot be computed. If the file gives its type, its readers can be tried."""
+        if declared is None or declared.shape is None:
+            return _MISSING
+        shape = self._declared_symbols.shape(declared.name, declared.shape)
+        return self._block.insert_arg(hlir.TensorType.of(declared.dtype, shape), len(self._block.args))
+
+    def _probe(self, node: Node, scope: Scope) -> None:
+        """The import has failed, and only looks for more obstacles. An error may be a stand-in's fault."""
+        try:
+            with self._builder.attempt(tentative=True):
+                self._import(node, scope)
+        except (CinnError, *_MALFORMED):
+            raise Blocked from None
 
     def _value(self, name: str | Sequence[str] | None, scope: Scope) -> Any:
         if not isinstance(name, str):
@@ -218,6 +237,9 @@ class _Importer:
         if node.op not in self._mappers and not node.has_body:
             place = place_in(self._graph.source, (self._enclosing or [node])[0].label)
             self._obstacles.add(node, self._enclosing, Unsupported(NO_MAPPER), place)
+        for graph in node.attributes.values():
+            for inner in graph.nodes if isinstance(graph, Graph) else ():
+                self._note_unmapped(inner)
 
 
 def output_names(graph: Graph) -> list[str]:

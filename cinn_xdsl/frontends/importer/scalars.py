@@ -125,7 +125,7 @@ class Arithmetic:
         if not self._ranges.holds(b):
             return self._floored(-a, -b) if self._ranges.holds(-b - 1) else None
 
-        # A division that truncates is written as (a - a mod b) / b.
+        # A division that truncates may be written as (a - a mod b) / b.
         def without_mod(atom: str) -> Expr | None:
             if isinstance(atom, Call) and atom.kind == "mod" and (b - atom.args[1]) == 0:
                 return atom.args[0] - b * (atom.args[0] // b)
@@ -148,6 +148,11 @@ class Arithmetic:
         return None if (quotient := self._truncated(a, b)) is None or b == 0 else a - b * quotient
 
     def _on_integers(self, function: str, operands: Sequence[Expr], dtype: DType) -> Expr | None:
+        if function in ("floor_divide", "remainder", "fmod") and (divisor := operands[1]).const is None:
+            # The op gives 0 for a divisor of 0, but what is proved of an expression assumes that it has none.
+            size = divisor if self._ranges.holds(divisor) else -divisor
+            if not self._ranges.holds(size) or not self._ensure(size - 1):
+                return None
         table: dict[str, Callable[..., Expr | None]] = {
             "add": lambda a, b: a + b,
             "subtract": lambda a, b: a - b,
@@ -170,13 +175,8 @@ class Arithmetic:
             "less": lambda a, b: self._at_least(b, a + 1),
         }
         if dtype is DType.bool:
-            table |= {
-                "add": maximum,
-                "bitwise_and": minimum,
-                "bitwise_or": maximum,
-                "bitwise_xor": table["not_equal"],
-                "invert": lambda a: 1 - a,
-            }
+            table.update(add=maximum, bitwise_and=minimum, bitwise_or=maximum, bitwise_xor=table["not_equal"])
+            table["invert"] = lambda a: 1 - a
         return table[function](*operands) if function in table else None
 
     def _on_floats(self, function: str, operands: Sequence[Any]) -> Expr | Ratio | None:

@@ -20,7 +20,7 @@ def live_nodes(graph: Graph, source: str, outer: Container[str] = ()) -> list[No
         if name not in producers and name not in given and name not in outer:
             raise CinnValueError(
                 f"nothing defines the {'value' if reader else 'output'} {quoted(name)}",
-                place=place_in(source, reader and reader.label),
+                place=place_in(source, reader.label if reader else None),
             )
         return producers.get(name)
 

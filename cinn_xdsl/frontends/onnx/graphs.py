@@ -44,8 +44,10 @@ class Context:
     def model(self, proto: GraphProto) -> Graph:
         graph = self.graph(proto)
         inputs = [self._input(info) for info in proto.input if text(info.name) not in graph.constants]
-        outputs = (info for info in proto.output if info.type.tensor_type.elem_type in DTYPES)
-        declared = {text(info.name): self._input(info) for info in outputs}
+        typed = (
+            info for info in (*proto.value_info, *proto.output) if info.type.tensor_type.elem_type in DTYPES
+        )
+        declared = {text(info.name): self._input(info) for info in typed}
         return replace(graph, inputs=inputs, parameters=(), declared=declared)
 
     def graph(self, proto: GraphProto) -> Graph:

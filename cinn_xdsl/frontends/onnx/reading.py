@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, defs
 
 from cinn_xdsl.base.errors import CinnValueError

@@ -25,7 +25,7 @@ class Schema:
     def __init__(self, schema: defs.OpSchema, version: int) -> None:
         self._schema, self._version = schema, version
         self._inputs = [(p.name, p.option, p.type_str, p.types, p.is_homogeneous) for p in schema.inputs]
-        self._attributes = {name: (int(a.type), a.required) for name, a in schema.attributes.items()}
+        self._attributes = {name: (a.type.value, a.required) for name, a in schema.attributes.items()}
         self.has_body: bool = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
 
     def check_node(self, node: NodeProto) -> None:
@@ -51,7 +51,7 @@ class Schema:
                     hint=f"it has {listed(sorted(self._attributes))}" if self._attributes else None,
                 )
             if kind != (expected := self._attributes.get(name, (kind,))[0]):
-                found, wanted = (AttributeProto.AttributeType.Name(k).lower() for k in (kind, expected))  # type: ignore[arg-type]
+                found, wanted = (AttributeProto.AttributeType.Name(k).lower() for k in (kind, expected))
                 raise CinnTypeError(f"its attribute `{name}` must be of type {wanted}, not {found}")
         for name, (_, is_required) in self._attributes.items():
             if is_required and name not in kinds:
