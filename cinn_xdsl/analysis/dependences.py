@@ -129,7 +129,7 @@ def _is_digit(loop: sched.ForOp, access: sched.AccessOp) -> bool:
 
 
 def _base(loop: sched.ForOp, access: sched.AccessOp, coordinate: Expr) -> Expr | None:
-    """`coordinate` where the inner loops start, if they move it by less than one step of `loop` does."""
+    """The low end of a window, one step of `loop` wide, within which the inner loops keep `coordinate`."""
     inner = {around.var for around in loops.loops_around(access, loop)}
     stride = coordinate.stride(loop.var)
     if (
@@ -143,4 +143,7 @@ def _base(loop: sched.ForOp, access: sched.AccessOp, coordinate: Expr) -> Expr |
     if base == coordinate and stride.const:
         return base
     ranges = loops.ranges_at(access)
-    return base if ranges.contains(coordinate - base, stride if ranges.holds(stride) else -stride) else None
+    step = stride if ranges.holds(stride) else -stride
+    if ranges.contains(coordinate - base, step):
+        return base
+    return base - step + 1 if ranges.contains(base - coordinate, step) else None

@@ -124,6 +124,11 @@ def test_sorts_along_each_axis(target):
     assert_identical(found, [np.argsort(x, axis, kind="stable") for axis in range(3)])
 
 
+def test_fast_math_keeps_the_padding_last():
+    x = np.random.default_rng(0).standard_normal((2, 3001), np.float32)
+    assert_identical(run(lambda b, x: b.top_k(x, 5, 1), x, target="cpu", fast_math=True), top(x, 5, 1, True))
+
+
 def test_a_long_row_sorts_in_many_tasks():
     x = awkward(300_001)
     assert_identical([cinn.jit(np.argsort)(x)], [np.argsort(x, kind="stable")])
@@ -165,6 +170,17 @@ def test_scans_of_any_shape(target):
     for shape in [(0, 2, 3), (2, 0, 3), (2, 3, 0), (1, 1, 1), (3, 5, 70), (130, 2, 3), (1, 1, 4200)]:
         x = awkward(shape, np.int32) | 1
         assert_identical(program(x), [scanned(name, x, *how) for name, *how in forms])
+
+
+@pytest.mark.parametrize("length", [300, "n"])
+def test_threads_share_a_long_row_in_either_direction(length):
+    forms = [{"reverse": True}, {"exclusive": True}, {"reverse": True, "exclusive": True}]
+    program = compiled(
+        lambda b, x: [b.scan(hlir.SumOp, x, 1, **form) for form in forms], (int, [2, length]), target=GPU
+    )
+    for size in [0, 1, 65, 4097] if length == "n" else [length]:
+        x = awkward((2, size), np.int64)
+        assert_identical(program(x), [scanned("add", x, 1, **form) for form in forms])
 
 
 @pytest.mark.parametrize("target", TARGETS)

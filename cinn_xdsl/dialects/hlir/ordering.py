@@ -215,7 +215,7 @@ class ScatterOp(OrderingOp):
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
         source, indices, updates = operands
         result, axis = source.copy(), self.axis.data
-        places = list(np.indices(updates.shape, sparse=True))
+        places: list[Array] = list(np.indices(updates.shape, sparse=True))
         places[axis] = np.broadcast_to(indices, updates.shape)
         if np.any((places[axis] < -source.shape[axis]) | (places[axis] >= source.shape[axis])):
             raise CinnIndexError(self.out_of_range, place=place_of(self))

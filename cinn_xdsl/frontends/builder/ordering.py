@@ -9,13 +9,14 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError, CinnTypeError, CinnValueError
-from cinn_xdsl.base.expr import ONE, Expr, ExprLike, minimum, product
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike, minimum, product
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.ordering import COMBINERS
 from cinn_xdsl.dialects.reducers import identity
 from cinn_xdsl.frontends.builder.arranging import ArrangingBuilder
 from cinn_xdsl.frontends.builder.axes import describe, normal_axis, replaced
 from cinn_xdsl.frontends.builder.core import dtype_of, shape_of
+from cinn_xdsl.frontends.builder.reductions import ReductionBuilder
 
 # With smaller groups, a top-k would leave out too little to pay for the extra kernels.
 _SMALLEST_GROUP = 8
@@ -29,7 +30,7 @@ def _group_size(length: Expr, k: int) -> int:
     return 1 << (typical // k).bit_length() // 2 if typical > 256 else 1
 
 
-class OrderingBuilder(ArrangingBuilder):
+class OrderingBuilder(ArrangingBuilder, ReductionBuilder):
     def scan(
         self,
         op: type[hlir.ReduceOp],
@@ -66,13 +67,13 @@ class OrderingBuilder(ArrangingBuilder):
         return self.take_along_axis(value, positions, axis), positions
 
     def _top_by_groups(self, value: SSAValue, k: Expr, size: int, largest: bool) -> SSAValue:
-        """The top k of a row lie in the k groups of neighbours that have the best elements: sort only those."""
+        """The top k lie in the k groups of neighbours that have the best elements, so sort only those."""
         (*rows, length), dtype = shape_of(value), dtype_of(value)
         axis, groups = len(rows), length.ceil_div(size)
         best_of = hlir.ReduceMaxOp if largest else hlir.ReduceMinOp
         (worst,) = identity(best_of.REDUCER, dtype)
         # The padding loses every tie, since it comes later.
-        low, high = [0] * (axis + 1), [*[0] * axis, groups * size - length]
+        low, high = [0] * (axis + 1), [*[ZERO] * axis, groups * size - length]
         padded = self.pad(value, low, high, fill=math.nan if dtype.kind == "f" else worst)
         grouped = self.reshape(padded, [*rows, groups, size])
         if dtype.kind == "f":

@@ -54,12 +54,12 @@ def write_scan(w: KernelWriter, op: hlir.ScanOp, target: Target | Gpu) -> None:
             return w.load(total)
 
         if not levels or (count.const or 2**63) <= 4 * _CHUNK:
-            with w.phase(rows, count, vectors) as row:
+            with w.phase("rows", rows, count, vectors) as row:
                 run(row, identity if op.exclusive else neutral, Expr.of(0), count)
             return
         chunks = count.ceil_div(_CHUNK)
         totals, starts = (w.buffer(name, dtype, [chunks, *rows]) for name in ("totals", "starts"))
-        with w.phase([chunks, *rows]) as (chunk, *row):
+        with w.phase("totals", [chunks, *rows]) as (chunk, *row):
             steps = minimum(_CHUNK, count - chunk * _CHUNK)
             w.store(run(row, neutral, chunk * _CHUNK, steps, writes=False), totals, [chunk, *row])
         scan(
@@ -69,7 +69,7 @@ def write_scan(w: KernelWriter, op: hlir.ScanOp, target: Target | Gpu) -> None:
             True,
             levels - 1,
         )
-        with w.phase([chunks, *rows]) as (chunk, *row):
+        with w.phase("chunks", [chunks, *rows]) as (chunk, *row):
             run(row, w.load(starts, [chunk, *row]), chunk * _CHUNK, minimum(_CHUNK, count - chunk * _CHUNK))
 
     scan(

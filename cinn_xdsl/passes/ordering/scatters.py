@@ -18,10 +18,13 @@ def write_scatter(w: KernelWriter, op: hlir.ScatterOp) -> None:
     """A copy, and then each row's updates in order, so that duplicates give the same result in every call."""
     (source, indices, updates), axis, shape = w.inputs, op.axis.data, op.type.shape
     picked, extent = hlir.type_of(op.indices).shape, shape[axis]
-    with w.phase(shape) as index:
+    with w.phase("copy", shape) as index:
         w.store(w.load(source, index), w.output, index)
     vectors = _COLUMN_VECTORS if product(shape[axis + 1 :]) != 1 else 0
-    with w.phase(without(shape, axis), picked[axis], vectors) as row, w.loop("j", picked[axis]) as j:
+    with (
+        w.phase("update", without(shape, axis), picked[axis], vectors) as row,
+        w.loop("j", picked[axis]) as j,
+    ):
         update = inserted(row, axis, j)
         given = w.load(indices, [ZERO if count == 1 else at for at, count in zip(update, picked)])
         place = where(given < 0, given + extent, given)

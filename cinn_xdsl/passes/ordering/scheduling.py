@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr, maximum
@@ -11,20 +11,27 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.passes.ordering.writer import Phase
 from cinn_xdsl.schedule.script import KernelSchedule
+from cinn_xdsl.schedule.tactics.writing import Bucket, Strategy
 
 # A step is priced as moving one element of this size.
 _STEP_BYTES = 4
 
 
 def write_script(kernel: sched.KernelOp, phases: Sequence[Phase], target: Target | Gpu) -> sched.ScriptOp:
-    schedule = KernelSchedule(kernel.clone(), exact=False)
-    for phase in phases:
-        nest = [schedule.editor.loops[variable] for variable in phase.variables]
-        if isinstance(target, Gpu):
-            _spread_over_threads(schedule, nest, target)
-        else:
-            _spread_over_tasks(schedule, nest, phase, target)
-    return sched.ScriptOp(kernel.label, schedule.steps, ())
+    """Each phase is a tactic. So one that the primitives refuse stays serial, and the log says why."""
+
+    def tactic_for(phase: Phase) -> Callable[[KernelSchedule, None], None]:
+        def spread_phase(schedule: KernelSchedule, notes: None) -> None:
+            nest = [schedule.editor.loops[variable] for variable in phase.variables]
+            if isinstance(target, Gpu):
+                _spread_over_threads(schedule, nest, target)
+            else:
+                _spread_over_tasks(schedule, nest, phase, target)
+
+        return spread_phase
+
+    strategy = Strategy[None]([*map(tactic_for, phases)], essential=lambda schedule, notes: None)
+    return strategy.write_scripts(kernel, [Bucket()], lambda bucket: None)[0]
 
 
 def _spread_over_tasks(schedule: KernelSchedule, nest: list[sched.ForOp], phase: Phase, cpu: Target) -> None:

@@ -62,7 +62,7 @@ class _Sort:
     def padded_rows(self) -> SSAValue:
         w, last = self.w, reducers.identity("max" if self.op.descending else "min", self.dtype)[0]
         rows = w.buffer("rows", self.dtype, [*self.rows, self.padded])
-        with w.phase([*self.rows, self.padded]) as (*row, j):
+        with w.phase("pad", [*self.rows, self.padded]) as (*row, j):
             inside = [] if self.padded == self.op.length else [self.op.length - 1 - j]
             key = w.load(w.inputs[0], inserted(row, self.axis, j), inside).cast(self.dtype)
             if inside:
@@ -79,14 +79,14 @@ class _Sort:
         def key(run: Expr, j: Expr) -> Value:
             return w.load(rows, [*unflatten(run // self.runs_in_row, self.rows), position(run, j)])
 
-        with w.phase([self.runs, self.run], _RUN // 4, vectors=2) as (run, i):
+        with w.phase("rank", [self.runs, self.run], _RUN // 4, vectors=2) as (run, i):
             own, rank = w.now("own", key(run, i)), w.variable("rank", value_of(0, DType.i32))
             with w.loop("j", self.run) as j:
                 other, is_earlier = key(run, j), value_of(j, DType.i32) < value_of(i, DType.i32)
                 goes_first = where(is_earlier, ~self.precedes(own, other), self.precedes(other, own))
                 w.store(w.load(rank) + goes_first.cast(DType.i32), rank)
             w.store(w.load(rank), ranks, [run, i])
-        with w.phase([self.runs], self.run, vectors=0) as (run,), w.loop("j", self.run) as j:
+        with w.phase("place", [self.runs], self.run, vectors=0) as (run,), w.loop("j", self.run) as j:
             for value, buffer in zip((key(run, j), value_of(position(run, j))), self.sorted):
                 w.store(value, buffer, [run, w.position(w.load(ranks, [run, j]).cast(DType.i64), self.run)])
 
@@ -95,7 +95,7 @@ class _Sort:
         copies = [
             w.buffer(f"old_{each.name_hint}", loop.buffer_of(each).dtype, [size]) for each in self.sorted
         ]
-        with w.phase([size]) as (at,):
+        with w.phase("copy", [size]) as (at,):
             for buffer, copy in zip(self.sorted, copies):
                 w.store(w.load(buffer, [at // self.run, at % self.run]), copy, [at])
         return copies
@@ -103,7 +103,7 @@ class _Sort:
     def merge(self, old: Sequence[SSAValue], level: Expr) -> None:
         """A chunk takes from the run that goes from `a` up to `middle`, and that from `b` up to `end`."""
         w, keys = self.w, old[0]
-        with w.phase([self.runs], 8 * _RUN) as (chunk,):
+        with w.phase("merge", [self.runs], 8 * _RUN) as (chunk,):
             width, offset = (
                 value_of(_RUN).apply("left_shift", level),
                 value_of(chunk % self.runs_in_row * _RUN),
@@ -139,6 +139,6 @@ class _Sort:
 
     def copy_result(self) -> None:
         w = self.w
-        with w.phase(self.op.type.shape) as index:
+        with w.phase("result", self.op.type.shape) as index:
             at = flatten(without(index, self.axis), self.rows) * self.padded + index[self.axis]
             w.store(w.load(self.sorted[-1], [at // self.run, at % self.run]), w.output, index)

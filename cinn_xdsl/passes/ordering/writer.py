@@ -38,6 +38,7 @@ class KernelWriter:
             argument.name_hint = hint
         self.phases: list[Phase] = []
         self._names, self._labels = Names(symbols), Names(())
+        self._next_label = ""
         self._lets: dict[str, Value] = {}
 
     @contextmanager
@@ -50,12 +51,16 @@ class KernelWriter:
         self._body = outside
 
     @contextmanager
-    def phase(self, shape: Sequence[Expr], work: ExprLike = 1, vectors: int = 1) -> Iterator[list[Expr]]:
+    def phase(
+        self, name: str, shape: Sequence[Expr], work: ExprLike = 1, vectors: int = 1
+    ) -> Iterator[list[Expr]]:
         """Independent iterations over a shape. An extent of 1 has no loop, unless there would be none."""
         with ExitStack() as nest:
             index = [ZERO if extent == 1 else nest.enter_context(self.loop("i", extent)) for extent in shape]
             variables = [at for at in index if at != ZERO] or [nest.enter_context(self.loop("i", 1))]
             self.phases.append(Phase(list(map(str, variables)), Expr.of(work), vectors))
+            # A launch is named after its first block.
+            self._next_label = name
             yield index
 
     def buffer(self, name: str, dtype: DType, shape: Sequence[Expr] = ()) -> SSAValue:
@@ -100,7 +105,8 @@ class KernelWriter:
         for effect in (*effects, *self._lets_in(index)):
             emit(effect)
         store = sched.StoreOp(emit(value.cast(loop.buffer_of(buffer).dtype))[0], buffer, index)
-        self._add(sched.BlockOp(self._labels.fresh(str(buffer.name_hint)), [*ops.values(), store]))
+        label, self._next_label = self._next_label or str(buffer.name_hint), ""
+        self._add(sched.BlockOp(self._labels.fresh(label), [*ops.values(), store]))
 
     def _lets_in(self, index: Sequence[Expr]) -> list[Value]:
         return [let for name, let in self._lets.items() if any(name in at.symbols for at in index)]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -44,17 +43,18 @@ def _define_accumulate(ufunc: np.ufunc) -> None:
         return Array(_accumulate(ufunc, a, axis, dtype, out))
 
 
-def _define_cumulative(ufunc: np.ufunc, short: Callable[..., Any], long: Callable[..., Any]) -> None:
-    @implements(short, getattr(np.ndarray, short.__name__))
+def _define_cumulative(ufunc: np.ufunc, short: str, long: str) -> None:
+    @implements(getattr(np, short), getattr(np.ndarray, short))
     def flattening(a: Any, axis: Any = None, dtype: Any = None, out: None = None) -> Array:
         return Array(_accumulate(ufunc, a, axis, dtype, out))
 
-    @implements(long)
+    # It came with NumPy 2.1.
+    @implements(*[getattr(np, long)] if hasattr(np, long) else [])
     def cumulative(
         x: Any, /, *, axis: Any = None, dtype: Any = None, out: None = None, include_initial: Any = False
     ) -> Array:
         if axis is None and as_array(x).ndim > 1:
-            raise CinnValueError(f"{long.__name__} needs an axis for an array that has several")
+            raise CinnValueError(f"{long} needs an axis for an array that has several")
         value, axis = _along(_accumulate(ufunc, x, axis, dtype, out), axis)
         low = [int(bool(include_initial) and at == axis) for at in range(len(shape_of(value)))]
         return Array(builder().pad(value, low, [0] * len(low), fill=ufunc.identity))
@@ -62,8 +62,8 @@ def _define_cumulative(ufunc: np.ufunc, short: Callable[..., Any], long: Callabl
 
 for _ufunc in REDUCTIONS:
     _define_accumulate(_ufunc)
-_define_cumulative(np.add, np.cumsum, np.cumulative_sum)
-_define_cumulative(np.multiply, np.cumprod, np.cumulative_prod)
+_define_cumulative(np.add, "cumsum", "cumulative_sum")
+_define_cumulative(np.multiply, "cumprod", "cumulative_prod")
 
 
 def _sorted(op: type[hlir.SortingOp], a: Array, axis: Any, kind: Any, order: Any, stable: Any) -> SSAValue:

@@ -129,7 +129,7 @@ def sliding_window_view(x: Any, window_shape: Any, axis: Any = None, *, subok: b
             value = b.emit(hlir.WindowsOp(value, [each], [size], [1], [1]))
         return value
 
-    return x.viewed(windows, writable=False)
+    return as_array(x).viewed(windows, writable=False)
 
 
 @implements(np.flip)
