@@ -35,6 +35,11 @@ class Launch:
     native: str | None = None
     """The function, if a user wrote it in C or CUDA."""
 
+    @property
+    def work(self) -> Expr:
+        """A measure of its length, in bytes."""
+        return self.bytes_moved + self.flops
+
 
 def launches(module: ModuleOp) -> list[Launch]:
     kernels = {kernel.label: kernel for kernel in module.ops if isinstance(kernel, loop.KernelOp)}

@@ -46,7 +46,7 @@ def build(lowered: ModuleOp, options: CompileOptions) -> tuple[str, Native]:
         from cinn_xdsl.backends.c.module import translate as translate_to_c
         from cinn_xdsl.runtime.c import toolchain
 
-        c = translate_to_c(lowered, simd=True)
+        c = translate_to_c(lowered, simd=True, pass_weights=True)
         source = c.source
         executable = toolchain.build(source, c.entry, c.natives, c.signature, machine, opt_level)
     else:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.host_loops import loops_around, variables_around
 from cinn_xdsl.analysis.launches import buckets_of, launches, steps_in
+from cinn_xdsl.analysis.planning.steps import plan_of, steps_of
 from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import Expr, maximum, product, total
 from cinn_xdsl.base.gpu import Gpu
@@ -23,11 +25,15 @@ _PLAIN_OPS = loop.AllocOp, loop.ConstantOp, loop.ForOp, hlir.RequireOp, ReturnOp
 
 class HostFunction:
     def __init__(self, module: ModuleOp) -> None:
-        self._module, self._function = module, entry_function(module)
+        self._function = entry_function(module)
         self.kernels = {op.label: op for op in module.ops if isinstance(op, loop.KernelOp)}
         self.ops = list(self._function.body.block.ops)
         self.steps = list(steps_in(self._function.body.block))
         """The launches, buckets and native calls, also in loops. Each has its position here in `ticks`."""
+        self.records = dict(zip(self.steps, launches(module)))
+        self.outer_steps = steps_of(self._function)
+        """Those of the function's own body, where a loop is one."""
+        self.plan = plan_of(self.outer_steps)
         self.launches: dict[str, list[loop.LaunchOp]] = {}
         """Of each kernel that is launched."""
         for launch in (launch for step in self.steps for launch in buckets_of(step)):
@@ -49,11 +55,21 @@ class HostFunction:
                 _check_kind(op, isinstance(target_of(module), Gpu))
             elif not (buckets_of(op) or isinstance(op, _PLAIN_OPS)):
                 raise CinnValueError(f"cannot compile {op.name} in a host function", place=place_of(op))
+        self._symbols: dict[str, list[str]] = {}
+
+    @property
+    def waves(self) -> list[list[Operation]]:
+        """The function's ops, with the steps of each wave together and every other op alone."""
+        waves = {op: step.wave for op, step in zip(self.outer_steps, self.plan)}
+        return [list(ops) for _, ops in groupby(self.ops, lambda op: waves.get(op, op))]
 
     def symbols_of(self, kernel: str) -> list[str]:
         """What a kernel is given: the sizes, and the variables that are around every launch of it."""
-        first, *others = map(variables_around, self.launches[kernel])
-        return [*self.symbols, *(name for name in first if all(name in other for other in others))]
+        if kernel not in self._symbols:
+            first, *others = map(variables_around, self.launches[kernel])
+            shared = (name for name in first if all(name in other for other in others))
+            self._symbols[kernel] = [*self.symbols, *shared]
+        return self._symbols[kernel]
 
     def blocks_of(self, launch: loop.LaunchOp) -> Expr:
         """How many it runs. A loop's variable may take an extent below 0, which runs none."""
@@ -61,11 +77,19 @@ class HostFunction:
         return product((maximum(extent, 0) for extent in extents) if loops_around(launch) else extents)
 
     def arena_bytes(self, scopes: Collection[str]) -> Expr:
-        planned = ((op, offset) for op, offset in self.offsets.items() if op.scope.data in scopes)
-        return maximum(0, *(offset + loop.buffer_of(op.result).bytes for op, offset in planned))
+        planned = {
+            (loop.buffer_of(op.result), at) for op, at in self.offsets.items() if op.scope.data in scopes
+        }
+        return maximum(0, *(offset + type.bytes for type, offset in planned))
 
-    def signature(self, scratch_bytes: Expr, failures: Sequence[Failure]) -> Signature:
-        (input_names, output_names), found = names_of(self._function), launches(self._module)
+    def signature(
+        self,
+        scratch_bytes: Expr,
+        failures: Sequence[Failure],
+        constants: Sequence[loop.ConstantOp] | None = None,
+    ) -> Signature:
+        """`constants` are those that a call passes in, if not all."""
+        (input_names, output_names), found = names_of(self._function), self.records.values()
         requires = (op for op in self.ops if isinstance(op, hlir.RequireOp))
         return Signature(
             inputs=_parameters(input_names, self.inputs),
@@ -74,9 +98,9 @@ class HostFunction:
             requirements=tuple(
                 (condition, op.failure) for op in requires for condition in op.conditions.data
             ),
-            constants=tuple(op.elements.array for op in self.constants),
+            constants=tuple(op.elements.array for op in (self.constants if constants is None else constants)),
             scratch_bytes=scratch_bytes,
-            bytes_moved=total(launch.bytes_moved + launch.flops for launch in found),
+            bytes_moved=total(launch.work for launch in found),
             failures=tuple(failures),
             launches=len(found),
         )

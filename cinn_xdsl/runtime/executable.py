@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import ctypes
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache, partial
@@ -16,11 +17,11 @@ from cinn_xdsl.base.errors import CinnError, Failure
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine, memory, native, threads
 from cinn_xdsl.runtime.arguments import dense, prepare
-from cinn_xdsl.runtime.frame import DTYPE_CODES, UNPACK_FUNCTION, Layout, scratch_parameter, unpack_source
-from cinn_xdsl.runtime.signature import Signature
+from cinn_xdsl.runtime.frame import DTYPE_CODES, Layout, scratch_parameter
+from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
 
 # What a host function may call, besides the C library.
-_SERVICES = {"cinn_launch": "cinn_launch", "cinn_now": "cinn_now"}
+_SERVICES = {name: name for name in ("cinn_launch", "cinn_run_wave", "cinn_tick", "cinn_now")}
 # At `opt_level` 0, every block runs on the caller's thread, in order.
 _DEBUGGING_SERVICES = {**_SERVICES, "cinn_launch": "cinn_launch_alone"}
 
@@ -52,7 +53,7 @@ class Executable:
     """Takes arrays that kernels can read as they are, and returns `NotImplemented` for anything else."""
 
     def __init__(self, llvm_ir: str, signature: Signature, target: Target, opt_level: int = 2) -> None:
-        code = engine.object_code(llvm_ir + unpack_source(signature), target, opt_level)
+        code = engine.object_code(llvm_ir, target, opt_level)
         self._load(code, signature, opt_level)
 
     @classmethod
@@ -68,10 +69,19 @@ class Executable:
     def _load(self, code: bytes, signature: Signature, opt_level: int) -> None:
         threads.configure_pool()
         self.object_code = code
-        self.signature = signature
         providers = _SERVICES if opt_level else _DEBUGGING_SERVICES
         services = {name: native.address(provider) for name, provider in providers.items()}
-        self._library = engine.Library(code, [UNPACK_FUNCTION], services)
+        self._library = engine.Library(code, [HOST_FUNCTION], services)
+        self._bind(signature)
+
+    def with_signature(self, signature: Signature) -> Executable:
+        """The same code for a program with other names, places of errors or constants."""
+        twin = copy.copy(self)
+        twin._bind(signature)
+        return twin
+
+    def _bind(self, signature: Signature) -> None:
+        self.signature = signature
         self._constants = [dense(constant) for constant in signature.constants]
         self._layout = self._make_layout({}, ())
         self.direct = self._make_entry(self._layout)
@@ -104,7 +114,7 @@ class Executable:
         """Run once, and give the seconds that each launch took."""
         ticks = np.zeros(self.signature.launches + 1, np.int64)
         self._run_boxed(inputs, ticks.ctypes.data)
-        return [int(nanoseconds) * 1e-9 for nanoseconds in np.diff(ticks)]
+        return [int(nanoseconds) * 1e-9 for nanoseconds in ticks[1:]]
 
     def _run_boxed(self, inputs: Sequence[object], ticks: int | None) -> list[NDArray[Any]]:
         signature = self.signature
@@ -119,8 +129,8 @@ class Executable:
         return arrays[len(inputs) : -1]
 
     def _make_layout(self, python_scalars: Mapping[int, type], scalar_outputs: Collection[int]) -> Layout:
-        unpack = self._library.address(UNPACK_FUNCTION)
-        return Layout(self.signature, unpack, self._constants, python_scalars, scalar_outputs)
+        host = self._library.address(HOST_FUNCTION)
+        return Layout(self.signature, host, self._constants, python_scalars, scalar_outputs)
 
     def _make_entry(self, layout: Layout) -> Callable[..., Any]:
         # The entry holds all that it needs but not `self`, so no cycle delays the unloading.

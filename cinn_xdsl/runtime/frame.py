@@ -1,7 +1,6 @@
 """A signature as the tables that the native entries read. `ir/frame.ll` declares the same structures.
 
-Checks and sizes are data, so a program needs no compiled code of its own for them: only `cinn_unpack`,
-which turns the first slots of a frame into the host function's arguments.
+Checks and sizes are data, so a program needs no compiled code of its own for them.
 """
 
 from __future__ import annotations
@@ -19,26 +18,12 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError
 from cinn_xdsl.base.expr import ZERO, Call, Expr
 from cinn_xdsl.runtime.native import Operation
-from cinn_xdsl.runtime.signature import HOST_FUNCTION, Parameter, Signature
-
-UNPACK_FUNCTION = "cinn_unpack"
+from cinn_xdsl.runtime.signature import Parameter, Signature
 
 # A dtype's number in a record of the boxed entry.
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DType)}
 
 _PYTHON_DTYPES = {float: DType.f64, int: DType.i64, bool: DType.bool}
-
-
-def unpack_source(signature: Signature) -> str:
-    """LLVM IR for `i32 @cinn_unpack(ptr frame)`, to follow the host function in its module."""
-    types = ["ptr"] * _pointer_count(signature) + ["i64"] * len(signature.symbols)
-    loads = "".join(
-        f"  %at{i} = getelementptr i64, ptr %frame, i64 {i}\n  %argument{i} = load {kind}, ptr %at{i}\n"
-        for i, kind in enumerate(types)
-    )
-    arguments = ", ".join(f"{kind} %argument{i}" for i, kind in enumerate(types))
-    call = f"  %status = call i32 @{HOST_FUNCTION}({arguments})\n"
-    return f"\ndefine i32 @{UNPACK_FUNCTION}(ptr %frame) {{\n{loads}{call}  ret i32 %status\n}}\n"
 
 
 def scratch_parameter(signature: Signature) -> Parameter:
@@ -51,7 +36,7 @@ class Layout:
     def __init__(
         self,
         signature: Signature,
-        unpack: int,
+        host: int,
         constants: Sequence[NDArray[Any]],
         python_scalars: Mapping[int, type],
         scalar_outputs: Collection[int],
@@ -70,7 +55,7 @@ class Layout:
         template_at, rows_at, steps_at = (table.ctypes.data for table in self._tables)
         self._head = np.array(
             [
-                *(unpack, template_at, len(frame.template)),
+                *(host, template_at, len(frame.template)),
                 *(rows_at, len(inputs), len(outputs)),
                 *(steps_at, len(frame.steps), frame.bytes_moved),
             ],
@@ -184,11 +169,6 @@ def _input_types(parameter: Parameter, python_type: type | None) -> tuple[type |
 
 def _output_types(parameter: Parameter, as_scalar: bool) -> tuple[type | None, type | None]:
     return None, parameter.dtype.numpy.type if as_scalar and not parameter.shape else None
-
-
-def _pointer_count(signature: Signature) -> int:
-    """The arrays, the scratch and the ticks."""
-    return len(signature.inputs) + len(signature.constants) + len(signature.outputs) + 2
 
 
 def _constant_elements(shape: Sequence[Expr]) -> int:

@@ -80,11 +80,11 @@ _PLATFORM = {
 # The hint that a loop is waiting, by architecture.
 _PAUSE = {"x86_64": "call void @llvm.x86.sse2.pause()", "aarch64": "call void @llvm.aarch64.hint(i32 1)"}
 
-_FILES = ("common", "threads", "memory", "arrays", "frame", "boxed", "direct")
+_FILES = ("common", "threads", "waves", "memory", "arrays", "frame", "boxed", "direct")
 _EXPORTS = (
     *("cinn_launch", "cinn_launch_alone", "cinn_now", "cinn_threads", "cinn_forget_workers"),
     *("cinn_pool_limit", "cinn_pooled_bytes", "cinn_trim_pool", "cinn_make_handler", "cinn_new_array"),
-    *("cinn_boxed", "cinn_direct_method"),
+    *("cinn_run_wave", "cinn_tick", "cinn_boxed", "cinn_direct_method"),
 )
 
 # Places in NumPy's table of C functions, which stay fixed within an ABI version.

@@ -1,13 +1,13 @@
 """What a compiled host function takes and gives: the contract between a back end and the runtime.
 
-The host function is
+The host function is `i32 @cinn_host(ptr frame)`. The frame is a row of 64-bit words:
 
-    i32 @cinn_host(ptr inputs..., ptr constants..., ptr outputs..., ptr scratch, ptr ticks, i64 symbols...)
+    ptr inputs..., ptr constants..., ptr outputs..., ptr scratch, ptr ticks, i64 symbols...
 
 Arrays are dense and row-major. Inputs are aligned to their element, and may overlap each other. Outputs
-and scratch are aligned to 64 bytes, hold anything on entry, and overlap nothing. `ticks` is null, or has
-room for one i64 more than there are launches: the time in nanoseconds before the first launch and after
-each. For a launch in a loop, the difference from the tick before is the time of all its iterations.
+and scratch are aligned to 64 bytes, hold anything on entry, and overlap nothing. `ticks` is null, or one i64
+more than there are launches, all 0. Then the launches run one at a time, and `cinn_tick(ticks, k)` before
+the first and after each, counting from 1, adds up the nanoseconds of each in `ticks[k]`.
 The result is 0, or `k + 1` to report `failures[k]`.
 """
 

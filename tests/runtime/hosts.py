@@ -23,8 +23,24 @@ def parameter(name, dtype, *shape):
     return Parameter(name, dtype, tuple(map(Expr.of, shape)))
 
 
-def build(llvm_ir, inputs, outputs, opt_level=2, **fields):
-    return Executable(llvm_ir, Signature(tuple(inputs), tuple(outputs), **fields), Target.host(), opt_level)
+def with_frame(llvm_ir, signature):
+    """The host functions here take the words of the frame as arguments."""
+    pointers = len(signature.inputs) + len(signature.constants) + len(signature.outputs) + 2
+    types = ["ptr"] * pointers + ["i64"] * len(signature.symbols)
+    loads = "".join(
+        f"%at{i} = getelementptr i64, ptr %frame, i64 {i}\n%word{i} = load {kind}, ptr %at{i}\n"
+        for i, kind in enumerate(types)
+    )
+    arguments = ", ".join(f"{kind} %word{i}" for i, kind in enumerate(types))
+    call = f"%status = call i32 @host({arguments})\nret i32 %status"
+    return (
+        f"{llvm_ir.replace('@cinn_host', '@host')}\ndefine i32 @cinn_host(ptr %frame) {{\n{loads}{call}\n}}"
+    )
+
+
+def build(llvm_ir, inputs, outputs, opt_level=2, target=None, **fields):
+    signature = Signature(tuple(inputs), tuple(outputs), **fields)
+    return Executable(with_frame(llvm_ir, signature), signature, target or Target.host(), opt_level)
 
 
 def idle(inputs, outputs, **fields):
@@ -88,6 +104,7 @@ def visits():
     llvm_ir = """
     declare void @cinn_launch(ptr, ptr, i64)
     declare i64 @cinn_now()
+    declare void @cinn_tick(ptr, i64)
     declare i64 @pthread_self()
     declare ptr @memset(ptr, i32, i64)
 
@@ -144,9 +161,7 @@ def visits():
       %off = icmp eq ptr %ticks, null
       br i1 %off, label %done, label %note
     note:
-      %now = call i64 @cinn_now()
-      %at = getelementptr i64, ptr %ticks, i64 %i
-      store i64 %now, ptr %at
+      call void @cinn_tick(ptr %ticks, i64 %i)
       br label %done
     done:
       ret void

@@ -97,7 +97,7 @@ def test_a_processor_name_brings_no_feature_that_the_host_lacks():
     x[:] = 2
     p = parameter("x", DType.f32, 16)
     target = replace(Target.host(), cpu="sapphirerapids", features="")
-    print(Executable({SCALED_SUM!r} + host, Signature((p,), (p,)), target)(x).sum())
+    print(build({SCALED_SUM!r} + host, [p], [p], target=target)(x).sum())
     """
     assert run_script(script) == "8.0"
 

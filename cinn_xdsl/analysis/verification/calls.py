@@ -12,6 +12,7 @@ from cinn_xdsl.analysis.launches import arenas, buckets_of, steps_in
 from cinn_xdsl.analysis.verification.accesses import check_accesses
 from cinn_xdsl.analysis.verification.hosts import symbols_given
 from cinn_xdsl.analysis.verification.kernels import written_buffers
+from cinn_xdsl.analysis.verification.plans import check_plan
 from cinn_xdsl.analysis.verification.samples import Samples, describe
 from cinn_xdsl.analysis.verification.wording import error, name_of
 from cinn_xdsl.dialects import hlir, loop, sched
@@ -41,6 +42,7 @@ def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel], on_gpu: bool) 
                     _check_is_empty(op, value, calls)
     for scopes in arenas(on_gpu):
         _check_arena(ops, calls, scopes)
+    check_plan(host, calls, on_gpu)
 
 
 def _sample_calls(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> Samples:

@@ -60,12 +60,14 @@ class Interface:
             for side in (signature.inputs, signature.outputs)
         )
         self.sizes = {symbol: self.names.fresh(symbol) for symbol in signature.symbols}
+        self.weights = self.names.fresh("weights") if signature.constants else None
 
     def heads(self, ending: str) -> Sequence[str]:
         """Of the functions `run`, `scratch_bytes` and `error`."""
         signature, sizes = self.signature, [f"{INDEX} {name}" for name in self.sizes.values()]
         arrays = [
             *(f"const {memory_type(p.dtype)} *{name}" for p, name in zip(signature.inputs, self.inputs)),
+            *[f"const void *const *{self.weights}"] * bool(self.weights),
             *(f"{memory_type(p.dtype)} *{name}" for p, name in zip(signature.outputs, self.outputs)),
         ]
         return (
@@ -91,6 +93,7 @@ class Interface:
                 f"// Returns 0, or else a status for {self.error}. Several threads may call it at once.",
                 "// Arrays are dense and row-major. Inputs may overlap, but an output overlaps nothing.",
                 *arrays,
+                *[f"// `{self.weights}` has the address of each large constant."] * bool(self.weights),
                 f"// `scratch` is NULL, or {self.scratch_bytes} bytes of its own, aligned to 8.",
                 run,
                 "",

@@ -42,21 +42,28 @@ class Translation:
     natives: tuple[str, ...]
     """The user's functions that it calls."""
     signature: Signature
-    """It has no constants, since the source holds them."""
+    """Its constants are the weights that are passed in. The source holds the others."""
 
 
-def translate(module: ModuleOp, simd: bool, prefix: str | None = None) -> Translation:
-    """`prefix` starts each name that the linker sees. The default is the function's name."""
+def translate(
+    module: ModuleOp, simd: bool, prefix: str | None = None, pass_weights: bool = False
+) -> Translation:
+    """`prefix` starts each name that the linker sees. The default is the function's name.
+
+    With `pass_weights`, the entry point takes the addresses of the large constants after its inputs.
+    """
     if prefix is None:
         prefix = default_prefix(entry_function(module).sym_name.data)
-    return _Module(module, simd, prefix).translate()
+    return _Module(module, simd, prefix, pass_weights).translate()
 
 
 class _Module:
-    def __init__(self, module: ModuleOp, simd: bool, prefix: str) -> None:
+    def __init__(self, module: ModuleOp, simd: bool, prefix: str, pass_weights: bool) -> None:
         self.host, self.library = HostFunction(module), Library(cpu_of(module), simd)
         (scopes,) = arenas(on_gpu=False)
-        self.signature = replace(self.host.signature(self.host.arena_bytes(scopes), ()), constants=())
+        passed = [op for op in self.host.constants if pass_weights and op.elements.weight is not None]
+        self.signature = self.host.signature(self.host.arena_bytes(scopes), (), passed)
+        self.weights = {op: number for number, op in enumerate(passed)}
         natives = dict.fromkeys(op.symbol for op in self.host.steps if isinstance(op, loop.NativeCallOp))
         self.interface = interface = Interface(prefix, self.signature, list(natives))
         self.names, self.is_threaded = interface.names, simd and options_of(module).opt_level > 0
@@ -107,6 +114,8 @@ class _Module:
             with self.indices.counting(symbol, self.names.fresh(symbol), start, stop):
                 for inner in op.body.block.ops:
                     self._translate(inner)
+        elif isinstance(op, loop.ConstantOp) and op in self.weights:
+            self.pointers[op.result] = self.body.leaf("", f"{self.interface.weights}[{self.weights[op]}]")
         elif isinstance(op, loop.ConstantOp) and op.result.uses:
             self._constant(op)
         elif isinstance(op, loop.AllocOp) and op in self.host.offsets:

@@ -67,6 +67,7 @@ class _Module:
             semaphore_bytes=self.host.arena_bytes(["semaphore"]),
             fast_math=self.fast_math,
             order=self._order(self.host.ops, {step: at for at, step in enumerate(self.host.steps)}),
+            after=tuple(step.after for step in self.host.plan),
         )
 
     def _order(self, ops: Iterable[Operation], steps: dict[Operation, int]) -> tuple[int | Loop, ...]:

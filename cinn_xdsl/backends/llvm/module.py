@@ -1,26 +1,36 @@
-"""Translates a module at the loop stage: its kernels, and the host function that launches them."""
+"""Translates a module at the loop stage: its kernels, and the host function that launches them.
+
+The host function gives each wave to the runtime as a constant table, which `runtime/ir/waves.ll` describes.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial, reduce
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.launches import arenas, buckets_of, steps_in
+from cinn_xdsl.analysis.launches import arenas, buckets_of
 from cinn_xdsl.backends.host import HostFunction
-from cinn_xdsl.backends.llvm.clock import Clock
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.backends.llvm.indices import I1, I8, I32, I64, POINTER, Indices, declare
 from cinn_xdsl.backends.llvm.kernel import KernelEmitter, stack_array
+from cinn_xdsl.backends.llvm.words import Words, word_at
 from cinn_xdsl.base import natives
 from cinn_xdsl.base.errors import Failure
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import Expr, maximum, total
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.module import cpu_of, options_of
 from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
+
+# A table costs a launch some nanoseconds, which only a program this short would notice. So it calls the
+# kernels of a tiny wave itself.
+_MOST_DIRECT_STEPS = 8
+
+_VOID = ir.VoidType()
 
 
 def translate(module: ModuleOp) -> tuple[str, Signature]:
@@ -30,92 +40,147 @@ def translate(module: ModuleOp) -> tuple[str, Signature]:
     return text, host.source.signature(host.source.arena_bytes(scopes), host.failures)
 
 
+class _Choice(NamedTuple):
+    """A bucket runs no blocks unless it is the first whose conditions hold."""
+
+    blocks: Expr
+    conditions: tuple[Expr, ...]
+    passed_over: tuple[tuple[Expr, ...], ...]
+
+
 class _Host:
     def __init__(self, module: ModuleOp) -> None:
         self.source, self.target = HostFunction(module), cpu_of(module)
-        source, self.symbols = self.source, self.source.symbols
+        source = self.source
         self.module = ir.Module("cinn")
         self.module.triple = self.target.triple
         self.elements = Elements(self.module, self.target, options_of(module).fast_math)
         self.failures: list[Failure] = []
-        self.emitted: dict[str, Any] = {}
+        self.kernels: dict[str, Any] = {}
+        self.tick_of = {step: number for number, step in enumerate(source.steps, 1)}
 
-        buffers: list[SSAValue] = [*source.inputs, *(op.result for op in source.constants), *source.outputs]
-        types = [POINTER] * (len(buffers) + 2) + [I64] * len(self.symbols)
-        self.host = ir.Function(self.module, ir.FunctionType(I32, types), HOST_FUNCTION)
-        self.pointers = dict(zip(buffers, self.host.args))
-        self.scratch, ticks, *extents = self.host.args[len(buffers) :]
+        self.host = ir.Function(self.module, ir.FunctionType(I32, [POINTER]), HOST_FUNCTION)
         entry, start = self.host.append_basic_block("entry"), self.host.append_basic_block("start")
         ir.IRBuilder(entry).branch(start)
         self.builder = ir.IRBuilder(start)
-        self.indices = Indices(self.builder, dict(zip(self.symbols, extents)))
-        self.clock = Clock(self.builder, ticks)
+        buffers = [*source.inputs, *(op.result for op in source.constants), *source.outputs]
+        symbols = [Expr.of(name) for name in source.symbols]
+        self.words = words = Words(self.builder, self.host.args[0], [*buffers, "scratch", "ticks", *symbols])
+        self.scratch, self.ticks = words.given("scratch", POINTER), words.given("ticks", POINTER)
+        self.indices = Indices(self.builder, {str(symbol): words.given(symbol, I64) for symbol in symbols})
         self.status = stack_array(self.host, I32, 1)
 
     def emit(self) -> str:
         self.builder.store(I32(0), self.status, align=4)
-        self.clock.tick()
-        for op in self.source.ops:
-            if isinstance(op, loop.ForOp):
-                with self.clock.looping(len(list(steps_in(op.body.block)))):
-                    self._run(op)
-            else:
-                self._run(op)
+        self._tick(0)
+        self._run(self.source.waves)
         self.builder.ret(self.builder.load(self.status, typ=I32, align=4))
         return str(self.module)
 
-    def _run(self, op: Operation) -> None:
-        if buckets := buckets_of(op):
-            self._launch_first(buckets)
-            self.clock.tick()
-        elif isinstance(op, loop.NativeCallOp):
-            self._call(op)
-            self.clock.tick()
-        elif isinstance(op, loop.ForOp):
-            start, stop = self.indices.value(op.start.data), self.indices.value(op.stop.data)
-            with self.indices.counting(op.variable.data, start, stop):
-                for inner in op.body.block.ops:
-                    self._run(inner)
-        elif isinstance(op, loop.AllocOp) and op in self.source.offsets:
-            self._allocate(op)
+    def _run(self, waves: Iterable[Sequence[Operation]]) -> None:
+        for wave in waves:
+            if buckets_of(op := wave[0]):
+                self._launch(wave)
+            elif isinstance(op, loop.NativeCallOp):
+                self._call(op)
+            elif isinstance(op, loop.ForOp):
+                start, stop = self.indices.value(op.start.data), self.indices.value(op.stop.data)
+                with self.indices.counting(op.variable.data, start, stop), self.words.nested():
+                    self._run([inner] for inner in op.body.block.ops)
+            elif isinstance(op, loop.AllocOp) and op.scope.data == "semaphore":
+                size = self.indices.value(loop.buffer_of(op.result).bytes)
+                self._service("llvm.memset.p0.i64", self._address(op.result), I8(0), size, I1(0))
 
-    def _allocate(self, op: loop.AllocOp) -> None:
-        pointer = self.builder.gep(
-            self.scratch, [self.indices.value(self.source.offsets[op])], source_etype=I8
-        )
-        self.pointers[op.result] = pointer
-        if op.scope.data == "semaphore":
-            fill = declare(self.module, "llvm.memset.p0.i64", ir.VoidType(), [POINTER, I8, I64, I1])
-            self.builder.call(
-                fill, [pointer, I8(0), self.indices.value(loop.buffer_of(op.result).bytes), I1(0)]
-            )
+    def _launch(self, wave: Sequence[Operation]) -> None:
+        builder = self.builder
+        # Launches of one block each gain from the pool only what can run beside the longest.
+        work = [self.source.records[step].work for step in wave]
+        surplus = total(work) - maximum(*work) - self.target.min_bytes_per_task
+        choices = {launch: choice for step in wave for launch, choice in self._choices(step)}
+        counts = [choice.blocks.const for choice in choices.values()]
+        is_short = len(self.source.steps) <= _MOST_DIRECT_STEPS
+        if not is_short or (surplus.const or 0) > 0 or any((count or 0) > 1 for count in counts):
+            self._tabulate(wave, surplus)
+        elif surplus.const is not None and None not in counts:
+            self._call_directly(wave)
+        else:
+            small = (builder.icmp_signed("<=", self._blocks(choice), I64(1)) for choice in choices.values())
+            with builder.if_else(reduce(builder.and_, small, self.indices.holds([-surplus]))) as (tiny, other):
+                with tiny, self.indices.nested():
+                    self._call_directly(wave)
+                with other, self.indices.nested(), self.words.nested():
+                    self._tabulate(wave, surplus)
 
-    def _launch_first(self, buckets: Sequence[loop.LaunchOp]) -> None:
-        """The first of the buckets whose conditions hold."""
-        if not buckets:
-            return
-        if not buckets[0].conditions.data:
-            self._launch(buckets[0])
-            return
-        with self.builder.if_else(self.indices.holds(buckets[0].conditions.data)) as (chosen, otherwise):
-            with chosen, self.indices.nested():
-                self._launch(buckets[0])
-            with otherwise, self.indices.nested():
-                self._launch_first(buckets[1:])
+    def _call_directly(self, wave: Sequence[Operation]) -> None:
+        builder = self.builder
+        for step in wave:
+            for launch, choice in self._choices(step):
+                runs = builder.icmp_signed("!=", self._blocks(choice), I64(0))
+                with builder.if_then(runs), self.indices.nested():
+                    symbols = map(self.indices.value, self._symbols(launch))
+                    arguments = [*map(self._address, launch.buffers), self.status, *symbols, I64(0), I64(1)]
+                    builder.call(self._kernel(launch.callee), arguments)
+                    self._tick(self.tick_of[step])
 
-    def _launch(self, launch: loop.LaunchOp) -> None:
-        builder, kernel = self.builder, self.source.kernels[launch.callee]
-        symbols = (self.indices.value(Expr.of(name)) for name in self.source.symbols_of(launch.callee))
-        arguments = [*(self.pointers[buffer] for buffer in launch.buffers), self.status, *symbols]
-        blocks = self.source.blocks_of(launch)
-        if launch.callee not in self.emitted:
-            self.emitted[launch.callee] = self._kernel(kernel, [argument.type for argument in arguments])
-        if blocks == 1:
-            builder.call(self.emitted[launch.callee], [*arguments, I64(0), I64(1)])
-            return
-        context = self._words(arguments)
-        run = declare(self.module, "cinn_launch", ir.VoidType(), [POINTER, POINTER, I64])
-        builder.call(run, [self._task(self.emitted[launch.callee]), context, self.indices.value(blocks)])
+    def _tabulate(self, wave: Sequence[Operation], surplus: Expr) -> None:
+        numbers = [number for step in wave for number in self._entries(step)]
+        table = ir.GlobalVariable(self.module, ir.ArrayType(I32, len(numbers)), self._name("wave"))
+        table.initializer, table.global_constant = ir.Constant(table.value_type, numbers), True
+        table.linkage, table.type = "private", POINTER
+        end = self.builder.gep(table, [I64(len(numbers))], source_etype=I32)
+        heavy = self.indices.value(maximum(surplus, 0))
+        pool = declare(self.module, "cinn_launch", _VOID, [POINTER, POINTER, I64])
+        self._service("cinn_run_wave", pool, self.words.array, table, end, heavy, self.ticks)
+
+    def _choices(self, step: Operation) -> Iterator[tuple[loop.LaunchOp, _Choice]]:
+        passed_over: tuple[tuple[Expr, ...], ...] = ()
+        for launch in buckets_of(step):
+            yield launch, _Choice(self.source.blocks_of(launch), launch.conditions.data, passed_over)
+            passed_over += (launch.conditions.data,)
+
+    def _entries(self, step: Operation) -> Iterator[int]:
+        """One for each bucket."""
+        slot = self.words.slot
+        for launch, choice in self._choices(step):
+            arguments = [
+                *(slot(self._place(buffer), partial(self._address, buffer)) for buffer in launch.buffers),
+                slot("status", lambda: self.status),
+                *(slot(symbol, partial(self.indices.value, symbol)) for symbol in self._symbols(launch)),
+            ]
+            task = slot(("task", launch.callee), partial(self._task, launch.callee))
+            yield from (task, slot(choice, partial(self._blocks, choice)), self.tick_of[step])
+            yield from (len(arguments), *arguments)
+
+    def _blocks(self, choice: _Choice) -> Any:
+        count = self.indices.value(maximum(choice.blocks, 0))
+        if choice.conditions:
+            count = self.builder.select(self.indices.holds(choice.conditions), count, I64(0))
+        for earlier in choice.passed_over:
+            count = self.builder.select(self.indices.holds(earlier), I64(0), count)
+        return count
+
+    def _symbols(self, launch: loop.LaunchOp) -> list[Expr]:
+        return [Expr.of(name) for name in self.source.symbols_of(launch.callee)]
+
+    def _place(self, buffer: SSAValue) -> object:
+        return buffer if self.words.is_given(buffer) else ("arena", self._offset(buffer))
+
+    def _offset(self, buffer: SSAValue) -> Expr:
+        assert isinstance(buffer.owner, loop.AllocOp)
+        return self.source.offsets[buffer.owner]
+
+    def _address(self, buffer: SSAValue) -> Any:
+        if self.words.is_given(buffer):
+            return self.words.given(buffer, POINTER)
+        return self.builder.gep(self.scratch, [self.indices.value(self._offset(buffer))], source_etype=I8)
+
+    def _tick(self, number: int) -> None:
+        with self.builder.if_then(self.builder.icmp_unsigned("!=", self.ticks, POINTER(None)), likely=False):
+            self._service("cinn_tick", self.ticks, I64(number))
+
+    def _service(self, name: str, *arguments: Any) -> None:
+        types = [POINTER if isinstance(value.type, ir.PointerType) else value.type for value in arguments]
+        self.builder.call(declare(self.module, name, _VOID, types), arguments)
 
     def _call(self, call: loop.NativeCallOp) -> None:
         builder, name = self.builder, natives.LINK_PREFIX + call.symbol
@@ -124,48 +189,51 @@ class _Host:
         self.failures.append(call.failure)
         with builder.if_then(builder.icmp_signed("!=", status, I32(0)), likely=False):
             builder.ret(I32(len(self.failures)))
+        self._tick(self.tick_of[call])
 
     def _arrays(self, buffers: Sequence[SSAValue]) -> list[Any]:
         """A `natives.ARRAY_TYPE` for each buffer, and their count."""
         fields = []
         for buffer in buffers:
             type = loop.buffer_of(buffer)
-            shape = self._words([self.indices.value(extent) for extent in type.shape])
-            fields += [self.pointers[buffer], self.indices.value(type.size), I64(type.rank), shape]
-        return [self._words(fields), I64(len(buffers))]
+            shape = self._on_stack([self.indices.value(extent) for extent in type.shape])
+            fields += [self._address(buffer), self.indices.value(type.size), I64(type.rank), shape]
+        return [self._on_stack(fields), I64(len(buffers))]
 
-    def _words(self, values: Sequence[Any]) -> Any:
-        """Pointers and i64s, side by side on the stack."""
+    def _on_stack(self, values: Sequence[Any]) -> Any:
+        """Pointers and i64s, side by side."""
         words = stack_array(self.host, I64, len(values))
         for position, value in enumerate(values):
-            self.builder.store(value, self.builder.gep(words, [I64(position)], source_etype=I64), align=8)
+            self.builder.store(value, word_at(self.builder, words, position), align=8)
         return words
 
-    def _kernel(self, kernel: loop.KernelOp, types: Sequence[Any]) -> Any:
-        function = self._internal(kernel.label, [*types, I64, I64])
-        symbols = self.source.symbols_of(kernel.label)
-        KernelEmitter(kernel, function, symbols, self.elements, self.target, self.failures).emit()
-        return function
+    def _kernel(self, label: str) -> Any:
+        if label not in self.kernels:
+            kernel, symbols = self.source.kernels[label], self.source.symbols_of(label)
+            types = [POINTER] * (len(kernel.args) + 1) + [I64] * (len(symbols) + 2)
+            function = self.kernels[label] = self._internal(label, types)
+            KernelEmitter(kernel, function, symbols, self.elements, self.target, self.failures).emit()
+        return self.kernels[label]
 
-    def _task(self, kernel: Any) -> Any:
-        """What the thread pool calls: it unpacks the arguments, each from a word of the context."""
-        task = self._internal(f"{kernel.name}.task", [POINTER, I64, I64])
+    def _task(self, label: str) -> Any:
+        """What the runtime calls. Its context has the words, and the slots of the kernel's arguments."""
+        kernel = self._kernel(label)
+        task = self._internal(f"{label}.task", [POINTER, I64, I64])
         builder, (context, begin, end) = ir.IRBuilder(task.append_basic_block()), task.args
-        words = (
-            builder.gep(context, [I64(position)], source_etype=I64)
-            for position in range(len(kernel.args) - 2)
-        )
-        builder.call(
-            kernel,
-            [*(builder.load(word, typ=a.type, align=8) for word, a in zip(words, kernel.args)), begin, end],
-        )
+        words, slots = (builder.load(word_at(builder, context, at), typ=POINTER, align=8) for at in range(2))
+        arguments = []
+        for position, parameter in enumerate(kernel.args[:-2]):
+            slot = builder.load(builder.gep(slots, [I64(position)], source_etype=I32), typ=I32, align=4)
+            arguments.append(builder.load(word_at(builder, words, slot), typ=parameter.type, align=8))
+        builder.call(kernel, [*arguments, begin, end])
         builder.ret_void()
         return task
 
     def _internal(self, name: str, types: Sequence[Any]) -> Any:
-        function = ir.Function(
-            self.module, ir.FunctionType(ir.VoidType(), types), self.module.get_unique_name(f"cinn.{name}")
-        )
+        function = ir.Function(self.module, ir.FunctionType(_VOID, types), self._name(name))
         function.linkage = "internal"
         function.attributes.add("nounwind")
         return function
+
+    def _name(self, stem: str) -> str:
+        return str(self.module.get_unique_name(f"cinn.{stem}"))

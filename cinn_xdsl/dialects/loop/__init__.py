@@ -18,6 +18,7 @@ from cinn_xdsl.dialects.loop.memory import (
     StoreOp as StoreOp,
 )
 from cinn_xdsl.dialects.loop.natives import NativeCallOp as NativeCallOp
+from cinn_xdsl.dialects.loop.steps import STEP as STEP, Step as Step, StepAttr as StepAttr
 from cinn_xdsl.dialects.loop.structure import (
     BucketsOp as BucketsOp,
     ForOp as ForOp,
@@ -48,4 +49,4 @@ from cinn_xdsl.dialects.loop.values import (
 )
 from cinn_xdsl.dialects.registry import ops_among
 
-Loop = Dialect("loop", ops_among(globals()), [BufferType])
+Loop = Dialect("loop", ops_among(globals()), [BufferType, StepAttr])

@@ -128,6 +128,7 @@ class ForOp(IRDLOperation):
     def print(self, printer: Printer) -> None:
         mark = " unrolled" if self.unrolled else ""
         printer.print_string(f" {self.variable.data} in {self.start.data} to {self.stop.data}{mark}")
+        printer.print_op_attributes(self.attributes, print_keyword=True)
         kernels.print_body(printer, self.body)
 
     @classmethod
@@ -138,7 +139,12 @@ class ForOp(IRDLOperation):
             properties[bound] = ExprAttr(syntax.parse_expr(parser))
         if parser.parse_optional_keyword("unrolled"):
             properties["unrolled"] = UnitAttr()
-        return cls.create(properties=properties, regions=[kernels.parse_body(parser)])
+        attributes = parser.parse_optional_attr_dict_with_keyword()
+        return cls.create(
+            properties=properties,
+            attributes=attributes.data if attributes else {},
+            regions=[kernels.parse_body(parser)],
+        )
 
 
 @irdl_op_definition

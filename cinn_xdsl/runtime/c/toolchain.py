@@ -16,8 +16,7 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
 from cinn_xdsl.runtime.c import NATIVE_PARAMETERS
 from cinn_xdsl.runtime.executable import Executable
-from cinn_xdsl.runtime.frame import UNPACK_FUNCTION
-from cinn_xdsl.runtime.signature import Signature
+from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
 
 # The object is loaded with no linker, so it may call only what this process already has.
 _FLAGS = "-std=gnu11 -c -pipe -fPIC -fno-math-errno -fno-stack-protector -fno-asynchronous-unwind-tables"
@@ -27,12 +26,7 @@ _HINT = "install GCC 12 or later, or Clang, or name one in $CC"
 # The entry point gets one more parameter, in which the hook adds up the time of each launch.
 _WRAPPER = Template("""\
 #include <stdint.h>
-int64_t cinn_now(void);
-static inline void cinn_tick(int64_t *ticks, int launch) {
-    const int64_t now = cinn_now();
-    ticks[launch] += now - ticks[0];
-    ticks[0] = now;
-}
+void cinn_tick(int64_t *ticks, int64_t launch);
 #define CINN_TICK(launch) if (cinn_ticks) cinn_tick(cinn_ticks, launch)
 #define CINN_LAUNCH cinn_launch
 #define CINN_NATIVE(name) cinn_native_##name
@@ -43,14 +37,8 @@ $natives
 #line 1 "kernels.c"
 $source
 #undef $entry
-int $unpack(const int64_t *frame) {
-    int64_t *const ticks = (int64_t *)frame[$ticks];
-    if (ticks) memset(ticks, 0, ($launches + 1) * sizeof *ticks);
-    const int status = $entry($arguments, ticks);
-    if (!ticks) return status;
-    ticks[0] = 0;
-    for (int launch = 0; launch < $launches; ++launch) ticks[launch + 1] += ticks[launch];
-    return status;
+int $host(const int64_t *frame) {
+    return $entry($arguments, (int64_t *)frame[$ticks]);
 }
 """)
 
@@ -60,17 +48,18 @@ def build(
 ) -> Executable:
     """`entry` is the source's entry point, and `symbols` are the native kernels that it calls."""
     engine.require_runnable(target)
-    # The frame holds the arrays, the scratch, the ticks and then the sizes.
-    arrays = len(signature.inputs) + len(signature.outputs)
+    # The frame holds the inputs, the constants, the outputs, the scratch, the ticks and then the sizes.
+    inputs, constants = len(signature.inputs), len(signature.constants)
+    arrays = inputs + constants + len(signature.outputs)
     pointers = [f"(void *)frame[{slot}]" for slot in range(arrays + 1)]
+    pointers[inputs : inputs + constants] = [f"(const void *const *)frame + {inputs}"] * bool(constants)
     sizes = [f"frame[{arrays + 2 + slot}]" for slot in range(len(signature.symbols))]
     wrapped = _WRAPPER.substitute(
         source=source,
         entry=entry,
-        unpack=UNPACK_FUNCTION,
+        host=HOST_FUNCTION,
         arguments=", ".join([*pointers[:-1], *sizes, pointers[-1]]),
         ticks=arrays + 1,
-        launches=signature.launches,
         array_type=natives.ARRAY_TYPE,
         natives="\n".join(
             f'int32_t CINN_NATIVE({name})({NATIVE_PARAMETERS}) __asm__("{natives.LINK_PREFIX}{name}");'

@@ -6,8 +6,10 @@ import math
 import threading
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +18,7 @@ from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import dense
 from cinn_xdsl.runtime.cuda.device import LEGACY_STREAM, Device, Handle, Stream
-from cinn_xdsl.runtime.cuda.pool import Pool
+from cinn_xdsl.runtime.cuda.pool import Block, Pool
 
 
 class Origin(Enum):
@@ -43,6 +45,14 @@ class View(NamedTuple):
     writeable: bool = True
 
 
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """An array that never changes, and its copy on a device."""
+
+    array: NDArray[Any]
+    block: Block
+
+
 class Context:
     """One for each device. Its methods are for use within `device.current()`."""
 
@@ -50,6 +60,9 @@ class Context:
         self.device, self.pool = device, Pool(device)
         self.modules: dict[str, Handle] = {}
         """The runtime's own kernels, by their source."""
+        self._side_streams: list[Stream] = []
+        self._constants: WeakValueDictionary[int, Constant] = WeakValueDictionary()
+        self._making = threading.Lock()
         self._loans: deque[tuple[Handle, list[Any]]] = deque()
         self._repaying = threading.Lock()
 
@@ -68,6 +81,29 @@ class Context:
         if array.size:
             self.device.upload(view.address, array, stream)
         return view
+
+    def constants(self, arrays: Sequence[NDArray[Any]]) -> list[Constant]:
+        """Ready for any stream. An array is uploaded once, however many programs hold it."""
+        found = []
+        with self._making:
+            for array in arrays:
+                if (constant := self._constants.get(id(array))) is None:
+                    constant = Constant(array, self.pool.take_once(array.nbytes))
+                    if array.size:
+                        self.device.upload(constant.block.address, dense(array), LEGACY_STREAM)
+                    self._constants[id(array)] = constant
+                found.append(constant)
+        if found:
+            self.device.synchronize(LEGACY_STREAM)
+        return found
+
+    def side_streams(self, count: int) -> list[Stream]:
+        """For the launches that overlap those on a call's own stream. All calls share them."""
+        if len(self._side_streams) < count:
+            with self._making:
+                while len(self._side_streams) < count:
+                    self._side_streams.append(self.device.create_stream())
+        return self._side_streams[:count]
 
     def download(self, view: View) -> NDArray[Any]:
         """Of a dense view."""

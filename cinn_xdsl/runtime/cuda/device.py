@@ -32,6 +32,8 @@ class Pointer:
     size: int
     """In elements."""
     written: bool
+    atomic: bool = False
+    """Whether it is only written by atomics that commute, so that kernels which overlap may share it."""
 
 
 @dataclass(frozen=True)
@@ -132,8 +134,11 @@ class Device(ABC):
         """Of two timed events. It waits for the second."""
 
     @abstractmethod
-    def create_graph(self, calls: Sequence[KernelCall]) -> Handle:
-        """The calls, one after another. It is destroyed when it is no longer referenced."""
+    def create_graph(self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None) -> Handle:
+        """Each call waits for those that `after` lists for it, or else for the one before.
+
+        The graph is destroyed when it is no longer referenced.
+        """
 
     @abstractmethod
     def replay(self, graph: Handle, calls: Sequence[KernelCall], stream: Stream) -> None:

@@ -248,10 +248,11 @@ class Card(Device):
         self._api("cuEventSynchronize", end.handle)
         return float(self._api("cuEventElapsedTime", start.handle, end.handle)) * 1e-3
 
-    def create_graph(self, calls: Sequence[KernelCall]) -> Handle:
+    def create_graph(self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None) -> Handle:
         graph = _Graph(self, self._api("cuGraphCreate", 0), calls)
-        for call in calls:
-            before, node = graph.nodes[-1:], self._node(call)
+        for at, call in enumerate(calls):
+            before = graph.nodes[-1:] if after is None else [graph.nodes[earlier] for earlier in after[at]]
+            node = self._node(call)
             graph.nodes.append(
                 self._api(
                     "cuGraphAddKernelNode", graph.handle, before, len(before), node, subject=call.kernel

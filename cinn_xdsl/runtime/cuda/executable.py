@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import sys
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
 from typing import Any, TypeAlias
@@ -22,11 +24,12 @@ from cinn_xdsl.runtime.cuda.array import DeviceArray
 from cinn_xdsl.runtime.cuda.borrowing import borrow, read, stream_for
 from cinn_xdsl.runtime.cuda.context import Context, View, context_of
 from cinn_xdsl.runtime.cuda.copying import copied
-from cinn_xdsl.runtime.cuda.device import LEGACY_STREAM, Device, Stream
+from cinn_xdsl.runtime.cuda.device import Device, Stream
 from cinn_xdsl.runtime.cuda.plan import Plan
 from cinn_xdsl.runtime.cuda.pool import Block
 from cinn_xdsl.runtime.cuda.sequence import LaunchSequence
 from cinn_xdsl.runtime.cuda.targets import default_device, description
+from cinn_xdsl.runtime.signature import Signature
 
 Array: TypeAlias = "View | NDArray[Any]"
 
@@ -46,6 +49,7 @@ class CudaExecutable:
         self.plan, self.signature = plan, plan.signature
         self._names = [parameter.name for parameter in plan.signature.inputs]
         self._loaded: dict[Context, _Loaded] = {}
+        self._modules: dict[Context, _Module] = {}
         self._loading = threading.Lock()
         self._device: Device | None = None
         """`None` if the inputs choose among the cards."""
@@ -57,6 +61,13 @@ class CudaExecutable:
         else:
             self._device = default_device(target) if isinstance(target, str) else target
             self._load(context_of(self._device))
+
+    def with_signature(self, signature: Signature) -> CudaExecutable:
+        """The same code for a program with other names, places of errors or constants."""
+        twin = copy.copy(self)
+        twin.plan, twin.signature = replace(self.plan, signature=signature), signature
+        twin._names, twin._loaded = [parameter.name for parameter in signature.inputs], {}
+        return twin
 
     def __call__(self, *inputs: object) -> Any:
         results = self.direct(*inputs)
@@ -172,35 +183,42 @@ class CudaExecutable:
 
     def _load(self, context: Context) -> _Loaded:
         with self._loading, context.device.current():
+            if context not in self._modules:
+                self._modules[context] = _Module(self.plan, context)
             if context not in self._loaded:
-                self._loaded[context] = _Loaded(self.plan, context)
+                self._loaded[context] = _Loaded(self.plan, context, self._modules[context])
             return self._loaded[context]
 
 
-class _Loaded:
-    """A plan's code and constants on one device."""
+class _Module:
+    """A plan's code on one device."""
 
-    _module: Any = None
+    handle: Any = None
 
     def __init__(self, plan: Plan, context: Context) -> None:
-        self._plan, self._context = plan, context
-        self._sequences: dict[tuple[Any, ...], LaunchSequence] = {}
+        self._device = context.device
         if plan.steps:
-            self._module = context.device.load(plan.source, plan.fast_math)
-        self._constants = [context.pool.take_once(constant.nbytes) for constant in plan.signature.constants]
-        for block, constant in zip(self._constants, plan.signature.constants):
-            if constant.size:
-                context.device.upload(block.address, dense(constant), LEGACY_STREAM)
-        if self._constants:
-            # Then any stream may read them.
-            context.device.synchronize(LEGACY_STREAM)
+            self.handle = context.device.load(plan.source, plan.fast_math)
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
-        if self._module is not None and not is_finalizing():
-            # The graphs go before the kernels in them. No one can hear of a failure here.
-            self._sequences.clear()
-            with suppress(CinnError), self._context.device.current():
-                self._context.device.unload(self._module)
+        if self.handle is not None and not is_finalizing():
+            # No one can hear of a failure here.
+            with suppress(CinnError), self._device.current():
+                self._device.unload(self.handle)
+
+
+class _Loaded:
+    """A program's code and constants on one device."""
+
+    def __init__(self, plan: Plan, context: Context, module: _Module) -> None:
+        self._sequences: dict[tuple[Any, ...], LaunchSequence] = {}
+        self._plan, self._context, self._module = plan, context, module
+        self._constants = context.constants(plan.signature.constants)
+        self._blocks = [constant.block for constant in self._constants]
+
+    def __del__(self) -> None:
+        # The graphs go before the kernels in them.
+        self._sequences.clear()
 
     def sequence_for(self, arrays: Sequence[Array]) -> LaunchSequence | None:
         """`None` if the arrays do not fit the signature."""
@@ -210,7 +228,7 @@ class _Loaded:
                 _, symbols = checked(self._plan.signature, arrays, lambda array, _: array)
             except CinnError:
                 return None
-            sequence = LaunchSequence(self._plan, self._module, symbols)
+            sequence = LaunchSequence(self._plan, self._module.handle, symbols)
             # A new dict, since other threads may be reading the old one.
             self._sequences = dict([*self._sequences.items(), (key, sequence)][-_MOST_SEQUENCES:])
         return sequence
@@ -230,7 +248,7 @@ class _Loaded:
         status = take(_STATUS.itemsize, stream, zeroed=True) if "status" in regions else None
         memory: tuple[View | Block | None, ...] = (
             *inputs,
-            *self._constants,
+            *self._blocks,
             *outputs,
             scratch,
             counters,
@@ -239,7 +257,7 @@ class _Loaded:
         bases = [0 if part is None else part.address for part in memory]
         try:
             if seconds is None:
-                sequence.run(context.device, bases, stream)
+                sequence.run(context, bases, stream)
             else:
                 seconds += sequence.time(context.device, bases, stream)
             code = self._status(status, stream) if status and self._plan.signature.failures else 0

@@ -67,9 +67,11 @@ class Plan:
     """The CUDA C, with an `extern "C"` function for each kernel."""
     signature: Signature
     steps: tuple[tuple[Launch, ...], ...]
-    """Each runs after the one before, and is the first of its buckets whose conditions hold, if any do."""
+    """Each is the first of its buckets whose conditions hold, if any do."""
     semaphore_bytes: Expr = ZERO
     fast_math: bool = False
     """Whether the compiler may contract products and sums."""
     order: tuple[int | Loop, ...] | None = None
     """The positions of the steps, within their loops. Without it, each step runs once."""
+    after: tuple[tuple[int, ...], ...] | None = None
+    """For each item of `order`, the earlier items that it waits for. Without it, they run in turn."""

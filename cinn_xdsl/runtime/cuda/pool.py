@@ -27,7 +27,7 @@ class Block:
     That is safe because its next user is on the same stream. Where it is not, clear `reusable`.
     """
 
-    __slots__ = ("_kind", "_pool", "address", "reusable")
+    __slots__ = ("__weakref__", "_kind", "_pool", "address", "reusable")
 
     def __init__(self, pool: Pool, kind: _Kind, address: int) -> None:
         self._pool, self._kind, self.address = pool, kind, address

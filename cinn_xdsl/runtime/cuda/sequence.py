@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import accumulate, islice
 from typing import Any
 
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.runtime.cuda.context import Context
 from cinn_xdsl.runtime.cuda.device import Device, Handle, KernelCall, Pointer, Stream
+from cinn_xdsl.runtime.cuda.overlap import Overlap, among_launches
 from cinn_xdsl.runtime.cuda.plan import Launch, Loop, Plan, Region
 
 # With fewer launches, updating a graph's nodes costs about as much as launching them.
 MIN_GRAPH_LAUNCHES = 4
+# More kernels than this seldom fit on a card at once.
+_MOST_STREAMS = 4
 # In a loop, the pool hands out the same few addresses in turn.
 _REMEMBERED_CALLS = 8
-# Host loops can make any number of launches. More than this are worked out as they run, and get no graph.
+# Host loops can make any number of launches. More than this are worked out as they run, in turn.
 _REMEMBERED_LAUNCHES = 4096
 
 _Caller = Callable[[Sequence[int]], KernelCall]
@@ -42,7 +47,14 @@ class LaunchSequence:
         self._starts = dict(zip(regions, accumulate(counts, initial=0)))
         self._order = range(len(plan.steps)) if plan.order is None else plan.order
         most = max(_REMEMBERED_LAUNCHES, len(plan.steps))
-        first = list(islice(self._launches(self._order, symbols), most + 1))
+        numbered = ((at, each) for at, item in enumerate(self._order) for each in self._launches([item], symbols))
+        found = list(islice(numbered, most + 1))
+        first, counts = [each for _, each in found], Counter(at for at, _ in found)
+        if plan.after is None:
+            self._edges = among_launches([()], [len(first)])
+        else:
+            self._edges = among_launches(plan.after, (counts[at] for at in range(len(self._order))))
+        self._overlap = Overlap(self._edges, _MOST_STREAMS)
         self._callers = list(self._callers_of(first)) if len(first) <= most else None
         """The step and the caller of each launch that runs, unless there are too many."""
         launches = [launch for _, launch, _ in first]
@@ -53,7 +65,8 @@ class LaunchSequence:
         self._has_run = False
         self._graph: Handle = None
 
-    def run(self, device: Device, bases: Sequence[int], stream: Stream) -> None:
+    def run(self, context: Context, bases: Sequence[int], stream: Stream) -> None:
+        device = context.device
         if self._callers is None:
             for _, caller in self._callers_of(self._launches(self._order, self._symbols)):
                 device.launch(caller(bases), stream)
@@ -62,12 +75,15 @@ class LaunchSequence:
         # Building a graph costs many launches, so extents that come only once get none.
         if self._has_run and len(calls) >= MIN_GRAPH_LAUNCHES:
             if self._graph is None:
-                self._graph = device.create_graph(calls)
+                self._graph = device.create_graph(calls, self._edges)
             device.replay(self._graph, calls, stream)
+            return
+        if count := self._overlap.side_streams:
+            self._overlap.run(device, calls, stream, context.side_streams(count))
         else:
             for call in calls:
                 device.launch(call, stream)
-            self._has_run = True
+        self._has_run = True
 
     def time(self, device: Device, bases: Sequence[int], stream: Stream) -> list[float]:
         """Run, and give the seconds of each step."""
@@ -108,7 +124,7 @@ def _caller(
     @lru_cache(_REMEMBERED_CALLS)
     def call(*addresses: int) -> KernelCall:
         pointers = tuple(
-            Pointer(address + offset, buffer.name, buffer.dtype, size, buffer.written)
+            Pointer(address + offset, buffer.name, buffer.dtype, size, buffer.written, buffer.region == "status")
             for address, (buffer, offset, size) in zip(addresses, places)
         )
         return KernelCall(module, launch.kernel, grid, launch.threads, pointers, integers)

@@ -51,8 +51,8 @@ run:
   %scratch.at = call ptr @slot(ptr %frame, ptr %scratch.field)
   %ticks.at = getelementptr i64, ptr %scratch.at, i64 1
   store ptr %ticks, ptr %ticks.at
-  %unpack = load ptr, ptr %layout
-  %status = call i32 %unpack(ptr %frame)
+  %host = load ptr, ptr %layout
+  %status = call i32 %host(ptr %frame)
   ret i32 %status
 refuse:
   ret i32 %verdict

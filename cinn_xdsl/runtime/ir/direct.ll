@@ -188,7 +188,7 @@ done:
 ; Calls the host function with scratch of its own, and without the GIL if the call is long.
 define internal i32 @run(ptr %layout, ptr %scratch, ptr %frame) {
 entry:
-  %unpack = load ptr, ptr %layout
+  %host = load ptr, ptr %layout
   %bytes.field = getelementptr %Parameter, ptr %scratch, i64 0, i32 7
   %bytes.at = call ptr @slot(ptr %frame, ptr %bytes.field)
   %bytes = load i64, ptr %bytes.at
@@ -209,11 +209,11 @@ measure:
   %is.short = icmp slt i64 %moved, $RELEASE_GIL_BYTES
   br i1 %is.short, label %short, label %long
 short:
-  %short.status = call i32 %unpack(ptr %frame)
+  %short.status = call i32 %host(ptr %frame)
   br label %done
 long:
   %thread = call ptr @PyEval_SaveThread()
-  %long.status = call i32 %unpack(ptr %frame)
+  %long.status = call i32 %host(ptr %frame)
   call void @PyEval_RestoreThread(ptr %thread)
   br label %done
 done:

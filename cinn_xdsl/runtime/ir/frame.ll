@@ -4,7 +4,7 @@
 ; arguments. After them come the shapes, and the values of the expressions that check and size them.
 
 ; `parameters` lists the inputs, the outputs, and then the scratch as an array of bytes.
-;               unpack template slots parameters inputs outputs steps step count slot of bytes moved
+;               host   template slots parameters inputs outputs steps step count slot of bytes moved
 %Layout = type { ptr,  ptr,     i64,  ptr,       i64,   i64,    ptr,  i64,       i64 }
 
 ; The last four are slots. The spare one holds an input's unboxed integer, or an output's object.

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.runtime.cuda.device import Device, Handle, KernelCall, Stream
+from cinn_xdsl.runtime.cuda.overlap import Overlap, among_launches
 from cinn_xdsl.runtime.cuda.simulator import launch, native
 from cinn_xdsl.runtime.cuda.simulator.errors import SimulationError
 from cinn_xdsl.runtime.cuda.simulator.memory import Memory
@@ -35,6 +36,8 @@ class _Event:
 @dataclass(frozen=True)
 class _Graph:
     kernels: tuple[tuple[Handle, str], ...]
+    overlap: Overlap
+    """With as many streams as it takes to order no more than the edges do."""
 
 
 class _Current(threading.local):
@@ -57,6 +60,7 @@ class Simulator(Device):
         self.seed = _default_seed()
         self._memory = Memory()
         self._streams = Streams()
+        self._graph_streams: list[Stream] = []
 
     @property
     def allocated_bytes(self) -> int:
@@ -144,11 +148,12 @@ class Simulator(Device):
             self._streams.finish(end.operation)
             return float(end.seconds - start.seconds)
 
-    def create_graph(self, calls: Sequence[KernelCall]) -> Handle:
+    def create_graph(self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None) -> Handle:
         with self._call():
             for call in calls:
                 launch.check(call, self.description)
-            return _Graph(_kernels_of(calls))
+            edges = among_launches([()], [len(calls)]) if after is None else after
+            return _Graph(_kernels_of(calls), Overlap(edges, len(calls)))
 
     def replay(self, graph: Handle, calls: Sequence[KernelCall], stream: Stream) -> None:
         with self._call():
@@ -156,8 +161,9 @@ class Simulator(Device):
                 made, given = ([name for _, name in each] for each in (graph.kernels, _kernels_of(calls)))
                 other = "those of another module" if made == given else given
                 raise SimulationError(f"a graph of the kernels {made} is replayed with {other}")
-            for call in calls:
-                self.launch(call, stream)
+            while len(self._graph_streams) < graph.overlap.side_streams:
+                self._graph_streams.append(self._streams.create())
+            graph.overlap.run(self, calls, stream, self._graph_streams[: graph.overlap.side_streams])
 
     @contextmanager
     def _call(self) -> Iterator[None]:
