@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, TypeAlias
+import os
+from collections.abc import Callable, Hashable
+from dataclasses import replace
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.launches import distinct_kernels
 from cinn_xdsl.api import counters
 from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.sharing import Shelf, Slot
 from cinn_xdsl.backends.llvm.module import translate
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.module import options_of, target_of
 from cinn_xdsl.passes.loop_check_bounds import check_bounds
 from cinn_xdsl.runtime.executable import Executable
+from cinn_xdsl.runtime.signature import Signature
 
 if TYPE_CHECKING:
     from cinn_xdsl.runtime.cuda.executable import CudaExecutable
@@ -30,27 +36,65 @@ def machine_for(options: CompileOptions) -> Target | Gpu:
     return description()
 
 
-def build(lowered: ModuleOp, options: CompileOptions) -> tuple[str, Native]:
-    """The source, and the executable."""
+class Code(NamedTuple):
+    source: str
+    executable: Native
+    slot: Slot[Native]
+    """While it is kept, other programs with this source find the code."""
+
+
+class _Translation(NamedTuple):
+    source: str
+    signature: Signature
+    compile: Callable[[], Native]
+    rest: Hashable = None
+    """What else decides the executable."""
+
+
+_COMPILED: Shelf[Native] = Shelf()
+
+
+def build(lowered: ModuleOp, options: CompileOptions) -> Code:
+    """Constants are arguments, so programs that differ only in those compile once."""
+    source, signature, compile, rest = _translate(lowered, options)
+    slot = _COMPILED.slot((source, rest, toolchain_of(options), target_of(lowered), options_of(lowered)))
+    # With no signature, the code holds none of this program's constants.
+    bare, is_new = slot.get(lambda: compile().with_signature(Signature((), ())))
+    if is_new:
+        counters.count(kernels_compiled=distinct_kernels(lowered), plans_built=1)
+    else:
+        counters.count(plans_shared=1)
+    return Code(source, bare.with_signature(signature), slot)
+
+
+def source_of(lowered: ModuleOp, options: CompileOptions) -> str:
+    return _translate(lowered, options).source
+
+
+def toolchain_of(options: CompileOptions) -> Hashable:
+    """What turns the source into code, which no module records."""
+    return options.target, os.environ.get("CC") if options.target == "c" else None
+
+
+def _translate(lowered: ModuleOp, options: CompileOptions) -> _Translation:
     machine, opt_level = target_of(lowered), options_of(lowered).opt_level
     # A module that was given at the loop stage has met no pass.
     check_bounds(lowered)
-    executable: Native
     if isinstance(machine, Gpu):
         from cinn_xdsl.backends.cuda.module import translate as translate_to_cuda
         from cinn_xdsl.runtime.cuda.executable import CudaExecutable
 
         plan = translate_to_cuda(lowered)
-        source, executable = plan.source, CudaExecutable(plan, options.target, machine.arch)
-    elif options.target == "c":
+        code = replace(plan, signature=replace(plan.signature, constants=()))
+        load = partial(CudaExecutable, code, options.target, machine.arch)
+        launches = plan.steps, plan.order, plan.after, plan.semaphore_bytes
+        return _Translation(plan.source, plan.signature, load, launches)
+    if options.target == "c":
         from cinn_xdsl.backends.c.module import translate as translate_to_c
         from cinn_xdsl.runtime.c import toolchain
 
         c = translate_to_c(lowered, simd=True, pass_weights=True)
-        source = c.source
-        executable = toolchain.build(source, c.entry, c.natives, c.signature, machine, opt_level)
-    else:
-        source, signature = translate(lowered)
-        executable = Executable(source, signature, machine, opt_level)
-    counters.count(kernels_compiled=distinct_kernels(lowered), plans_built=1)
-    return source, executable
+        make = partial(toolchain.build, c.source, c.entry, c.natives, c.signature, machine, opt_level)
+        return _Translation(c.source, c.signature, make, len(c.signature.constants))
+    source, signature = translate(lowered)
+    return _Translation(source, signature, partial(Executable, source, signature, machine, opt_level))

@@ -8,12 +8,13 @@ from dataclasses import dataclass, fields
 @dataclass(frozen=True)
 class Stats:
     kernels_compiled: int
+    """Equal kernels of a program count once, and so do the buckets of one."""
     cache_hits: int
     """Programs that were loaded from a disk cache, and so not compiled."""
     plans_built: int
     """Host functions that were compiled. One gives the order of a program's launches, and its scratch."""
     plans_shared: int
-    """Programs that took the plan of another."""
+    """Programs that took the plan and the code of another: clones, and those of the same structure."""
 
 
 _counts = {field.name: 0 for field in fields(Stats)}

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NoReturn, Protocol
 
 from xdsl.dialects.builtin import ModuleOp
 
-from cinn_xdsl.analysis.launches import Launch, launches
+from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.api import counters, destinations, reports
-from cinn_xdsl.api.building import Native, build, machine_for
+from cinn_xdsl.api.building import Native, machine_for, source_of
+from cinn_xdsl.api.instances import instantiate
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.spec import Spec, spec_of
 from cinn_xdsl.api.stages import Stages
@@ -51,6 +52,7 @@ class Program:
         self._binding = binding
         self._options = options
         self._executable: Native | Evaluator
+        self._launches: tuple[Launch, ...] = ()
         with paused_collector():
             self._module = module.clone()
             options.record_in(self._module)
@@ -59,7 +61,9 @@ class Program:
                 self._executable = Evaluator(self._stages.for_reference())
             else:
                 choose_target(self._module, machine_for(options))
-                self._source, self._executable = build(self._stages.at("loop"), options)
+                self._executable, self._launches, self._source, self._held = instantiate(
+                    self._stages, options
+                )
         self._fast: Callable[..., Any] = self._executable.direct if binding is None else miss
         """Makes a whole call by position, or returns `NotImplemented`."""
         self._signature = self._executable.signature
@@ -111,7 +115,7 @@ class Program:
     def source(self) -> str:
         """The LLVM IR, the CUDA C or the C."""
         self._native("source")
-        return self._source
+        return self._source or source_of(self._stages.at("loop"), self._options)
 
     def explain(self) -> reports.Table:
         """What fused into each kernel, from which source lines, and why not more."""
@@ -148,10 +152,6 @@ class Program:
             for parameters in (self._visible, self._signature.outputs)
         )
         return f"<Program ({inputs}) -> ({outputs}) for {self._options.target}>"
-
-    @cached_property
-    def _launches(self) -> tuple[Launch, ...]:
-        return () if self._options.target == "reference" else tuple(launches(self._stages.at("loop")))
 
     def _native(self, method: str) -> Native:
         if isinstance(self._executable, Evaluator):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import time
 from collections import Counter, defaultdict
@@ -18,7 +17,7 @@ from xdsl.ir import Operation
 from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.analysis.origins import Origin, origin_of, origins
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.locations import place_of, short_name
 
 if TYPE_CHECKING:
     from rich.table import Table as RichTable
@@ -107,15 +106,15 @@ def _ops(members: Iterable[Operation], per_line: int = 3) -> str:
 
 
 def _lines(members: Iterable[Operation]) -> str:
-    """Each run of consecutive lines, as in `model.py:3-5`."""
+    """Each run of consecutive lines, as in `model.py:3-5`, or each node of a model."""
     by_file: dict[str, set[int]] = defaultdict(set)
     for place in filter(None, map(place_of, members)):
-        by_file[os.path.basename(place.file)].add(place.line)
+        by_file[short_name(place)].add(place.line)
     spans = []
     for file, lines in by_file.items():
         for _, run in groupby(enumerate(sorted(lines)), key=lambda pair: pair[1] - pair[0]):
             first, *rest = (line for _, line in run)
-            spans.append(f"{file}:{first}-{rest[-1]}" if rest else f"{file}:{first}")
+            spans.append(f"{file}:{first}-{rest[-1]}" if rest else f"{file}:{first}" if first else file)
     return "\n".join(spans) or "-"
 
 

@@ -1,21 +1,23 @@
-"""Draws a module at the `fused` stage in Graphviz's language."""
+"""Draws a module in Graphviz's language: its fusions at the `fused` stage, and its plan at `loop`."""
 
 from __future__ import annotations
 
-import os
 import textwrap
 from collections.abc import Sequence
+from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import ReturnOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.analysis.planning.steps import Uses, plan_of, uses_of
 from cinn_xdsl.analysis.verification.stages import content_of
-from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.dialects import hlir
+from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.dialects import hlir, loop
 from cinn_xdsl.dialects.attributes import brief
-from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.locations import place_of, short_name
 from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
+from cinn_xdsl.dialects.titles import title_of
 
 _REASON_WIDTH = 36
 
@@ -30,14 +32,71 @@ _REASON = 'shape=note, fontsize=9, fillcolor="#fde3dc"'
 _STORED = "penwidth=2"
 
 
+def stage_to_draw(module: ModuleOp) -> str:
+    """One that is past `fused` has no fusions left, and its plan is drawn instead."""
+    return "loop" if {"sched", "loop"} & {stage_of(module), content_of(entry_function(module))} else "fused"
+
+
+def graph_of(module: ModuleOp) -> str:
+    return plan_graph(module) if stage_to_draw(module) == "loop" else fusion_graph(module)
+
+
 def check_drawable(module: ModuleOp) -> None:
-    function = entry_function(module)
-    if lowered := {"sched", "loop"}.intersection([stage_of(module), content_of(function)]):
+    if stage_to_draw(module) == "loop":
+        function = entry_function(module)
         raise CinnValueError(
-            f"the module is at the {min(lowered)} stage, and has no fusions left to draw",
+            f"the module is at the {content_of(function)} stage, and has no fusions left to draw",
             place=place_of(function),
             hint="give it at the hlir or fused stage",
         )
+
+
+def plan_graph(module: ModuleOp) -> str:
+    """Each wave is a cluster of its steps. A dashed edge is for no shared buffer, but for reused memory."""
+    function, graph = entry_function(module), _Graph()
+    uses, nodes = uses_of(function), list[str]()
+    plan = plan_of([step.op for step in uses])
+    for wave, steps in groupby(plan, lambda step: step.wave):
+        graph.lines += [f"subgraph cluster{wave} {{", f'label="wave {wave}"']
+        nodes += [graph.node(_step_label(uses[step.number])) for step in steps]
+        graph.lines.append("}")
+    for step in plan:
+        for earlier in step.after:
+            hazards = _hazards(uses[earlier], uses[step.number])
+            style = f"label={_quoted(hazards)}, {_STORED}" if hazards else "style=dashed"
+            graph.edges.append(f"{nodes[earlier]} -> {nodes[step.number]} [{style}]")
+    return graph.text(function)
+
+
+def _step_label(step: Uses) -> list[str]:
+    names = [op.title.data] if isinstance(op := step.op, loop.NativeCallOp) else []
+    for launch in (inner for inner in op.walk() if isinstance(inner, loop.LaunchOp)):
+        title = title_of(launch)
+        names.append(launch.callee if title is None else f"{title} = {launch.callee}")
+    heading = (
+        [f"for {op.variable.data} in {op.start.data} to {op.stop.data}"] if isinstance(op, loop.ForOp) else []
+    )
+    allocs = (buffer.owner for buffer in step.writes if isinstance(buffer.owner, loop.AllocOp))
+    written = [
+        f"{alloc.scope.data} {brief(alloc.result.type)}"
+        + ("" if alloc.offset is None else f" at {alloc.offset.data}")
+        for alloc in allocs
+    ]
+    return [*heading, *names, *_where(op), *written]
+
+
+def _hazards(earlier: Uses, later: Uses) -> list[str]:
+    pairs = {
+        "RAW": (earlier.writes, later.reads),
+        "WAR": (earlier.reads, later.writes),
+        "WAW": (earlier.writes, later.writes),
+    }
+    return [f" {kind} {brief(b.type)}" for kind, (first, then) in pairs.items() for b in first if b in then]
+
+
+def _where(op: Operation) -> list[str]:
+    place = place_of(op)
+    return [] if place is None else [str(Place(short_name(place), place.line))]
 
 
 def fusion_graph(module: ModuleOp) -> str:
@@ -54,8 +113,7 @@ def fusion_graph(module: ModuleOp) -> str:
                 graph.edge(value, graph.node([name], _PORT), stored=True)
         elif op.results:
             graph.op(op, stored=op.operands)
-    body = [*_STYLES, *graph.lines, *graph.edges]
-    return "\n".join([f"digraph {_quoted([function.sym_name.data])} {{", *(f"  {x}" for x in body), "}\n"])
+    return graph.text(function)
 
 
 class _Graph:
@@ -66,6 +124,10 @@ class _Graph:
         self.sources: dict[SSAValue, str] = {}
         """The node that makes each value."""
         self._nodes = self._clusters = 0
+
+    def text(self, function: FuncOp) -> str:
+        body = (f"  {line}" for line in (*_STYLES, *self.lines, *self.edges))
+        return "\n".join([f"digraph {_quoted([function.sym_name.data])} {{", *body, "}\n"])
 
     def node(self, label: Sequence[str], style: str = "") -> str:
         name, self._nodes = f"n{self._nodes}", self._nodes + 1
@@ -86,8 +148,7 @@ class _Graph:
             title += f" {op.splat!s}"
         elif isinstance(op, hlir.ReduceOp | hlir.VarianceOp):
             title += f" over {list(op.axes.data)}"
-        place = place_of(op)
-        node = self.node([title, f"{os.path.basename(place.file)}:{place.line}"] if place else [title])
+        node = self.node([title, *_where(op)])
         for operand in op.operands:
             self.edge(operand, node, operand in stored)
         self.sources.update(dict.fromkeys(op.results, node))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -22,6 +23,12 @@ def place_of(op: Operation | None) -> Place | None:
             return Place(location.filename.data, location.line.data, location.column.data)
         op = op.parent_op()
     return None
+
+
+def short_name(place: Place) -> str:
+    """Its file without the folders. A model's node follows in brackets, and its name may have slashes."""
+    file, bracket, node = place.file.partition("[") if not place.line else (place.file, "", "")
+    return os.path.basename(file) + bracket + node
 
 
 @contextmanager

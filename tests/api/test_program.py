@@ -1,6 +1,7 @@
 """`cinn.compile`, `Spec` and `Program`, on modules."""
 
 import copy
+import gc
 import pickle
 import subprocess
 import sys
@@ -246,6 +247,8 @@ def test_the_reference_evaluator_frees_what_it_is_done_with():
 
 
 def test_stats_count_compiles_but_not_calls_or_clones():
+    # An earlier test's program would share its code until it is collected.
+    gc.collect()
     before = cinn.stats()
     program = cinn.compile(SOFTMAX)
     twin = program.clone()

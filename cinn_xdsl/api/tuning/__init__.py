@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+from contextlib import suppress
+
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from cinn_xdsl.api.cache_folder import cached_names
+from cinn_xdsl.api.cache_folder import cache_folder, cached_names
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import sched
@@ -20,6 +23,18 @@ _UNTUNABLE = {
     ),
     "reference": ("it compiles no kernels", 'use target="cpu"'),
 }
+
+
+def records_version() -> Hashable:
+    """It changes whenever a record does."""
+    if not (names := cached_names(FOLDER)) or (folder := cache_folder(FOLDER)) is None:
+        return None
+    stamps = set()
+    for name in names:
+        with suppress(OSError):
+            status = (folder / name).stat()
+            stamps.add((name, status.st_ino, status.st_size, status.st_ctime_ns))
+    return frozenset(stamps)
 
 
 class TunedScripts:

@@ -63,7 +63,7 @@ class Bench:
         with paused_collector():
             run_pipeline(module := parse_module(program))
             verify_module(module)
-            return build(module, self._options)[1]
+            return build(module, self._options).executable
 
 
 def _seconds(executable: Any, inputs: Sequence[object]) -> float:

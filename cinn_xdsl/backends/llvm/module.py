@@ -105,7 +105,10 @@ class _Host:
             self._call_directly(wave)
         else:
             small = (builder.icmp_signed("<=", self._blocks(choice), I64(1)) for choice in choices.values())
-            with builder.if_else(reduce(builder.and_, small, self.indices.holds([-surplus]))) as (tiny, other):
+            with builder.if_else(reduce(builder.and_, small, self.indices.holds([-surplus]))) as (
+                tiny,
+                other,
+            ):
                 with tiny, self.indices.nested():
                     self._call_directly(wave)
                 with other, self.indices.nested(), self.words.nested():

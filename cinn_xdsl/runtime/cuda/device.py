@@ -134,7 +134,9 @@ class Device(ABC):
         """Of two timed events. It waits for the second."""
 
     @abstractmethod
-    def create_graph(self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None) -> Handle:
+    def create_graph(
+        self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None
+    ) -> Handle:
         """Each call waits for those that `after` lists for it, or else for the one before.
 
         The graph is destroyed when it is no longer referenced.

@@ -248,7 +248,9 @@ class Card(Device):
         self._api("cuEventSynchronize", end.handle)
         return float(self._api("cuEventElapsedTime", start.handle, end.handle)) * 1e-3
 
-    def create_graph(self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None) -> Handle:
+    def create_graph(
+        self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None
+    ) -> Handle:
         graph = _Graph(self, self._api("cuGraphCreate", 0), calls)
         for at, call in enumerate(calls):
             before = graph.nodes[-1:] if after is None else [graph.nodes[earlier] for earlier in after[at]]

@@ -26,7 +26,7 @@ def among_launches(after: Edges, counts: Iterable[int]) -> list[tuple[int, ...]]
 
 
 class Overlap:
-    """A launch goes on the stream that ends with one it waits for, or else on the one that is idle longest."""
+    """A launch goes on the stream that ends with one it waits for, or else on the one longest idle."""
 
     def __init__(self, after: Edges, most_streams: int) -> None:
         self._lanes: list[int] = []
@@ -45,7 +45,9 @@ class Overlap:
         self._awaited = {launch for waits in self._waits for launch in waits}
         self.side_streams = max(len(tails) - 1, 0)
 
-    def run(self, device: Device, calls: Sequence[KernelCall], stream: Stream, sides: Sequence[Stream]) -> None:
+    def run(
+        self, device: Device, calls: Sequence[KernelCall], stream: Stream, sides: Sequence[Stream]
+    ) -> None:
         """To the work before and after on `stream`, it is as if all of the calls ran there."""
         streams, events = [stream, *sides], dict[int, Handle]()
         start = device.record(stream) if sides else None

@@ -47,7 +47,9 @@ class LaunchSequence:
         self._starts = dict(zip(regions, accumulate(counts, initial=0)))
         self._order = range(len(plan.steps)) if plan.order is None else plan.order
         most = max(_REMEMBERED_LAUNCHES, len(plan.steps))
-        numbered = ((at, each) for at, item in enumerate(self._order) for each in self._launches([item], symbols))
+        numbered = (
+            (at, each) for at, item in enumerate(self._order) for each in self._launches([item], symbols)
+        )
         found = list(islice(numbered, most + 1))
         first, counts = [each for _, each in found], Counter(at for at, _ in found)
         if plan.after is None:
@@ -124,7 +126,9 @@ def _caller(
     @lru_cache(_REMEMBERED_CALLS)
     def call(*addresses: int) -> KernelCall:
         pointers = tuple(
-            Pointer(address + offset, buffer.name, buffer.dtype, size, buffer.written, buffer.region == "status")
+            Pointer(
+                address + offset, buffer.name, buffer.dtype, size, buffer.written, buffer.region == "status"
+            )
             for address, (buffer, offset, size) in zip(addresses, places)
         )
         return KernelCall(module, launch.kernel, grid, launch.threads, pointers, integers)

@@ -148,7 +148,9 @@ class Simulator(Device):
             self._streams.finish(end.operation)
             return float(end.seconds - start.seconds)
 
-    def create_graph(self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None) -> Handle:
+    def create_graph(
+        self, calls: Sequence[KernelCall], after: Sequence[Sequence[int]] | None = None
+    ) -> Handle:
         with self._call():
             for call in calls:
                 launch.check(call, self.description)

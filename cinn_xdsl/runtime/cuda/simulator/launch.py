@@ -49,7 +49,10 @@ def check(call: KernelCall, gpu: Gpu) -> native.Kernel:
 
 def run(call: KernelCall, gpu: Gpu, memory: Memory, operation: Operation, seed: int) -> None:
     kernel = check(call, gpu)
-    views = [memory.use(operation, p.name, p.address, _end(p) - p.address, p.written and not p.atomic) for p in call.pointers]
+    views = [
+        memory.use(operation, p.name, p.address, _end(p) - p.address, p.written and not p.atomic)
+        for p in call.pointers
+    ]
     buffers = [
         native.Buffer(view.data.ctypes.data, view.defined.ctypes.data, view.data.size, p.address, p.written)
         for view, p in zip(views, call.pointers)
