@@ -1,0 +1,52 @@
+"""Makes a graph of a program's file and the parameters' file beside it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+
+from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.frontends.importer import Graph
+from cinn_xdsl.frontends.importer.errors import place_in
+from cinn_xdsl.frontends.importer.files import OpenFile
+from cinn_xdsl.frontends.paddle import legacy, pir
+from cinn_xdsl.frontends.paddle.parameters import read_parameters
+from cinn_xdsl.frontends.paddle.program import Malformed, Program
+
+
+def read_graph(source: str | os.PathLike[str]) -> Graph:
+    path = os.fspath(source)
+    stem, suffix = os.path.splitext(path)
+    program = _read_program(path, is_json=suffix.lower() == ".json")
+    constants = read_parameters(f"{stem}.pdiparams", program.parameters)
+    # Ops list the results that only training uses, and no mapper need compute those.
+    used = {*program.outputs, *(name for node in program.nodes for name in node.reads)}
+
+    def if_used(names: str | Sequence[str] | None) -> str | Sequence[str] | None:
+        return None if used.isdisjoint([names] if isinstance(names, str) else names or ()) else names
+
+    nodes = [replace(node, outputs=[*map(if_used, node.outputs)]) for node in program.nodes]
+    return Graph("paddle", program.inputs, constants, nodes, program.outputs, source=path)
+
+
+def _read_program(path: str, *, is_json: bool) -> Program:
+    try:
+        file = OpenFile(path)
+        data = file.read(0, file.size)
+    except OSError as error:
+        raise CinnValueError(f"cannot read the file: {error.strerror}", place=place_in(path)) from None
+    try:
+        program = (pir if is_json else legacy).read_program(data)
+        if not program.outputs:
+            raise Malformed("it has no fetch ops")
+    except Malformed as error:
+        hint = "the file is truncated, or is not one that paddle.jit.save wrote"
+        if data.startswith(b"version https://git-lfs"):
+            hint = "it is a Git LFS pointer: fetch the model itself"
+        message = f"this is not a Paddle inference model: {error}"
+        raise CinnValueError(message, place=place_in(path), hint=hint) from None
+    except CinnError as error:
+        error.place = place_in(path)
+        raise
+    return program
