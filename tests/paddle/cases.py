@@ -100,7 +100,9 @@ LAYERS = {
     ),
     "shufflenet": (
         classifier(
-            shufflenetv2.InvertedResidualDS(4, 8, 2, nn.Swish), shufflenetv2.InvertedResidual(8, 8, 1), width=8
+            shufflenetv2.InvertedResidualDS(4, 8, 2, nn.Swish),
+            shufflenetv2.InvertedResidual(8, 8, 1),
+            width=8,
         ),
         "x",
     ),
@@ -116,6 +118,7 @@ LAYERS = {
     "text": (Text(), "ids"),
     "embedding": (nn.Embedding(12, 3, padding_idx=-2), "ids"),
     "linear": (nn.Linear(6, 3), "m"),
+    "wide": (nn.Linear(6, 700), "m"),
     "conv1d": (nn.Conv1D(4, 3, 3, 2, 1), "line"),
     "conv1d_last": (nn.Conv1D(9, 3, 2, padding="SAME", data_format="NLC"), "line"),
     "conv2d": (nn.Conv2D(4, 6, (3, 2), (2, 1), [1, 0, 2, 1], (1, 2), groups=2), "image"),
@@ -178,7 +181,9 @@ def resized(x, mode, **options):
 FUNCTIONS = {
     "unary": lambda unit: [*each(paddle, _UNARY, unit), paddle.acosh(unit + 1), paddle.logit(unit, 0.2)],
     "rounding": lambda i: each(paddle, "round floor ceil trunc", i.astype("float32") / 2),
-    "classes": lambda i: each(paddle, "isnan isinf isfinite", i.astype("float32") / (i % 2).astype("float32")),
+    "classes": lambda i: each(
+        paddle, "isnan isinf isfinite", i.astype("float32") / (i % 2).astype("float32")
+    ),
     "activations": lambda m: each(F, _ACTIVATIONS, m * 4),
     "activation_options": lambda m: [
         F.gelu(m, approximate=True),
@@ -258,12 +263,13 @@ FUNCTIONS = {
         image[0],
         image[..., -1],
         image[:, :, 1:-1, :100],
-        image[:, ::2, ::-1],
+        image[:, ::2, 1::3],
         image[:, 3:0:-2, None, 1],
         image[:, :, : paddle.shape(image)[2] // 2],
         image[-1, 0, 0, 0],
         paddle.strided_slice(image, [1, 3], [-1, 1], [-5, 7], [-1, 3]),
     ],
+    "backwards": lambda image: [image[:, ::2, ::-1], image[:, :, 4::-2]],
     "assignment": lambda x, v: [
         assigned(x, (slice(None), 1), 2.0),
         assigned(x, (Ellipsis, slice(1, 5, 2)), -1.0),
@@ -328,6 +334,12 @@ FUNCTIONS = {
         F.pixel_unshuffle(fixed, 2, "NHWC"),
         F.channel_shuffle(fixed, 2, "NHWC"),
     ],
+    "pool_indices": lambda x: F.max_pool2d(x, 3, 2, 1, return_mask=True),
+    "deconv_size": lambda x, s: F.conv2d_transpose(
+        x, s.reshape([4, 1, 3, 3]), stride=2, output_size=[16, 13]
+    ),
+    "rank_0": lambda v: [v.sum().sum(), F.softmax(v[0]), v[1].cumsum(0), v[2].flatten(), v[3].argmax()],
+    "float_range": lambda m: paddle.arange(0, paddle.shape(m)[0], dtype="float32"),
     "unfold": lambda x: F.unfold(x, [3, 2], [2, 1], [1, 0, 2, 1], [1, 2]),
     "max_pool": lambda image: [
         F.max_pool2d(image, 2),
@@ -341,7 +353,6 @@ FUNCTIONS = {
         for ceil in (False, True)
         for exclusive in (False, True)
     ],
-    "pool_past_the_end": lambda x: F.max_pool2d(x, 2, 2, 1, ceil_mode=True)[:, :, :4],
     "pool_others": lambda last, line, volume: [
         F.max_pool2d(last, 2, data_format="NHWC"),
         F.avg_pool2d(last, 3, 2, "SAME", data_format="NHWC"),
@@ -369,6 +380,7 @@ FUNCTIONS = {
         *resized(image[:, :1], "bilinear", size=[5, 1]),
         F.interpolate(image[:, :1, ::2, ::2], paddle.shape(image)[2:], mode="bilinear"),
     ],
+    "single_pixel": lambda x: [y for how in ("nearest", "bilinear") for y in resized(x, how, size=[1, 2])],
     "interpolate_others": lambda x, line, volume: [
         *resized(x[:, :1], "bilinear", scale_factor=[1.7, 0.6]),
         *resized(x[:, :1], "bicubic", size=[9, 4]),
@@ -396,5 +408,5 @@ REFUSED = {
     "branch": branch,
     "loop": loop,
     "unsupported": lambda s: [paddle.linalg.det(s), paddle.nonzero(s), paddle.lgamma(s)],
-    "training": lambda m: F.dropout(m, 0.5, axis=0, training=True),
+    "empty_window": lambda x: F.max_pool2d(x, 2, 2, 1, ceil_mode=True),
 }

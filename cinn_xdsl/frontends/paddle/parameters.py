@@ -28,7 +28,9 @@ def read_parameters(path: str, parameters: Mapping[str, Input]) -> dict[str, Con
     try:
         file = OpenFile(path)
         offsets = _offsets(file, [parameters[name] for name in sorted(parameters)])
-        return {name: file.constant(at, parameters[name].dtype, shape) for name, (at, shape) in offsets.items()}
+        return {
+            name: file.constant(at, parameters[name].dtype, shape) for name, (at, shape) in offsets.items()
+        }
     except OSError as error:
         message = f"cannot read the model's {counted(len(parameters), 'parameter')}: {error.strerror}"
         hint = f"Paddle saves {printable(os.path.basename(path))} beside the model: keep them together"
@@ -55,7 +57,9 @@ def _offsets(file: OpenFile, parameters: list[Input]) -> dict[str, tuple[int, li
             raise Malformed(f"byte {start} should start the tensor {quoted(name)}, but starts none")
         stored, shape = tensor_description(Message(file.read(advance(length, name), length)))
         if (stored, shape) != (dtype.numpy_name, expected):
-            raise Malformed(f"{quoted(name)} is {dtype.numpy_name}{expected}, but the file has {stored}{shape}")
+            raise Malformed(
+                f"{quoted(name)} is {dtype.numpy_name}{expected}, but the file has {stored}{shape}"
+            )
         found[name] = advance(math.prod(shape) * dtype.bytes, name), shape
     if position != file.size:
         raise Malformed(f"the file has {counted(file.size - position, 'byte')} after the last parameter")

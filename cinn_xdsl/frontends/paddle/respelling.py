@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
 from cinn_xdsl.frontends.importer import Node
-from cinn_xdsl.frontends.paddle.mappers import MAPPED, activations, elementwise
+from cinn_xdsl.frontends.paddle.mappers import MAPPED, activations, elementwise, indexing
 
 Slots: TypeAlias = dict[str, list[str]]
 
@@ -21,6 +21,7 @@ p_norm round logical_not"""
 _PAIRS = "bmm dot"
 _CONVOLUTIONS = "conv2d", "conv3d", "depthwise_conv2d"
 _SHAPE = "ShapeTensor|ShapeTensorList*"
+_AXES = "AxisTensor|AxisTensorList*|dim*"
 _BOUNDS = "StartsTensor|StartsTensorList* EndsTensor|EndsTensorList*"
 
 # The op's name in PIR, its inputs' slots in PIR's order, and after `>` its outputs' slots if not just `Out`.
@@ -31,7 +32,7 @@ _FORMS = {
     **{f"elementwise_{old}": f"{new} X Y" for old, new in _BINARY.items()},
     **{f"{name}_v2": f"{name} X" for name in ("isnan", "isinf", "isfinite")},
     **{
-        f"reduce_{name}": f"{name} X AxisTensor|AxisTensorList*|dim* axis=dim keepdim=keep_dim dtype=out_dtype"
+        f"reduce_{name}": f"{name} X {_AXES} axis=dim keepdim=keep_dim dtype=out_dtype"
         for name in ("sum", "mean", "prod", "max", "min", "amax", "amin", "any", "all")
     },
     **{name: f"{name} Input Filter > Output" for name in _CONVOLUTIONS},
@@ -140,9 +141,15 @@ class Form:
         # The text is exact, where `value` is only a float32.
         if text := attributes.pop("str_value", None):
             attributes["value"] = _number(text)
+        # Paddle 2 ends `x[::-1]` at -1, which in PIR is the last element.
+        if steps := "ends" in attributes and attributes.get("strides", attributes.get("steps")):
+            bounds = zip(attributes["ends"], steps)
+            attributes["ends"] = [-indexing.OPEN if end == -1 and step < 0 else end for end, step in bounds]
         # An input that PIR has no place for must be refused, as an unknown attribute is.
         placed = {slot.rstrip("*") for choices in self.inputs for slot in choices.split("|")}
-        attributes |= {f"the input {slot}": names for slot, names in inputs.items() if names and slot not in placed}
+        attributes |= {
+            f"the input {slot}": names for slot, names in inputs.items() if names and slot not in placed
+        }
         op = "triu" if self.op == "tril" and not attributes.pop("lower", True) else self.op
         return Node(op, "", _filled(self.inputs, inputs), _filled(self.outputs, outputs), attributes)
 

@@ -1,4 +1,4 @@
-"""Activations"""
+"""Activations."""
 
 from __future__ import annotations
 
@@ -94,7 +94,9 @@ def _softmax(
 
 
 @maps("prelu")
-def _prelu(b: ModelBuilder, x: SSAValue, alpha: SSAValue, *, mode: str, data_format: str = "NCHW") -> SSAValue:
+def _prelu(
+    b: ModelBuilder, x: SSAValue, alpha: SSAValue, *, mode: str, data_format: str = "NCHW"
+) -> SSAValue:
     shape = shape_of(x)
     per_channel = [-1, *[1] * (len(shape) - 2 if channel_axis(data_format) == 1 else 0)]
     slope = b.reshape(alpha, chosen("mode", mode, {"all": [], "channel": per_channel, "element": shape[1:]}))

@@ -46,7 +46,7 @@ _NEUTRAL: dict[str, Any] = {
     **dict.fromkeys(("Scale_x", "Scale_y", "Scale_in", "Scale_in_eltwise", "Scale_out"), 1),
     **{"Scale_weights": [1], "head_number": 1, "fuse_brelu_threshold": 6, "force_fp32_output": False},
     **dict.fromkeys(("x_data_format", "y_data_format", "act"), ""),
-    **dict.fromkeys(("epmap", "height_sections", "table_names"), []),
+    **{name: [] for name in ("epmap", "height_sections", "table_names")},
 }
 
 
@@ -102,7 +102,9 @@ def _has_no_effect(name: str, value: Any) -> bool:
 def chosen(name: str, value: Any, choices: Mapping[Any, _T]) -> _T:
     """What the value of the attribute `name` stands for."""
     if value not in choices:
-        raise Unsupported(f"{name} is {printable(repr(value))}, and not one of {', '.join(map(str, choices))}")
+        raise Unsupported(
+            f"{name} is {printable(repr(value))}, and not one of {', '.join(map(str, choices))}"
+        )
     return choices[value]
 
 

@@ -1,4 +1,4 @@
-"""Creation"""
+"""Creation."""
 
 from __future__ import annotations
 
@@ -68,13 +68,20 @@ def _full_int_array(b: ModelBuilder, *, value: list[int], dtype: str) -> SSAValu
 
 @maps("assign_value")
 def _assign_value(
-    b: ModelBuilder, output: SSAValue | None = None, *, shape: list[int], dtype: str, values: Sequence[float] = ()
+    b: ModelBuilder,
+    output: SSAValue | None = None,
+    *,
+    shape: list[int],
+    dtype: str,
+    values: Sequence[float] = (),
 ) -> SSAValue:
     return b.reshape(literal(b, values, dtype_named(dtype)), shape)
 
 
 @maps("arange")
-def _arange(b: ModelBuilder, start: SSAValue, end: SSAValue, step: SSAValue, *, dtype: str | None = None) -> SSAValue:
+def _arange(
+    b: ModelBuilder, start: SSAValue, end: SSAValue, step: SSAValue, *, dtype: str | None = None
+) -> SSAValue:
     result = dtype_or(dtype, start)
     if not (stride := number(b, step)):
         raise CinnValueError("the step is 0")
@@ -120,13 +127,20 @@ def _eye(b: ModelBuilder, num_rows: Ints, num_columns: Ints = -1, *, dtype: str)
 
 
 @maps_each({"tril": hlir.LessEqualOp, "triu": hlir.GreaterEqualOp})
-def _triangle(compare: type[hlir.ElementwiseOp], b: ModelBuilder, x: SSAValue, *, diagonal: int = 0) -> SSAValue:
+def _triangle(
+    compare: type[hlir.ElementwiseOp], b: ModelBuilder, x: SSAValue, *, diagonal: int = 0
+) -> SSAValue:
     return b.select(b.apply(compare, _diagonals(b, *shape_of(x)[-2:]).value, diagonal), x, 0)
 
 
 @maps("one_hot")
 def _one_hot(
-    b: ModelBuilder, x: SSAValue, num_classes: Ints, *, dtype: str = "float32", allow_out_of_range: bool = False
+    b: ModelBuilder,
+    x: SSAValue,
+    num_classes: Ints,
+    *,
+    dtype: str = "float32",
+    allow_out_of_range: bool = False,
 ) -> SSAValue:
     classes, labels = b.iota(extent(b, num_classes)), b.cast(x, DType.i64)
     # Looking a label up is what checks its range.

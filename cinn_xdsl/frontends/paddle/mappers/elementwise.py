@@ -1,4 +1,4 @@
-"""Elementwise"""
+"""Elementwise."""
 
 from __future__ import annotations
 
@@ -33,7 +33,9 @@ def _rounding(op: type[hlir.ElementwiseOp]) -> Formula:
     return lambda x: x.apply(op) if dtype_of(x.value).kind == "f" else x
 
 
-_FUNCTIONS = "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf"
+_FUNCTIONS = (
+    "sqrt exp expm1 log log2 log10 log1p sin cos tan sinh cosh tanh asin acos atan asinh acosh atanh erf"
+)
 
 UNARY: dict[str, Formula] = {
     **{name: _function(getattr(hlir, f"{name.capitalize()}Op")) for name in _FUNCTIONS.split()},
@@ -95,7 +97,9 @@ def _round(b: ModelBuilder, x: SSAValue, *, decimals: int = 0) -> SSAValue:
 
 
 @maps_each(BINARY)
-def _binary(op: type[hlir.ElementwiseOp], b: ModelBuilder, x: SSAValue, y: SSAValue, *, axis: int = -1) -> SSAValue:
+def _binary(
+    op: type[hlir.ElementwiseOp], b: ModelBuilder, x: SSAValue, y: SSAValue, *, axis: int = -1
+) -> SSAValue:
     """In a `.pdmodel`, `axis` is where the operand of lower rank starts."""
     if axis != -1:
         rank = max(len(shape_of(x)), len(shape_of(y)))

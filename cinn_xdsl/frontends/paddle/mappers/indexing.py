@@ -1,4 +1,4 @@
-"""Indexing"""
+"""Indexing."""
 
 from __future__ import annotations
 
@@ -15,8 +15,9 @@ from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import ModelBuilder, Unsupported
 from cinn_xdsl.frontends.paddle.mappers.arguments import Ints, chosen, extents, integer, ints, literal, maps
 
-# Paddle writes the largest int32 for a bound that was left out.
-_OPEN = 2**31 - 1
+OPEN = 2**31 - 1
+"""What Paddle writes, with either sign, for a bound that was left out."""
+
 _COMBINERS = {"assign": None, "add": "add", "mul": "mul", "multiply": "mul", "amin": "min", "amax": "max"}
 
 
@@ -37,10 +38,9 @@ def _slice(
             at = normal_axis(axis, len(shape_of(x)))
             x = b.window(x, {at: b.position(start, shape_of(x)[at], at)})
             continue
-        # Going backwards, an end of -1 is before the first element.
-        is_open = (end.const or 0) >= _OPEN if step > 0 else end == -1
-        first = None if step < 0 and (start.const or 0) >= _OPEN else start
-        x = b.slice(x, axis, first, None if is_open else end, step)
+        sign = 1 if step > 0 else -1
+        first = None if (start.const or 0) * sign <= -OPEN else start
+        x = b.slice(x, axis, first, None if (end.const or 0) * sign >= OPEN else end, step)
     return b.squeeze(x, decrease_axis)
 
 
@@ -86,7 +86,16 @@ def _set_value(
     values: Sequence[float],
 ) -> SSAValue:
     return _set_value_with_tensor(
-        b, x, values, starts, ends, steps, axes=axes, decrease_axes=decrease_axes, none_axes=none_axes, shape=shape
+        b,
+        x,
+        values,
+        starts,
+        ends,
+        steps,
+        axes=axes,
+        decrease_axes=decrease_axes,
+        none_axes=none_axes,
+        shape=shape,
     )
 
 
@@ -96,7 +105,9 @@ def _as_vector(b: ModelBuilder, index: SSAValue) -> SSAValue:
 
 
 @maps("gather", "index_select")
-def _gather(b: ModelBuilder, x: SSAValue, index: SSAValue, axis: Ints = 0, *, overwrite: bool = False) -> SSAValue:
+def _gather(
+    b: ModelBuilder, x: SSAValue, index: SSAValue, axis: Ints = 0, *, overwrite: bool = False
+) -> SSAValue:
     """Only the gradient uses `overwrite`."""
     return b.take(x, _as_vector(b, index), integer(b, axis))
 
@@ -148,7 +159,9 @@ def _put_along_axis(
 
 
 @maps("scatter")
-def _scatter(b: ModelBuilder, x: SSAValue, index: SSAValue, updates: SSAValue, *, overwrite: bool = True) -> SSAValue:
+def _scatter(
+    b: ModelBuilder, x: SSAValue, index: SSAValue, updates: SSAValue, *, overwrite: bool = True
+) -> SSAValue:
     rows = b.expand_dims(_as_vector(b, index), -1)
     if overwrite:
         return b.scatter_nd(x, rows, updates)

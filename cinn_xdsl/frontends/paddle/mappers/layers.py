@@ -1,4 +1,4 @@
-"""Products and norms"""
+"""Products and norms."""
 
 from __future__ import annotations
 
@@ -36,7 +36,9 @@ def _matmul(
 
 
 @maps("addmm")
-def _addmm(b: ModelBuilder, input: SSAValue, x: SSAValue, y: SSAValue, *, beta: float = 1, alpha: float = 1) -> SSAValue:
+def _addmm(
+    b: ModelBuilder, input: SSAValue, x: SSAValue, y: SSAValue, *, beta: float = 1, alpha: float = 1
+) -> SSAValue:
     return b.apply(hlir.AddOp, _matmul(b, x, y, alpha=alpha), _scaled(b, input, beta))
 
 

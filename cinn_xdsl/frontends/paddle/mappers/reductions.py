@@ -1,4 +1,4 @@
-"""Reductions and ordering"""
+"""Reductions and ordering."""
 
 from __future__ import annotations
 
@@ -11,7 +11,15 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import dtype_of, shape_of
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import ModelBuilder
-from cinn_xdsl.frontends.paddle.mappers.arguments import Ints, dtype_or, extent, integer, ints, maps, maps_each
+from cinn_xdsl.frontends.paddle.mappers.arguments import (
+    Ints,
+    dtype_or,
+    extent,
+    integer,
+    ints,
+    maps,
+    maps_each,
+)
 from cinn_xdsl.frontends.paddle.program import dtype_named
 
 _REDUCTIONS: dict[str, type[hlir.ReduceOp]] = {
@@ -149,7 +157,9 @@ def _cumsum(
 
 
 @maps("cumprod")
-def _cumprod(b: ModelBuilder, x: SSAValue, *, dim: int, exclusive: bool = False, reverse: bool = False) -> SSAValue:
+def _cumprod(
+    b: ModelBuilder, x: SSAValue, *, dim: int, exclusive: bool = False, reverse: bool = False
+) -> SSAValue:
     return b.scan(hlir.ProdOp, x, dim, reverse=reverse, exclusive=exclusive)
 
 

@@ -1,4 +1,4 @@
-"""Shapes"""
+"""Shapes."""
 
 from __future__ import annotations
 
@@ -78,7 +78,9 @@ def _stack(b: ModelBuilder, x: Sequence[SSAValue], *, axis: int = 0) -> SSAValue
 
 
 @maps("split")
-def _split(b: ModelBuilder, x: SSAValue, sections: Ints = (), axis: Ints = 0, *, num: int = 0) -> list[SSAValue]:
+def _split(
+    b: ModelBuilder, x: SSAValue, sections: Ints = (), axis: Ints = 0, *, num: int = 0
+) -> list[SSAValue]:
     if num:
         return _split_with_num(b, x, axis, num=num)
     at, sizes = normal_axis(integer(b, axis), len(shape_of(x))), extents(b, sections)
@@ -111,7 +113,9 @@ def _expand(b: ModelBuilder, x: SSAValue, shape: Ints) -> SSAValue:
 
 
 @maps("expand_as")
-def _expand_as(b: ModelBuilder, x: SSAValue, y: SSAValue | None = None, *, target_shape: Ints = ()) -> SSAValue:
+def _expand_as(
+    b: ModelBuilder, x: SSAValue, y: SSAValue | None = None, *, target_shape: Ints = ()
+) -> SSAValue:
     return _expand(b, x, target_shape) if y is None else b.broadcast(x, shape_of(y))
 
 
@@ -121,7 +125,9 @@ def _tile(b: ModelBuilder, x: SSAValue, repeat_times: Ints) -> SSAValue:
 
 
 @maps("repeat_interleave")
-def _repeat_interleave(b: ModelBuilder, x: SSAValue, *, repeats: int, axis: int, output_size: int = -1) -> SSAValue:
+def _repeat_interleave(
+    b: ModelBuilder, x: SSAValue, *, repeats: int, axis: int, output_size: int = -1
+) -> SSAValue:
     """`output_size` only repeats what the other two imply."""
     return b.repeat(x, repeats, axis)
 
@@ -140,7 +146,9 @@ def _roll(b: ModelBuilder, x: SSAValue, shifts: Ints, *, axis: Sequence[int] = (
     return x
 
 
-def _padded(b: ModelBuilder, x: SSAValue, low: list[Expr], high: list[Expr], mode: str, fill: Scalar) -> SSAValue:
+def _padded(
+    b: ModelBuilder, x: SSAValue, low: list[Expr], high: list[Expr], mode: str, fill: Scalar
+) -> SSAValue:
     if len(low) != len(shape_of(x)) or len(high) != len(low):
         raise CinnValueError(f"cannot pad {describe(shape_of(x))} by {describe(low)} and {describe(high)}")
     if any((width.const or 0) < 0 for width in low + high):
@@ -172,7 +180,11 @@ def _pad3d(
 
 
 def _regrouped(
-    b: ModelBuilder, x: SSAValue, data_format: str, parts: Sequence[Expr | int], groups: Sequence[Sequence[int]]
+    b: ModelBuilder,
+    x: SSAValue,
+    data_format: str,
+    parts: Sequence[Expr | int],
+    groups: Sequence[Sequence[int]],
 ) -> SSAValue:
     """Cut the axes of an NCHW tensor into `parts`, and make one axis of each group of those."""
     x = b.transpose(b.reshape(x, parts), [axis for group in groups for axis in group])
@@ -181,14 +193,18 @@ def _regrouped(
 
 
 @maps("pixel_shuffle")
-def _pixel_shuffle(b: ModelBuilder, x: SSAValue, *, upscale_factor: int, data_format: str = "NCHW") -> SSAValue:
+def _pixel_shuffle(
+    b: ModelBuilder, x: SSAValue, *, upscale_factor: int, data_format: str = "NCHW"
+) -> SSAValue:
     x, r = b.moveaxis(x, channel_axis(data_format), 1), upscale_factor
     n, c, h, w = shape_of(x)
     return _regrouped(b, x, data_format, [n, c // (r * r), r, r, h, w], [[0], [1], [4, 2], [5, 3]])
 
 
 @maps("pixel_unshuffle")
-def _pixel_unshuffle(b: ModelBuilder, x: SSAValue, *, downscale_factor: int, data_format: str = "NCHW") -> SSAValue:
+def _pixel_unshuffle(
+    b: ModelBuilder, x: SSAValue, *, downscale_factor: int, data_format: str = "NCHW"
+) -> SSAValue:
     x, r = b.moveaxis(x, channel_axis(data_format), 1), downscale_factor
     n, c, h, w = shape_of(x)
     return _regrouped(b, x, data_format, [n, c, h // r, r, w // r, r], [[0], [1, 3, 5], [2], [4]])

@@ -1,4 +1,4 @@
-"""Convolution, pooling and resizing"""
+"""Convolution, pooling and resizing."""
 
 from __future__ import annotations
 
@@ -62,7 +62,9 @@ def _conv(
     data_format: str = "NCHW",
 ) -> SSAValue:
     x = b.moveaxis(x, axis := channel_axis(data_format), 1)
-    slides = _slides(b, x, [*map(b.number, shape_of(filter)[2:])], strides, paddings, padding_algorithm, dilations)
+    slides = _slides(
+        b, x, [*map(b.number, shape_of(filter)[2:])], strides, paddings, padding_algorithm, dilations
+    )
     low, high, gaps = zip(*((s.low, s.high, s.dilation) for s in slides))
     y = b.conv(x, filter, strides=strides, dilations=gaps, low=low, high=high, groups=groups)
     return b.moveaxis(y, 1, axis)
@@ -84,14 +86,23 @@ def _conv_transpose(
     data_format: str = "NCHW",
 ) -> SSAValue:
     x = b.moveaxis(x, axis := channel_axis(data_format), 1)
-    slides = _slides(b, x, [*map(b.number, shape_of(filter)[2:])], strides, paddings, padding_algorithm, dilations)
+    slides = _slides(
+        b, x, [*map(b.number, shape_of(filter)[2:])], strides, paddings, padding_algorithm, dilations
+    )
     if sizes := extents(b, output_size):
         wanted = zip(slides, shape_of(x)[2:], sizes, strict=True)
         slides = [replace(s, high=(n - 1) * s.stride + s.span - s.low - size) for s, n, size in wanted]
         output_padding = ()
     low, high, gaps = zip(*((s.low, s.high, s.dilation) for s in slides))
     y = b.conv_transpose(
-        x, filter, strides=strides, dilations=gaps, low=low, high=high, output_padding=output_padding, groups=groups
+        x,
+        filter,
+        strides=strides,
+        dilations=gaps,
+        low=low,
+        high=high,
+        output_padding=output_padding,
+        groups=groups,
     )
     return b.moveaxis(y, 1, axis)
 
@@ -197,9 +208,12 @@ def _interpolate(
     else:
         scales = [scale_of(factor) for factor in (factors * len(space) if len(factors) == 1 else factors)]
         sizes = [old * up // down for old, (up, down) in zip(space, scales, strict=True)]
+    if mode == "cubic" and not align_corners:
+        # Paddle takes that one sample from outside the image.
+        b.require((size - 2 for size in sizes), "bicubic resizing to a single row or column is not supported")
     if mode != "nearest":
-        centred = "half_pixel" if chosen("align_mode", align_mode, {0: 1, 1: 0}) or mode == "cubic" else ""
-        coordinates = "align_corners" if align_corners else centred or "asymmetric"
+        linear = chosen("align_mode", align_mode, {0: "pytorch_half_pixel", 1: "asymmetric"})
+        coordinates = "align_corners" if align_corners else "half_pixel" if mode == "cubic" else linear
         return b.moveaxis(b.resize(x, sizes, scales=scales, mode=mode, coordinates=coordinates), 1, axis)
     for at, (old, new, (up, down)) in enumerate(zip(space, sizes, scales), 2):
         if not align_corners and (times := up.exact_div(down)) is not None and (times.const or 99) <= 32:
