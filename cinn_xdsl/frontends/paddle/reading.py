@@ -37,7 +37,7 @@ def _read_program(path: str, *, is_json: bool) -> Program:
     except OSError as error:
         raise CinnValueError(f"cannot read the file: {error.strerror}", place=place_in(path)) from None
     try:
-        program = (pir if is_json else legacy).read_program(data)
+        program = pir.read_program(data) if is_json else legacy.read_program(data)
         if not program.outputs:
             raise Malformed("it has no fetch ops")
     except Malformed as error:

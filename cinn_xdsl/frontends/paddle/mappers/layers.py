@@ -117,7 +117,7 @@ def _group_norm(
     axis, wide = channel_axis(data_format), dtype_of(x).accumulator
     planes = b.moveaxis(b.cast(x, wide), axis, 1)
     batch, channels, *space = shape_of(planes)
-    parts = [channels, 1] if groups is None else [groups, channels // groups]
+    parts = (channels, 1) if groups is None else (groups, channels // groups)
     grouped, axes = b.reshape(planes, [batch, *parts, *space]), range(2, 3 + len(space))
     spread = (Term(b, b.variance(grouped, axes, keepdims=True)) + epsilon).apply(hlir.SqrtOp)
     standard = (Term(b, grouped) - b.mean(grouped, axes, keepdims=True)) / spread

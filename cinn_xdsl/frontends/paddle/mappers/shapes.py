@@ -52,6 +52,9 @@ def _squeeze(b: ModelBuilder, x: SSAValue, axis: Ints = ()) -> SSAValue:
 
 def _is_one(b: ModelBuilder, size: Expr) -> bool:
     """If only a call can tell, the rank depends on it, and the model is compiled for that extent."""
+    if size.symbols and b.ranges.holds(1 - size):
+        # This is `x[i : i + 1]`, on the way to `x[i]`.
+        return True
     return not b.ranges.holds(size - 2) and b.number(size) == 1
 
 
