@@ -51,11 +51,11 @@ class LaunchSequence:
             (at, each) for at, item in enumerate(self._order) for each in self._launches([item], symbols)
         )
         found = list(islice(numbered, most + 1))
-        first, counts = [each for _, each in found], Counter(at for at, _ in found)
+        first, made = [each for _, each in found], Counter(at for at, _ in found)
         if plan.after is None:
             self._edges = among_launches([()], [len(first)])
         else:
-            self._edges = among_launches(plan.after, (counts[at] for at in range(len(self._order))))
+            self._edges = among_launches(plan.after, (made[at] for at in range(len(self._order))))
         self._overlap = Overlap(self._edges, _MOST_STREAMS)
         self._callers = list(self._callers_of(first)) if len(first) <= most else None
         """The step and the caller of each launch that runs, unless there are too many."""
