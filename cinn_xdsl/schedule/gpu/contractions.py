@@ -105,7 +105,10 @@ def tiling_of(matmul: Matmul, layout: Layout) -> tuple[Sizes, Tiling]:
     kernel, (batch, rows, columns, depth) = loops.kernel_of(matmul.block), matmul.extents
     dtype = buffer_of(matmul.block.write.buffers[0]).dtype
     sizes = Sizes(
-        *(max(layout.size(extent), 1) for extent in matmul.extents),
+        batch=max(layout.size(batch), 1),
+        rows=max(layout.size(rows), 1),
+        columns=max(layout.size(columns), 1),
+        depth=max(layout.size(depth), 1),
         operand_bytes=max(element_bytes(matmul.left.load), element_bytes(matmul.right.load)),
         sum_bytes=dtype.bytes,
         run=_RUNS * layout.gpu.max_additions if dtype.kind == "f" else None,
