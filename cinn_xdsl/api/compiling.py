@@ -29,6 +29,7 @@ Shapes = Mapping[str, Sequence[int | str]]
 _WHAT_TO_GIVE = {
     "function": "for a Python function, use cinn.jit",
     "Jitted": "give it the module that `trace` makes",
+    "bytes": "for a serialised model, give it onnx.load_from_string(data)",
     "Tensor": "give it the module that `lang.lower` makes",
     "Schedule": "give it the schedule's `module`",
 }
@@ -69,7 +70,7 @@ def checked_module(source: object) -> ModuleOp:
         module = read_module(source)
     else:
         raise CinnTypeError(
-            f"the source must be a path or an xDSL ModuleOp, not {type(source).__name__}",
+            f"the source must be a path, an xDSL ModuleOp or a ModelProto, not {type(source).__name__}",
             hint=_WHAT_TO_GIVE.get(type(source).__name__),
         )
     verify_program(module)

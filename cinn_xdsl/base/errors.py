@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import linecache
-import os
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -23,12 +22,6 @@ class Place:
 
     def __str__(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
-
-    @property
-    def brief(self) -> str:
-        """Without the folder. A model's node is in brackets after its file, and its name may have slashes."""
-        file, bracket, node = self.file.partition("[") if not self.line else (self.file, "", "")
-        return os.path.basename(file) + bracket + node + (f":{self.line}" if self.line else "")
 
     def excerpt(self) -> list[str]:
         """The line, and a caret under the column."""

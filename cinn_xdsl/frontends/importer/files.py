@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import mmap
 import os
 import stat
 import time
@@ -45,7 +46,10 @@ class OpenFile:
         return self.elements(offset, DType.u8, length).tobytes()
 
     def elements(self, offset: int, dtype: DType, count: int) -> Array:
-        array = np.empty(count * dtype.bytes, np.uint8)
+        # Pages of its own go back to the system when a weight is dropped, and they align its vectors.
+        size = count * dtype.bytes
+        memory = mmap.mmap(-1, size, access=mmap.ACCESS_COPY) if count > LARGE else bytearray(size)
+        array = np.frombuffer(memory, np.uint8)
         done = 0
         while done < len(array):
             if not (more := os.preadv(self._descriptor, [array[done:].data], offset + done)):

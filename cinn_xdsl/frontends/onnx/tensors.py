@@ -7,6 +7,7 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import numpy as np
 from onnx import SparseTensorProto, TensorProto
@@ -71,7 +72,8 @@ class TensorReader:
     file: OpenFile | None = None
     """The model's own, if it came from one."""
     skipped: Mapping[str, Skipped] = field(default_factory=dict)
-    _external: dict[Path, OpenFile] = field(default_factory=dict)
+    _external: WeakValueDictionary[Path, OpenFile] = field(default_factory=WeakValueDictionary)
+    """A model may have a file for each tensor, so only those of weights stay open."""
 
     def dense(self, tensor: TensorProto) -> Constant:
         try:
@@ -161,13 +163,13 @@ class TensorReader:
         if escapes or not any(path.is_relative_to(folder) for folder in folders):
             hint = "keep the weights beside the model, and name them by a relative path"
             raise self._error(tensor, f"{where}, which is outside the model's folder", hint)
-        if path not in self._external:
+        if (file := self._external.get(path)) is None:
             try:
-                self._external[path] = OpenFile(str(path))
+                file = self._external[path] = OpenFile(str(path))
             except OSError as error:
                 hint = "the weights file must be beside the model"
                 raise self._error(tensor, f"{where}, which cannot be read: {error.strerror}", hint) from None
-        return self._external[path]
+        return file
 
     def _error(self, tensor: TensorProto, problem: str, hint: str | None = None) -> CinnValueError:
         name = f"the tensor {quoted(text(tensor.name))}" if tensor.name else "a tensor"
