@@ -25,7 +25,8 @@ class Schema:
     def __init__(self, schema: defs.OpSchema, version: int) -> None:
         self._schema, self._version = schema, version
         self._inputs = [(p.name, p.option, p.type_str, p.types, p.is_homogeneous) for p in schema.inputs]
-        self._attributes = {name: (a.type.value, a.required) for name, a in schema.attributes.items()}
+        attributes: dict[str, Any] = schema.attributes
+        self._attributes = {name: (int(a.type), a.required) for name, a in attributes.items()}
         self.has_body: bool = schema.has_function or schema.has_context_dependent_function  # type: ignore[attr-defined]
 
     def check_node(self, node: NodeProto) -> None:
