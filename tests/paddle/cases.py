@@ -72,6 +72,26 @@ class Causal(nn.Layer):
         return self.model(src, tgt, tgt_mask=self.model.generate_square_subsequent_mask(tgt.shape[1]))
 
 
+class Ragged(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.lstm = nn.LSTM(9, 2, direction="bidirect")
+
+    def forward(self, line, j):
+        return self.lstm(line, sequence_length=j[:, 0])
+
+
+class Buffers(nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("kept", paddle.ones([6]))
+        self.register_buffer("positions", paddle.arange(6), persistable=False)
+        self.plain, self.unused = paddle.linspace(0, 1, 6), nn.Linear(2, 2)
+
+    def forward(self, m):
+        return m * self.kept + self.positions.astype("float32") - self.plain
+
+
 def classifier(*layers, width):
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2D(1), nn.Flatten(), nn.Dropout(), nn.Linear(width, 5))
 
@@ -118,6 +138,11 @@ LAYERS = {
     "text": (Text(), "ids"),
     "embedding": (nn.Embedding(12, 3, padding_idx=-2), "ids"),
     "linear": (nn.Linear(6, 3), "m"),
+    "lstm": (nn.LSTM(9, 3, 2, "bidirect"), "line"),
+    "gru": (nn.GRU(8, 3), "src"),
+    "simple_rnn": (nn.SimpleRNN(9, 2, 2), "line"),
+    "ragged_lstm": (Ragged(), "line j"),
+    "buffers": (Buffers(), "m"),
     "wide": (nn.Linear(6, 700), "m"),
     "conv1d": (nn.Conv1D(4, 3, 3, 2, 1), "line"),
     "conv1d_last": (nn.Conv1D(9, 3, 2, padding="SAME", data_format="NLC"), "line"),
@@ -340,6 +365,16 @@ FUNCTIONS = {
     ),
     "rank_0": lambda v: [v.sum().sum(), F.softmax(v[0]), v[1].cumsum(0), v[2].flatten(), v[3].argmax()],
     "float_range": lambda m: paddle.arange(0, paddle.shape(m)[0], dtype="float32"),
+    "grid_sample": lambda x, y: [
+        F.grid_sample(x[:, :1], y[..., :2] * 0.77, mode, border, corners)
+        for mode in ("bilinear", "nearest")
+        for border in ("zeros", "border", "reflection")
+        for corners in (False, True)
+    ],
+    "maxout": lambda x: [F.maxout(x, 2), F.maxout(x, 3, -1)],
+    "diagonal": lambda x: [x.diagonal(1, 2, 3), x.diagonal(-2, 2, 1), x.diagonal()],
+    "outer": lambda v, m: [paddle.outer(v, v), paddle.nan_to_num(m / m.floor())],
+    "sequence_mask": lambda j: F.sequence_mask(j, 5),
     "unfold": lambda x: F.unfold(x, [3, 2], [2, 1], [1, 0, 2, 1], [1, 2]),
     "max_pool": lambda image: [
         F.max_pool2d(image, 2),
@@ -379,6 +414,10 @@ FUNCTIONS = {
         *resized(image[:, :1], "bilinear", scale_factor=2),
         *resized(image[:, :1], "bilinear", size=[5, 1]),
         F.interpolate(image[:, :1, ::2, ::2], paddle.shape(image)[2:], mode="bilinear"),
+    ],
+    "nearly_whole": lambda v: [
+        F.interpolate(paddle.arange(float(old)).reshape([1, 1, 1, -1]).astype("float32") + v[0], [1, new])
+        for old, new in [(2, 82), (26, 22), (14, 46), (1, 41), (62, 14), (30, 22), (6, 74), (39, 33)]
     ],
     "single_pixel": lambda x: [y for how in ("nearest", "bilinear") for y in resized(x, how, size=[1, 2])],
     "interpolate_others": lambda x, line, volume: [

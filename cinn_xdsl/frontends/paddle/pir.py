@@ -21,7 +21,7 @@ _DTYPES = {
     **{"t_c64": "complex64", "t_c128": "complex128"},
 }
 # An op whose name ends in `_` overwrites its first operand with its first result, except these.
-_OVERWRITTEN = {"batch_norm_": None, "sync_batch_norm_": None, "share_data_": None, "assign_out_": 1}
+_OVERWRITTEN = {"assign_out_": 1} | dict.fromkeys(("batch_norm_", "sync_batch_norm_", "share_data_", "rnn_"))
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 
 
@@ -64,7 +64,7 @@ class _Reader:
 
     def read(self, op: Json, position: int) -> None:
         if op["#"] == "p":
-            return self._parameter(op["A"][3], op["O"])
+            return self._parameter(op["A"][3], op["O"], is_saved=op["OA"][0] != 0)
         dialect, _, kind = op["#"].partition(".")
         attributes = {str(each["N"]): _attribute(each["AT"]) for each in op.get("A", [])}
         ids = [int(operand["%"]) for operand in op.get("I", [])]
@@ -87,6 +87,9 @@ class _Reader:
             case "0", "slice":
                 self._names[results[0]["%"]] = _list(inputs[0])[attributes["index"]]
             case _:
+                if kind in ("rnn", "rnn_"):
+                    # The state of its dropout is never saved.
+                    del inputs[4:]
                 outputs = [self._define(result) for result in results]
                 label = f"{attributes.pop('struct_name', '')}{kind}.{position}".lstrip("/")
                 self._program.nodes.append(Node(kind.removesuffix("_"), label, inputs, outputs, attributes))
@@ -94,8 +97,12 @@ class _Reader:
                     self._program.expect_stateless(kind, [_tensor(inputs[target])])
                     self._names[ids[target]] = outputs[0]
 
-    def _parameter(self, name: str, result: Json) -> None:
-        self._program.parameters[name] = self._declare(name, result)
+    def _parameter(self, name: str, result: Json, *, is_saved: bool = True) -> None:
+        parameter = self._declare(name, result)
+        if is_saved:
+            self._program.parameters[name] = parameter
+        else:
+            self._program.unsaved.add(name)
 
     def _declare(self, name: str, result: Json) -> Input:
         dtype, shape, *_ = result["TT"]["D"]

@@ -28,6 +28,8 @@ class Program:
 
     inputs: list[Input] = field(default_factory=list)
     parameters: dict[str, Input] = field(default_factory=dict)
+    unsaved: set[str] = field(default_factory=set)
+    """The parameters that are not persistable, and so are in no file."""
     nodes: list[Node] = field(default_factory=list)
     outputs: list[str] = field(default_factory=list)
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError
-from cinn_xdsl.frontends.importer import Graph
-from cinn_xdsl.frontends.importer.errors import place_in
+from cinn_xdsl.frontends.importer import Graph, Unsupported
+from cinn_xdsl.frontends.importer.errors import place_in, quoted
 from cinn_xdsl.frontends.importer.files import OpenFile
 from cinn_xdsl.frontends.paddle import legacy, pir
 from cinn_xdsl.frontends.paddle.parameters import read_parameters
@@ -20,6 +20,7 @@ def read_graph(source: str | os.PathLike[str]) -> Graph:
     stem, suffix = os.path.splitext(path)
     program = _read_program(path, is_json=suffix.lower() == ".json")
     constants = read_parameters(f"{stem}.pdiparams", program.parameters)
+    constants |= {name: Unsupported(f"Paddle did not save {quoted(name)}") for name in program.unsaved}
     # Ops list the results that only training uses, and no mapper need compute those.
     used = {*program.outputs, *(name for node in program.nodes for name in node.reads)}
 

@@ -17,7 +17,7 @@ _BINARY = {
     **{"mod": "remainder", "floordiv": "floor_divide"},
 }
 _PLAIN = """assign log_softmax softmax gelu cumprod flip pixel_shuffle pixel_unshuffle channel_shuffle
-p_norm round logical_not"""
+maxout p_norm round logical_not"""
 _PAIRS = "bmm dot"
 _CONVOLUTIONS = "conv2d", "conv3d", "depthwise_conv2d"
 _SHAPE = "ShapeTensor|ShapeTensorList*"
@@ -25,7 +25,7 @@ _AXES = "AxisTensor|AxisTensorList*|dim*"
 _BOUNDS = "StartsTensor|StartsTensorList* EndsTensor|EndsTensorList*"
 
 # The op's name in PIR, its inputs' slots in PIR's order, and after `>` its outputs' slots if not just `Out`.
-# Of `A|B` the first that is filled counts, and `A*` is a list. `new=old` renames an attribute.
+# Of `A|B` the first that is filled counts, `A*` is a list, `-` is absent and `new=old` renames an attribute.
 _FORMS = {
     **{name: f"{name} X" for name in (*elementwise.UNARY, *activations.FORMULAS, *_PLAIN.split())},
     **{name: f"{name} X Y" for name in (*elementwise.BINARY, *elementwise.LOGICAL, *_PAIRS.split())},
@@ -53,6 +53,7 @@ _FORMS = {
     "clip": "clip X Min Max",
     "concat": "concat X* AxisTensor",
     "cumsum": "cumsum X axis",
+    "diagonal": "diagonal Input",
     "dropout": "dropout X Seed dropout_prob p=dropout_prob mode=dropout_implementation",
     "einsum": "einsum Operands*",
     "expand_as_v2": "expand_as X Y",
@@ -65,6 +66,7 @@ _FORMS = {
     "frobenius_norm": "frobenius_norm X axis=dim dtype=out_dtype",
     "gather": "gather X Index Axis",
     "gather_nd": "gather_nd X Index",
+    "grid_sampler": "grid_sample X Grid > Output",
     "group_norm": "group_norm X Scale Bias data_format=data_layout > Y",
     "hard_shrink": "hardshrink X",
     "hard_sigmoid": "hardsigmoid X",
@@ -96,10 +98,12 @@ _FORMS = {
     "range": "arange Start End Step",
     "repeat_interleave": "repeat_interleave X repeats=Repeats axis=dim",
     "reshape2": "reshape X ShapeTensor*|Shape",
+    "rnn": "rnn Input PreState* WeightList* SequenceLength > Out - State*",
     "roll": "roll X ShiftsTensor",
     "scale": "scale X ScaleTensor",
     "scatter": "scatter X Ids Updates",
     "scatter_nd_add": "scatter_nd_add X Index Updates",
+    "sequence_mask": "sequence_mask X MaxLenTensor max_len=maxlen > Y",
     "set_value": "set_value_with_tensor Input ValueTensor StartsTensorList* EndsTensorList* StepsTensorList*",
     "shape": "shape Input",
     "share_data": "share_data X",

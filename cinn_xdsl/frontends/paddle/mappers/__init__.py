@@ -6,6 +6,7 @@ from cinn_xdsl.frontends.paddle.mappers import (
     elementwise as elementwise,
     indexing as indexing,
     layers as layers,
+    recurrent as recurrent,
     reductions as reductions,
     shapes as shapes,
     windows as windows,

@@ -107,3 +107,10 @@ def _prelu(
 def _swiglu(b: ModelBuilder, x: SSAValue, y: SSAValue | None = None) -> SSAValue:
     gate, value = b.split(x, 2, -1) if y is None else (x, y)
     return b.apply(hlir.MulOp, b.emit(hlir.SiluOp(gate)), value)
+
+
+@maps("maxout")
+def _maxout(b: ModelBuilder, x: SSAValue, *, groups: int, axis: int = 1) -> SSAValue:
+    shape, at = shape_of(x), normal_axis(axis, len(shape_of(x)))
+    grouped = b.reshape(x, [*shape[:at], shape[at] // groups, groups, *shape[at + 1 :]])
+    return b.reduce(hlir.ReduceMaxOp, grouped, at + 1)

@@ -164,3 +164,11 @@ def _shape(dtype: DType, b: ModelBuilder, x: SSAValue) -> SSAValue:
 @maps("numel")
 def _numel(b: ModelBuilder, x: SSAValue) -> SSAValue:
     return b.extent(b.count(x))
+
+
+@maps("sequence_mask")
+def _sequence_mask(b: ModelBuilder, x: SSAValue, max_len: Ints, *, out_dtype: str) -> SSAValue:
+    length = extent(b, max_len)
+    if (length.const or 0) < 0:
+        length = extent(b, b.reduce(hlir.ReduceMaxOp, x))
+    return (b.positions(length) < b.expand_dims(b.cast(x, DType.i64), -1)).cast(dtype_named(out_dtype)).value

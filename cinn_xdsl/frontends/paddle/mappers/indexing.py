@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.base.expr import product
+from cinn_xdsl.base.expr import minimum, product
 from cinn_xdsl.frontends.builder import dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import describe, normal_axis
 from cinn_xdsl.frontends.builder.terms import Term
@@ -172,3 +172,11 @@ def _scatter(
 @maps("scatter_nd_add")
 def _scatter_nd_add(b: ModelBuilder, x: SSAValue, index: SSAValue, updates: SSAValue) -> SSAValue:
     return b.scatter_nd(x, index, updates, "add")
+
+
+@maps("diagonal")
+def _diagonal(b: ModelBuilder, x: SSAValue, *, offset: int = 0, axis1: int = 0, axis2: int = 1) -> SSAValue:
+    x = b.slice(b.moveaxis(x, [axis1, axis2], [-2, -1]), -1 if offset > 0 else -2, abs(offset), None)
+    *others, rows, columns = shape_of(x)
+    places = b.positions(b.ranges.simplify(minimum(rows, columns))) * (columns + 1)
+    return b.take(b.reshape(x, [*others, rows * columns]), places.value, -1)

@@ -225,3 +225,26 @@ def _interpolate(
         places = b.positions(new).cast(DType.f32) * ratio + 0.5 * align_corners
         x = b.take(x, places.cast(DType.i64).at_most(old - 1).value, at)
     return b.moveaxis(x, 1, axis)
+
+
+@maps("grid_sample")
+def _grid_sample(
+    b: ModelBuilder,
+    x: SSAValue,
+    grid: SSAValue,
+    *,
+    mode: str = "bilinear",
+    padding_mode: str = "zeros",
+    align_corners: bool = True,
+) -> SSAValue:
+    """The grid runs from -1 to 1, and its last axis starts with the image's last."""
+    places = []
+    coordinates = b.split(b.expand_dims(grid, 1), len(space := shape_of(x)[2:]), -1)
+    for size, coordinate in zip(space, reversed(coordinates)):
+        unit = (Term(b, b.squeeze(coordinate, -1)).widened() + 1) / 2
+        places.append(unit * (size - 1) if align_corners else unit * size - 0.5)
+    reflection = "reflect" if align_corners else "symmetric"
+    border = chosen(
+        "padding_mode", padding_mode, {"zeros": "zeros", "border": "edge", "reflection": reflection}
+    )
+    return b.sample(x, places, chosen("mode", mode, {"nearest": "nearest", "bilinear": "linear"}), border)
