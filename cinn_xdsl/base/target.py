@@ -70,12 +70,9 @@ class Target:
         return 12 if self.is_x86 and not self.has("avx512f") else 24
 
     def panel_columns(self, columns: int, dtype: DType) -> int:
-        """The width of a matmul's register tile, and so of a packed panel: the widest that wastes little."""
+        """The width of a matmul's register tile, and so of a packed panel."""
         lanes = max(self.vector_bytes // dtype.accumulator.bytes, 2)
-        width = lanes * self.tile_registers // _TILE_ROWS
-        while width > lanes and -columns % width >= max(columns // 8, lanes):
-            width //= 2
-        return width
+        return min(lanes * self.tile_registers // _TILE_ROWS, max(1 << (columns - 1).bit_length(), 2))
 
     @staticmethod
     @cache

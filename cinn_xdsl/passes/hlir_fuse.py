@@ -14,7 +14,7 @@ from xdsl.passes import ModulePass
 from cinn_xdsl.analysis.constants import is_table
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.analysis.fusion.barriers import levels_of
-from cinn_xdsl.analysis.fusion.contractions import epilogue_ends, is_prologue, is_tiled
+from cinn_xdsl.analysis.fusion.contractions import is_prologue, is_tiled, stored_values
 from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.partition import Group, Partition
 from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
@@ -113,13 +113,13 @@ def _roots(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> list[
     uses: dict[SSAValue, set[_Use]] = defaultdict(set)
     paths: dict[_Use, int] = {}
     sizes: dict[SSAValue, int] = {}
-    ends = epilogue_ends(ops)
+    stored = stored_values(ops)
     for op in reversed(ops):
         value = op.results[0]
         reaching, computes = uses.pop(value, set()), cost_of(op) > 0
         if value in results or any(
             isinstance(op, hlir.FoldOp)
-            or value in ends
+            or value in stored
             or (is_tiled(use.root.owner) and not is_prologue(op))
             or (_reshapes(op) and use.reshapes >= _MAX_RESHAPES)
             or (computes and (len(reaching) > 1 or sizes[use.root] >= _MAX_MEMBERS))

@@ -62,7 +62,7 @@ def _split(fusion: hlir.FusionOp, cut: _Cut, target: Target | Gpu) -> None:
             for value in piece.inputs:
                 if value in partition.owner:
                     partition.reasons.setdefault(value, f"waits for the kernel before it: {found.reason}")
-    partition.recompute_where_cheaper()
+    partition.recompute_where_cheaper(lambda plan: _find_cut(plan, target) is None)
     replace_by_fusions(ops, partition, reasons)
 
 

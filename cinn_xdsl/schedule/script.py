@@ -164,6 +164,9 @@ class KernelSchedule:
     def cascade(self, loop: sched.ForOp) -> None:
         self.step(sched.CascadeOp, [loop])
 
+    def decompose_reduction(self, block: sched.BlockOp, loop: sched.ForOp) -> None:
+        self.step(sched.DecomposeReductionOp, [block, loop])
+
     def two_pass(self, block: sched.BlockOp) -> None:
         self.step(sched.TwoPassOp, [block])
 

@@ -17,6 +17,8 @@ from cinn_xdsl.analysis.fusion.stages import Stage, cost_of
 from cinn_xdsl.base.expr import ONE, Expr, flatten, product
 from cinn_xdsl.dialects import hlir
 
+_MIN_TRANSPOSING_EXTENT = 256
+
 
 def is_tiled(op: Operation | Block | None) -> bool:
     """A product with a vector reuses nothing, so it fuses as any other sum does."""
@@ -33,13 +35,21 @@ def is_prologue(op: hlir.TensorOp) -> bool:
     return cost_of(op) == 0 or isinstance(op, hlir.CastOp)
 
 
-def epilogue_ends(ops: Sequence[hlir.TensorOp]) -> set[SSAValue]:
-    """The last values that could be an epilogue, which should not fold into their consumers instead."""
+def _stores_left(op: hlir.TensorOp) -> bool:
+    """Whether the left operand lies across its depth, and is read often enough to pay for transposing it."""
+    view = op.operands[0].owner
+    is_across = isinstance(view, hlir.TransposeOp) and view.axes.data[-1] != view.type.rank - 1
+    return is_across and min(estimate(n) for n in op.type.shape[-2:]) >= _MIN_TRANSPOSING_EXTENT
+
+
+def stored_values(ops: Sequence[hlir.TensorOp]) -> set[SSAValue]:
+    """What should not fold into its consumers: the end of each epilogue, and the operands to transpose."""
     riding: set[SSAValue] = set()
     ends: set[SSAValue] = set()
     for op in ops:
         if is_tiled(op):
             riding.add(op.results[0])
+            ends.update(op.operands[:1] if _stores_left(op) else ())
         elif carried := [value for value in op.operands if value in riding and value not in ends]:
             if isinstance(op, hlir.ElementwiseOp) or _keeps_rows(op):
                 riding.add(op.results[0])
@@ -61,7 +71,7 @@ def check_members(members: Sequence[hlir.TensorOp]) -> None:
     before = set(tiled.operands)
     for op in reversed(members):
         if op.results[0] in before:
-            if not is_prologue(op):
+            if not is_prologue(op) or (op is tiled.operands[0].owner and _stores_left(tiled)):
                 raise Unfusable(f"{tiled.name} reads each element many times")
             before.update(op.operands)
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -116,7 +116,7 @@ class Partition:
         self.replace([group], pieces)
         return pieces
 
-    def recompute_where_cheaper(self) -> None:
+    def recompute_where_cheaper(self, allowed: Callable[[Plan], bool] = lambda plan: True) -> None:
         """Let its readers compute a root themselves, wherever that costs less than storing it."""
         for root in sorted(self.owner, key=self.order, reverse=True):
             readers = list(self.readers[root])
@@ -128,7 +128,7 @@ class Partition:
                 continue
             self._roots.remove(root)
             new = self._draft([[value for value in group.roots if value is not root] for group in old], old)
-            if _cost(new) < _cost(old):
+            if _cost(new) < _cost(old) and all(allowed(group.plan) for group in new):
                 self.replace(old, new)
             else:
                 self._roots.add(root)

@@ -41,6 +41,8 @@ class Accesses:
         lanes, mask = self.scope.lanes, self.scope.mask
         if not self.varies(offset, *conditions):
             return self.add(loop.LoadOp(memory.buffer, offset, 1, conditions))
+        if memory.row_lanes:
+            return self.add(loop.LoadOp(memory.buffer, offset, lanes))
         if mask and not conditions and self._is_whole(memory, offset):
             # The spare lanes may never have been written.
             whole = self.add(loop.LoadOp(memory.buffer, offset, lanes))
@@ -61,12 +63,13 @@ class Accesses:
     ) -> None:
         if self.varies(offset):
             value = self.widen(value, self.scope.lanes)
-            if self.scope.mask and self._is_whole(memory, offset):
+            mask = () if memory.row_lanes else self.scope.mask
+            if mask and self._is_whole(memory, offset):
                 value = self.where(
-                    self.scope.mask, value, self.add(loop.LoadOp(memory.buffer, offset, self.scope.lanes))
+                    mask, value, self.add(loop.LoadOp(memory.buffer, offset, self.scope.lanes))
                 )
             else:
-                conditions = (*self.scope.mask, *conditions)
+                conditions = (*mask, *conditions)
         elif loop.lanes_of(value) > 1:
             # A loop of one iteration: only lane 0 is active.
             conditions = (-Expr.of(LANE), *conditions)

@@ -29,6 +29,8 @@ class Memory:
     """If it was allocated within a vector loop: how many copies of each element lie side by side."""
     padded: bool = False
     """Whether one task owns it, and any vector that starts within it may be read and written whole."""
+    row_lanes: int = 0
+    """If not 0, each row is one vector of that many lanes, and nothing uses those that a mask leaves out."""
     partial: bool = False
     """Whether the blocks of a tile each leave a partial result in it."""
     is_input: bool = False

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from xdsl.ir import Block
+from xdsl.ir import Block, SSAValue
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import ZERO, Expr
+from cinn_xdsl.base.expr import ZERO, Expr, flatten, product
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.locations import place_of
@@ -37,18 +37,26 @@ class CpuBuffers(Buffers):
     def _place(self, alloc: sched.AllocOp, scope: Scope) -> Memory:
         """On the stack if it fits, and else in a slice of scratch for each task."""
         type = loop.buffer_of(alloc.result)
-        size = type.size * scope.lanes
+        row_lanes = _row_lanes(alloc)
+        size = product(_padded_shape(alloc.result, row_lanes)) * scope.lanes
         most, spare = loops.assumptions(alloc).upper(size), _overrun(alloc, size)
         room = -1 if alloc.wanted_scope == "scratch" else min(self._most_each, self._stack_left)
         if most is not None and most * type.dtype.bytes <= room:
             self._stack_left -= most * type.dtype.bytes
             local = self._declare(alloc, "local", Expr.of(max(most, 0) + spare))
-            return Memory(local, lanes=scope.lanes, padded=True)
-        return Memory(*self._scratch_for_each(self.grid, alloc, size + spare), scope.lanes, padded=True)
+            return Memory(local, lanes=scope.lanes, padded=True, row_lanes=row_lanes)
+        slices = self._scratch_for_each(self.grid, alloc, size + spare)
+        return Memory(*slices, scope.lanes, padded=True, row_lanes=row_lanes)
+
+    def _element(self, access: sched.AccessOp, buffer: SSAValue) -> Expr:
+        if row_lanes := self.memory[buffer].row_lanes:
+            return flatten(access.index.data, _padded_shape(buffer, row_lanes))
+        return super()._element(access, buffer)
 
     def _fill(self, alloc: sched.AllocOp, scope: Scope) -> None:
         assert alloc.init is not None
-        memory, size = self.memory[alloc.result], loop.buffer_of(alloc.result).size * scope.lanes
+        memory = self.memory[alloc.result]
+        size = product(_padded_shape(alloc.result, memory.row_lanes)) * scope.lanes
         lanes = min(size.const or _FILL_LANES, _FILL_LANES)
         value = scope.add(scalars.constant(alloc.init.array[0], alloc.init.data.dtype), alloc).result
         if lanes > 1:
@@ -58,6 +66,31 @@ class CpuBuffers(Buffers):
             scope = scope.inside(scope.add(loop.ForOp("fill.i", ZERO, size.ceil_div(lanes)), alloc))
             offset += Expr.of("fill.i") * lanes
         scope.add(loop.StoreOp(value, memory.buffer, offset + (LANE if lanes > 1 else 0)), alloc)
+
+
+def _row_lanes(alloc: sched.AllocOp) -> int:
+    """The lanes of the ragged vector loops that index the last axis, if all accesses have equal ones."""
+    scope, found = loops.scope_of(alloc.result), set()
+    for access in (use.operation for use in alloc.result.uses):
+        assert isinstance(access, sched.AccessOp)
+        nest, index = loops.loops_around(access, scope), access.index.data
+        if len(index) < 2 or not nest or (vector := nest[-1]).kind != "vector" or len(access.buffers) > 1:
+            return 0
+        others = {symbol for position in index[:-1] for symbol in position.symbols}
+        if index[-1] != Expr.of(vector.var) or vector.var in others or loops.gathers(access):
+            return 0
+        if vector.extent.symbols & {inner.var for inner in nest}:
+            return 0
+        if isinstance(access, sched.LoadOp) and access.conditions.data:
+            return 0
+        found.add((vector.lanes, vector.extent))
+    lanes, extent = found.pop() if len(found) == 1 else (0, ZERO)
+    return 0 if extent == lanes else lanes
+
+
+def _padded_shape(buffer: SSAValue, row_lanes: int) -> tuple[Expr, ...]:
+    shape = loop.buffer_of(buffer).shape
+    return (*shape[:-1], Expr.of(row_lanes)) if row_lanes else shape
 
 
 def _overrun(alloc: sched.AllocOp, size: Expr) -> int:

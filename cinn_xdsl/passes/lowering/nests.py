@@ -74,7 +74,7 @@ def _lower_loop(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
         for block in loops.blocks_in(op):
             BlockLowering(block, buffers, scope).lower_as_grid_reduce(op)
     elif scope.on_gpu or _is_ragged_register_tile(op, scope):
-        _lower_on_gpu(op, buffers, scope)
+        _lower_to_longest(op, buffers, scope)
     elif not lower_transposition(op, buffers, scope):
         _lower_pieces(op, pieces(op, scope), buffers, scope)
 
@@ -84,7 +84,8 @@ def _is_ragged_register_tile(op: sched.ForOp, scope: Scope) -> bool:
     if op.kind != "unrolled" or scope.expr(op.extent).const is not None or loops.constant_bound(op) is None:
         return False
     owners = (access.buffers[0].owner for access in loops.accesses_in(op))
-    return any(isinstance(owner, sched.AllocOp) and owner.init is not None for owner in owners)
+    accumulates = any(isinstance(owner, sched.AllocOp) and owner.init is not None for owner in owners)
+    return accumulates and any(inner.kind == "vector" for inner in loops.inner_loops(op))
 
 
 def _lower_pieces(
@@ -103,7 +104,7 @@ def _repeating(op: sched.ForOp, start: Expr, stop: Expr, scope: Scope) -> Scope:
     return inner.within(op.var, start, stop - 1)
 
 
-def _lower_on_gpu(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
+def _lower_to_longest(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
     """A loop runs to its longest, with a guard, to keep its indices constant or its threads together."""
     extent, meets = scope.expr(op.extent), buffers.threads.meet_within(op)
     if op.kind == "unrolled" and (most := loops.ranges_at(op).upper(op.extent)) is not None:
@@ -146,9 +147,22 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
         return
     if not loops.ranges_at(op).holds(op.extent - 1) and not scope.ranges.holds(extent - 1):
         scope = _guard([extent - 1], op, buffers, scope)
-    mask = tuple(limit - 1 - LANE for limit in limits_of(extent) if not scope.ranges.holds(limit - op.lanes))
-    inner = replace(scope, lanes=op.lanes, mask=mask).within(LANE, 0, extent - 1)
+    lanes = _needed_lanes(op, extent, buffers, scope)
+    mask = tuple(limit - 1 - LANE for limit in limits_of(extent) if not scope.ranges.holds(limit - lanes))
+    inner = replace(scope, lanes=lanes, mask=mask).within(LANE, 0, extent - 1)
     lower_statements(loops.children(op), buffers, inner.binding(op.var, Expr.of(LANE)))
+
+
+def _needed_lanes(op: sched.ForOp, extent: Expr, buffers: Buffers, scope: Scope) -> int:
+    """The last tile of a row may need fewer registers than the others."""
+    most = scope.ranges.upper(extent)
+    memories = (buffers.memory.get(access.buffers[0]) for access in loops.accesses_in(op))
+    if most is None or not any(memory and memory.row_lanes for memory in memories):
+        return op.lanes
+    # A temporary within the loop has one layout for all the pieces.
+    if any(isinstance(inner, sched.AllocOp) for inner in loops.statements(op)):
+        return op.lanes
+    return min(op.lanes, max(1 << (most - 1).bit_length(), 2))
 
 
 def _lower_touch(op: sched.TouchOp, buffers: Buffers, scope: Scope) -> None:

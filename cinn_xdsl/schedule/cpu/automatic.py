@@ -18,7 +18,7 @@ from cinn_xdsl.schedule.cpu.buckets import choose_buckets
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.tactics import nests
 from cinn_xdsl.schedule.tactics.contractions import contraction_of
-from cinn_xdsl.schedule.tactics.writing import Bucket, Strategy
+from cinn_xdsl.schedule.tactics.writing import Strategy
 
 STRATEGY = Strategy[Costs](
     tactics=(
@@ -47,7 +47,8 @@ _TILED = Strategy[Costs](
 
 
 def write_scripts(kernel: sched.KernelOp, target: Target, grid_reduce: bool) -> list[sched.ScriptOp]:
-    if contraction_of(kernel) is not None:
-        return _TILED.write_scripts(kernel, [Bucket()], lambda bucket: Costs({}, target, grid_reduce))
-    buckets = choose_buckets(kernel, target)
-    return STRATEGY.write_scripts(kernel, buckets, lambda bucket: Costs(bucket.typical, target, grid_reduce))
+    if (found := contraction_of(kernel)) is not None:
+        strategy, buckets = _TILED, contractions.choose_buckets(found, target)
+    else:
+        strategy, buckets = STRATEGY, choose_buckets(kernel, target)
+    return strategy.write_scripts(kernel, buckets, lambda bucket: Costs(bucket.typical, target, grid_reduce))

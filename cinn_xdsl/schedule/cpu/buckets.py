@@ -16,8 +16,11 @@ def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
     """Rows of a symbolic length may be short enough to transpose, fit in the cache, or each be many tasks."""
     for access in loops.accesses_in(kernel):
         shape, nest = loop_dialect.buffer_of(access.buffers[0]).shape, loops.loops_around(access)
+        # The indices of a lookup of whole rows say nothing of the rows' length.
+        picks_rows = loops.gathered_symbols(access.block) and nest and nest[-1].extent.const is not None
         if (
-            isinstance(access.buffers[0], BlockArgument)
+            not picks_rows
+            and isinstance(access.buffers[0], BlockArgument)
             and len(nest) > 1
             and len(shape) > 1
             and len(shape[-1].symbols) == 1

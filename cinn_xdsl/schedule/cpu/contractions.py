@@ -20,23 +20,30 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import reduce
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.base.expr import ZERO, Expr
-from cinn_xdsl.base.target import CACHE_LINE_BYTES
+from cinn_xdsl.base.expr import ZERO, Expr, flatten, product
+from cinn_xdsl.base.target import CACHE_LINE_BYTES, Target
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.cpu import tiling
-from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
+from cinn_xdsl.schedule.cpu import tasks, tiling, vectors
+from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics import nests
 from cinn_xdsl.schedule.tactics.accuracy import bound_additions
 from cinn_xdsl.schedule.tactics.contractions import Contraction, contraction_of
+from cinn_xdsl.schedule.tactics.writing import Bucket
 
 # Each row of a tile may need an address register of its own.
 _MAX_TILE_ROWS = 8
 # A task's sums stay in the nearer caches. One that packs has more rows to share the copy among.
 _TILES_PER_BAND = 16
 _TILES_PER_PACKING_BAND = 48
+# Fewer multiplications than this take less time than waking a worker.
+_MIN_PARALLEL_PRODUCTS = 1 << 18
+# From this depth on, a product with few tiles shares the depth among tasks, and slabs are cascaded again.
+_DEEP = 1 << 13
+_MAX_CASCADES = 2
 
 
 @dataclass(frozen=True)
@@ -45,39 +52,54 @@ class _Tile:
     width: int
 
 
+def choose_buckets(found: Contraction, target: Target) -> list[Bucket]:
+    """A depth that may be long while the result is small, as that of `x.T @ x`, has a schedule for that."""
+    depth = product(loop.extent for loop in found.depth)
+    if free := depth.symbols.difference(*(loop.extent.symbols for loop in found.spatial)):
+        return [
+            Bucket((_DEEP - 1 - depth,), dict.fromkeys(free, 1)),
+            Bucket((), dict.fromkeys(free, 1 << 20)),
+        ]
+    return [Bucket((), dict.fromkeys(depth.symbols, 1))]
+
+
 def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
     found = contraction_of(schedule.kernel)
     assert found is not None
     nests.merge_loops(schedule, costs)
-    block, target = found.block, costs.target
-    rows, columns = _one_row_loop(schedule, found), found.spatial[-1]
-    tile = _choose_tile(found, rows, columns, costs)
-    batch = [loop for loop in found.spatial if loop not in (rows, columns)]
+    block, rows, columns = found.block, _one_row_loop(schedule, found), found.spatial[-1]
+    points = product(loop.extent for loop in loops.loops_around(block))
+    is_deep = math.prod(map(costs.trips, found.depth)) >= _DEEP
+    tile, batch = _choose_tile(found, rows, columns, costs), found.spatial[:-2]
     panels, columns = schedule.split(columns, tile.width)
     packs = _needs_packing(found, rows, columns, tile, costs)
-
     slabs = _cut_into_slabs(schedule, found, tile, costs)
-    count = math.prod(map(costs.trips, [*batch, panels]))
-    bands, rows = schedule.split(rows, _band_rows(rows, tile, count, packs, costs))
+    steps = found.depth[len(slabs) :]
+
+    bands, rows = schedule.split(rows, _band_rows(rows, tile, [*batch, panels], packs, is_deep, costs))
     tiles, rows = schedule.split(rows, tile.height)
-    right = costs.size(loop_dialect.buffer_of(found.right.buffer).bytes)
-    grid = [bands, panels] if right <= target.far_cache_bytes // 4 else [panels, bands]
-    inner = [loop for loop in found.depth if loop not in slabs]
-    order = [*slabs, tiles, *inner] if slabs else [tiles, *inner]
-    schedule.reorder(*batch, *grid, *order, rows, columns)
+    # Threads share the larger operand between them, and each reads all of the other.
+    is_small = (
+        costs.size(loop_dialect.buffer_of(found.right.buffer).bytes) <= costs.target.far_cache_bytes // 4
+    )
+    grid = [*batch, bands, panels] if is_small else [*batch, panels, bands]
+    if slabs and bands.extent.const is None and not is_deep:
+        # Only the rows that there are need zeros.
+        schedule.decompose_reduction(block, slabs[0])
+    schedule.reorder(*grid, *slabs, tiles, *steps, rows, columns)
     if slabs:
         schedule.cache_write(block, [rows, columns])
-    number = next(n for n, load in enumerate(block.loads()) if rows.var not in loops.symbols_of([load]))
-    if packs:
-        _pack(schedule, schedule.cache_read(block, number, [*inner, columns]), costs)
-    else:
-        _prefetch_next_slab(schedule, list(block.loads())[number], tiles, inner, tile, costs)
 
-    if loops.assumptions(schedule.kernel).upper(costs.body_work(schedule.kernel)) not in range(1 << 21):
-        for loop in (*batch, *grid):
-            schedule.parallel(loop)
-    bound_additions(schedule, costs, target.max_additions, 2, lambda loop: 1)
-    _keep_in_registers(schedule, block, tile)
+    number, right = next((n, x) for n, x in enumerate(block.loads()) if rows.var not in loops.symbols_of([x]))
+    if packs:
+        _pack(schedule, schedule.cache_read(block, number, [*steps, columns]), costs)
+    else:
+        _prefetch_next_slab(schedule, right, tiles, steps, tile, costs)
+    if points.const is None or points.const >= _MIN_PARALLEL_PRODUCTS:
+        _divide_into_tasks(schedule, grid, slabs if is_deep else [], costs)
+    if is_deep:
+        bound_additions(schedule, costs, costs.target.max_additions, _MAX_CASCADES, lambda loop: 1)
+    _keep_in_registers(schedule, block, tile, costs)
 
 
 def _one_row_loop(schedule: KernelSchedule, found: Contraction) -> sched.ForOp:
@@ -86,41 +108,31 @@ def _one_row_loop(schedule: KernelSchedule, found: Contraction) -> sched.ForOp:
     order = [*(loop for loop in outer if loop not in rows), *rows]
     if order != outer:
         schedule.reorder(*order, columns)
-    fused = rows[0]
-    for loop in rows[1:]:
-        fused = schedule.fuse(fused, loop)
-    return fused
+    return reduce(schedule.fuse, rows)
 
 
 def _choose_tile(found: Contraction, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> _Tile:
     dtype, target = found.block.write.dtypes[0], costs.target
-    count = columns.extent.const or 1 << 20
-    width = min(
-        _packed_width(found.right, columns) or target.panel_columns(count, dtype), lanes_to_hold(count)
-    )
-    registers = -(-width * dtype.bytes // target.vector_bytes)
+    width = target.panel_columns(columns.extent.const or _DEEP, dtype)
+    registers = _ceil_div(width * dtype.bytes, target.vector_bytes)
     most = min(max(target.tile_registers // registers, 1), _MAX_TILE_ROWS)
-    total = rows.extent.const or most
-    return _Tile(-(-total // -(-total // most)), width)
+    return _Tile(_even_part(rows.extent.const or most, most), width)
 
 
-def _packed_width(load: sched.LoadOp, columns: sched.ForOp) -> int | None:
-    """The width of the panels, if the last of them is padded, and so the loop was not split for them."""
-    call = load.index.data[-1].call
-    if call is not None and call.kind == "mod" and call.args[0] == Expr.of(columns.var):
-        width = call.args[1].const
-        return width if width is not None and width == lanes_to_hold(width) <= 128 else None
-    return None
+def _stride(load: sched.LoadOp, loop: sched.ForOp) -> int | None:
+    """Within a tile, an index into padded panels has no division left."""
+    stride = loops.ranges_at(load).simplify(loops.offset_of(load)).stride(loop.var)
+    return None if stride is None else stride.const
 
 
 def _needs_packing(
     found: Contraction, rows: sched.ForOp, columns: sched.ForOp, tile: _Tile, costs: Costs
 ) -> bool:
-    if costs.stride(found.right, columns) != 1:
+    if _stride(found.right, columns) != 1:
         return True
-    step = costs.stride(found.right, found.depth[-1])
-    depth = math.prod(map(costs.trips, found.depth))
-    return (step is None or abs(step) > tile.width) and depth > 32 and costs.trips(rows) > 2 * tile.height
+    step, depth = _stride(found.right, found.depth[-1]), product(loop.extent for loop in found.depth)
+    is_reused = rows.extent.const is None or rows.extent.const > 2 * tile.height
+    return (step is None or abs(step) > tile.width) and is_reused and depth.const not in range(33)
 
 
 def _cut_into_slabs(
@@ -128,33 +140,35 @@ def _cut_into_slabs(
 ) -> list[sched.ForOp]:
     """The outer loops of the depth. Those within them make a slab."""
     row_bytes = tile.width * loop_dialect.buffer_of(found.right.buffer).dtype.bytes
-    left = min(costs.target.near_cache_bytes // row_bytes, costs.target.max_additions)
+    room = min(max(costs.target.near_cache_bytes // row_bytes, 2), costs.target.max_additions)
     depth = found.depth
     for at in reversed(range(len(depth))):
         extent = depth[at].extent.const
-        if extent is not None and extent <= left:
-            left //= extent
-        elif left == 1:
+        if extent is not None and extent <= room:
+            room //= max(extent, 1)
+        elif room == 1:
             return depth[: at + 1]
         else:
-            even = left if extent is None else -(-extent // -(-extent // left))
-            return [*depth[:at], schedule.split(depth[at], even)[0]]
+            return [*depth[:at], schedule.split(depth[at], _even_part(extent or room, room))[0]]
     return []
 
 
-def _band_rows(rows: sched.ForOp, tile: _Tile, tasks: int, packs: bool, costs: Costs) -> int:
+def _band_rows(
+    rows: sched.ForOp, tile: _Tile, others: list[sched.ForOp], packs: bool, is_deep: bool, costs: Costs
+) -> int:
     most = _TILES_PER_PACKING_BAND if packs else _TILES_PER_BAND
     if rows.extent.const is None:
-        return most * 3 // 2 * tile.height
-    tiles = -(-rows.extent.const // tile.height)
-    bands = max(-(-tiles // most), min(-(-costs.target.min_tiles // tasks), tiles // 4))
-    return -(-tiles // bands) * tile.height
+        return max(most, _TILES_PER_BAND * 3 // 2) * tile.height
+    tiles = _ceil_div(rows.extent.const, tile.height)
+    wanted = 1 if is_deep else _ceil_div(costs.target.min_tiles, math.prod(map(costs.trips, others)))
+    bands = max(_ceil_div(tiles, most), min(wanted, tiles // 4), 1)
+    return max(_ceil_div(tiles, bands), 1) * tile.height
 
 
 def _pack(schedule: KernelSchedule, copy: sched.BlockOp, costs: Costs) -> None:
     *_, depth, columns = loops.loops_around(copy)
     (load,) = copy.loads()
-    if costs.stride(load, columns) != 1 and costs.stride(load, depth) == 1:
+    if _stride(load, columns) != 1 and _stride(load, depth) == 1:
         tiling.transpose_in_registers(schedule, copy, costs)
 
 
@@ -162,31 +176,49 @@ def _prefetch_next_slab(
     schedule: KernelSchedule,
     load: sched.LoadOp,
     tiles: sched.ForOp,
-    inner: list[sched.ForOp],
+    steps: list[sched.ForOp],
     tile: _Tile,
     costs: Costs,
 ) -> None:
     """Each step of each tile asks for one more line, so that weights arrive while the last ones are used."""
-    type = loop_dialect.buffer_of(load.buffer)
-    if costs.stride(load, inner[-1]) != tile.width or costs.size(type.bytes) <= costs.target.near_cache_bytes:
+    type, inner = loop_dialect.buffer_of(load.buffer), loops.loops_around(load, tiles)
+    if _stride(load, steps[-1]) != tile.width or costs.size(type.bytes) <= costs.target.near_cache_bytes:
         return
-    steps = math.prod(map(costs.trips, inner))
-    step = ZERO
-    for loop in inner:
-        step = step * costs.trips(loop) + loop.var
-    first = {loop.var: 0 for loop in loops.loops_around(load, tiles)}
-    start = loops.offset_of(load).substitute(first) + steps * tile.width
-    ahead = start + (Expr.of(tiles.var) * steps + step) * (CACHE_LINE_BYTES // type.dtype.bytes)
+    counts = [loops.most_iterations(loop) for loop in steps]
+    slab = loops.ranges_at(load).simplify(loops.offset_of(load)).substitute({loop.var: 0 for loop in inner})
+    lines = flatten([Expr.of(loop.var) for loop in (tiles, *steps)], [ZERO, *counts])
+    ahead = slab + product(counts) * tile.width + lines * (CACHE_LINE_BYTES // type.dtype.bytes)
     schedule.prefetch(
-        inner[-1], schedule.kernel.inputs.index(load.buffer), [*[ZERO] * (type.rank - 1), ahead]
+        steps[-1], schedule.kernel.inputs.index(load.buffer), [*[ZERO] * (type.rank - 1), ahead]
     )
 
 
-def _keep_in_registers(schedule: KernelSchedule, block: sched.BlockOp, tile: _Tile) -> None:
+def _divide_into_tasks(
+    schedule: KernelSchedule, grid: list[sched.ForOp], slabs: list[sched.ForOp], costs: Costs
+) -> None:
+    for loop in grid:
+        schedule.parallel(loop)
+    count = product(loop.extent for loop in grid).const
+    if slabs and costs.grid_reduce and count is not None and 0 < count < costs.target.min_tiles:
+        tasks.split_reduction(schedule, slabs[0], costs.target.tasks // count, costs)
+
+
+def _keep_in_registers(schedule: KernelSchedule, block: sched.BlockOp, tile: _Tile, costs: Costs) -> None:
     """Vectorize every copy of the loop over the columns, and unroll the rows wherever the tile is used."""
     for loop in loops.loops_in(schedule.kernel):
-        if loop.kind == "serial" and not loops.inner_loops(loop):
+        if loop.kind == "serial" and not loops.inner_loops(loop) and not loops.reductions_over(loop):
             schedule.vectorize(loop, tile.width)
+    # What is left folds the chunks of a split depth.
+    vectors.vectorize_loops(schedule, costs)
     for use in list(block.write.buffers[0].uses):
         if (rows := loops.loops_around(use.operation)[-2]).kind == "serial":
             schedule.unroll(rows)
+
+
+def _ceil_div(count: int, size: int) -> int:
+    return -(-count // size)
+
+
+def _even_part(count: int, most: int) -> int:
+    """The size, up to `most`, that cuts `count` into the fewest parts and leaves the last the fullest."""
+    return _ceil_div(count, _ceil_div(count, most))

@@ -31,7 +31,7 @@ def divide_into_tasks(schedule: KernelSchedule, costs: Costs) -> None:
             return
         if loops.reductions_over(loop):
             if costs.grid_reduce and tiles < 2 * target.min_tiles:
-                _split_reduction(schedule, loop, max(target.tasks // tiles, 2), costs)
+                split_reduction(schedule, loop, max(target.tasks // tiles, 2), costs)
             return
         if conflict(loop, False):
             return
@@ -59,7 +59,7 @@ def _whole_vectors(loop: sched.ForOp, iterations: Expr, costs: Costs) -> Expr:
     return iterations.ceil_div(unit) * unit
 
 
-def _split_reduction(schedule: KernelSchedule, loop: sched.ForOp, chunks: int, costs: Costs) -> None:
+def split_reduction(schedule: KernelSchedule, loop: sched.ForOp, chunks: int, costs: Costs) -> None:
     chain = [loop]
     while costs.trips(chain[-1]) < chunks and (inner := loops.only_inner_loop(chain[-1])):
         if loops.reductions_over(inner) != loops.reductions_over(loop):

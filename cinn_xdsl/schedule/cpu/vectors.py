@@ -41,7 +41,7 @@ def vectorize(schedule: KernelSchedule, costs: Costs) -> None:
     bound_additions(
         schedule, costs, costs.target.max_additions, _MAX_CASCADES, partial(_accumulators, costs=costs)
     )
-    _vectorize_loops(schedule, costs)
+    vectorize_loops(schedule, costs)
 
 
 def keep_scalar(schedule: KernelSchedule, costs: Costs) -> None:
@@ -55,7 +55,7 @@ def _accumulators(loop: sched.ForOp, costs: Costs) -> int:
     return lanes_for(loop, costs) if pays_to_vectorize(loop, costs) else 1
 
 
-def _vectorize_loops(schedule: KernelSchedule, costs: Costs) -> None:
+def vectorize_loops(schedule: KernelSchedule, costs: Costs) -> None:
     """Vectorize each innermost loop where that pays, with an accumulator for each lane if it reduces."""
     pending = loops.loops_in(schedule.kernel)
     while pending:
