@@ -73,8 +73,8 @@ def _assumptions(op: Operation, ranges: Ranges) -> Iterator[tuple[list[Expr], st
     if isinstance(op, hlir.SliceOp):
         for axis in range(op.type.rank):
             yield _within_axis(op, axis, ranges), f"the slice leaves axis {axis} of {op.source.brief}"
-    if isinstance(op, hlir.WindowsOp):
-        yield [n - 1 for n in op.sizes], f"the window {list(op.sizes)} is empty"
+    if isinstance(op, hlir.SortingOp):
+        yield [op.length - op.count], f"{op.name} cannot give {op.count} of {op.length} elements"
     for axis in _axes_that_need_elements(op):
         source = hlir.type_of(op.operands[0])
         yield [source.shape[axis] - 1], f"{op.name} has no value when axis {axis} of {source.brief} is empty"
