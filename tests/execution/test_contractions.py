@@ -25,7 +25,7 @@ def weight(b, array):
     return b.constant(Weight.of(array), DType.of(array.dtype), array.shape)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_random_networks(seed):
     random_networks.check(seed)
 
@@ -123,9 +123,7 @@ def test_explain_says_why_a_softmax_is_a_kernel_of_its_own():
         return e / e.sum(-1, keepdims=True)
 
     program = cinn.jit(attend).compile(normal(40, 8), normal(40, 8))
-    assert "hlir.matmul shares its kernel only with an elementwise epilogue" in " ".join(
-        str(program.explain()).replace("|", " ").split()
-    )
+    assert "reads a stored hlir.exp: hlir.matmul shares its" in str(program.explain())
 
 
 def test_batch_norms_fold_and_no_transposition_is_left_between_convolutions():

@@ -228,14 +228,10 @@ def test_names_stay_text_in_code(target):
         program(x, np.array([0, 1, 9]))
 
 
-LEXER_BUG = pytest.mark.xfail(strict=True, reason="xDSL lexes a string that is not ASCII as bytes")
-
-
-@pytest.mark.parametrize("names", [[*filter(str.isascii, NAMES)], pytest.param(NAMES, marks=LEXER_BUG)])
-def test_names_stay_text_in_ir(names):
-    assert opt.main([saved(oddly_named(names)), "--print-debuginfo", "-o", "m.mlir"]) == 0
+def test_names_stay_text_in_ir():
+    assert opt.main([saved(oddly_named()), "--print-debuginfo", "-o", "m.mlir"]) == 0
     program = compiled("m.mlir")
-    assert [*program.inputs, *program.outputs] == [names[0], "i", *names[1:]]
+    assert [*program.inputs, *program.outputs] == [NAMES[0], "i", *NAMES[1:]]
 
 
 def test_names_stay_text_in_dot(capsys):

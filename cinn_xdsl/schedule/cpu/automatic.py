@@ -46,9 +46,10 @@ _TILED = Strategy[Costs](
 )
 
 
+def strategy_for(kernel: sched.KernelOp) -> Strategy[Costs]:
+    return STRATEGY if contraction_of(kernel) is None else _TILED
+
+
 def write_scripts(kernel: sched.KernelOp, target: Target, grid_reduce: bool) -> list[sched.ScriptOp]:
-    if (found := contraction_of(kernel)) is not None:
-        strategy, buckets = _TILED, contractions.choose_buckets(found, target)
-    else:
-        strategy, buckets = STRATEGY, choose_buckets(kernel, target)
+    strategy, buckets = strategy_for(kernel), choose_buckets(kernel, target)
     return strategy.write_scripts(kernel, buckets, lambda bucket: Costs(bucket.typical, target, grid_reduce))

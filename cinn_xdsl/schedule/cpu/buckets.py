@@ -8,12 +8,16 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop as loop_dialect, sched
+from cinn_xdsl.schedule.cpu import contractions
 from cinn_xdsl.schedule.cpu.short_rows import MAX_TRANSPOSED_LANES
+from cinn_xdsl.schedule.tactics.contractions import contraction_of
 from cinn_xdsl.schedule.tactics.writing import Bucket
 
 
 def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
     """Rows of a symbolic length may be short enough to transpose, fit in the cache, or each be many tasks."""
+    if (found := contraction_of(kernel)) is not None:
+        return contractions.choose_buckets(found)
     for access in loops.accesses_in(kernel):
         shape, nest = loop_dialect.buffer_of(access.buffers[0]).shape, loops.loops_around(access)
         # The indices of a lookup of whole rows say nothing of the rows' length.

@@ -24,7 +24,7 @@ from functools import reduce
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import ZERO, Expr, flatten, product
-from cinn_xdsl.base.target import CACHE_LINE_BYTES, Target
+from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu import tasks, tiling, vectors
 from cinn_xdsl.schedule.cpu.costs import Costs
@@ -52,7 +52,7 @@ class _Tile:
     width: int
 
 
-def choose_buckets(found: Contraction, target: Target) -> list[Bucket]:
+def choose_buckets(found: Contraction) -> list[Bucket]:
     """A depth that may be long while the result is small, as that of `x.T @ x`, has a schedule for that."""
     depth = product(loop.extent for loop in found.depth)
     if free := depth.symbols.difference(*(loop.extent.symbols for loop in found.spatial)):
@@ -112,7 +112,7 @@ def _one_row_loop(schedule: KernelSchedule, found: Contraction) -> sched.ForOp:
 
 
 def _choose_tile(found: Contraction, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> _Tile:
-    dtype, target = found.block.write.dtypes[0], costs.target
+    dtype, target = loop_dialect.buffer_of(found.block.write.buffers[0]).dtype, costs.target
     width = target.panel_columns(columns.extent.const or _DEEP, dtype)
     registers = _ceil_div(width * dtype.bytes, target.vector_bytes)
     most = min(max(target.tile_registers // registers, 1), _MAX_TILE_ROWS)

@@ -87,7 +87,7 @@ class _Varied(KernelSchedule):
 
 def usual_tactics(problem: Problem) -> list[Tactic]:
     """Those that wrote the default script, which lacks any that a primitive refused."""
-    strategy: Strategy[Any] = gpu.STRATEGY if isinstance(problem.machine, Gpu) else cpu.STRATEGY
+    strategy: Strategy[Any] = (gpu if isinstance(problem.machine, Gpu) else cpu).strategy_for(problem.kernel)
     tactics: list[Tactic] = list(strategy.tactics)
     while True:
         schedule, notes = _Varied(problem.kernel.clone(), Choices({})), _notes(problem, Choices({}))

@@ -10,6 +10,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from xdsl.ir import Operation
+
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import scalars, sched
 
@@ -69,5 +71,6 @@ def contraction_of(kernel: sched.KernelOp) -> Contraction | None:
 def _sums_products(block: sched.BlockOp) -> bool:
     write = block.write
     assert isinstance(write, sched.ReduceOp)
-    function = scalars.function_of(write.operands[0].owner)
+    term = write.operands[0].owner
+    function = scalars.function_of(term) if isinstance(term, Operation) else None
     return write.reducer.data == "add" and function is not None and function[0] == "multiply"

@@ -27,8 +27,8 @@
 // LOOP:      loop.kernel @kernel1
 // LOOP:        loop.for {{.*}} in 0 to 6 unrolled
 // LOOP:          loop.multiply_add {{.*}} : vector<16xf32>
-// LOOP:        loop.for {{.*}} in 0 to 6 unrolled
-// LOOP-NEXT:     loop.if [{{.*}} < n]
+// LOOP:        loop.for iii in 0 to 6 unrolled
+// LOOP-NEXT:     loop.if [{{.*}} + iii < n]
 !x = !hlir.tensor<f32[n, 512]>
 !w = !hlir.tensor<f32[512, 64]>
 !y = !hlir.tensor<f32[n, 64]>
