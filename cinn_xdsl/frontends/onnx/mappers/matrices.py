@@ -9,7 +9,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import describe
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
-from cinn_xdsl.frontends.onnx.mappers.operands import as_float, maps, positions, widened
+from cinn_xdsl.frontends.onnx.mappers.operands import as_float, maps, widened
 
 # Elimination is unrolled, and each row takes a few kernels.
 _MAX_DETERMINANT_ROWS = 32
@@ -67,12 +67,14 @@ def _eliminate(b: Builder, x: SSAValue) -> tuple[SSAValue, SSAValue]:
     """One step of Gaussian elimination: a factor of the determinant, and the matrix that has the rest."""
     shape = shape_of(x)
     best = b.reduce(hlir.ArgMaxOp, b.apply(hlir.AbsOp, b.slice(x, -1, 0, 1)), -2, keepdims=True)
-    rows = positions(b, shape, len(shape) - 2)
-    order = b.select(b.apply(hlir.EqualOp, rows, best), 0, rows)
-    order = b.select(b.apply(hlir.EqualOp, rows, 0), best, order)
-    top, others = b.split(b.take_along_axis(x, order, -2), [1], -2)
+    first = b.slice(x, -2, 0, 1)
+    top = b.take_along_axis(x, best, -2)
+    # A scatter is a kernel of its own, which also keeps the steps from fusing into one huge kernel.
+    others = b.slice(b.scatter(x, b.broadcast(best, shape_of(first)), first, len(shape) - 2), -2, 1, None)
     (pivot, row), (column, rest) = b.split(top, [1], -1), b.split(others, [1], -1)
     # If the pivot is 0, so is its column.
     ratios = b.apply(hlir.DivOp, column, b.select(b.apply(hlir.EqualOp, pivot, 0), 1, pivot))
     factor = b.select(b.apply(hlir.EqualOp, best, 0), pivot, b.apply(hlir.NegOp, pivot))
-    return factor, b.apply(hlir.SubOp, rest, b.apply(hlir.MulOp, ratios, row))
+    rest = b.apply(hlir.SubOp, rest, b.apply(hlir.MulOp, ratios, row))
+    # Zeros keep the shape, so that the steps are equal kernels, which compile once. They are never a pivot.
+    return factor, b.pad(rest, [0] * len(shape), [*[0] * (len(shape) - 2), 1, 1])
