@@ -17,8 +17,10 @@ from cinn_xdsl.api.sharing import Shelf, Slot
 from cinn_xdsl.backends.llvm.module import translate
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
+from cinn_xdsl.base.weights import Constants
 from cinn_xdsl.dialects.module import options_of, target_of
 from cinn_xdsl.passes.loop_check_bounds import check_bounds
+from cinn_xdsl.runtime import footprint
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Signature
 
@@ -52,14 +54,27 @@ class _Translation(NamedTuple):
 
 
 _COMPILED: Shelf[Native] = Shelf()
+# With fewer weights than this, freeing the compiler's memory first is not worth its time.
+_HEAVY_BYTES = 16 * 1024 * 1024
 
 
 def build(lowered: ModuleOp, options: CompileOptions) -> Code:
     """Constants are arguments, so programs that differ only in those compile once."""
     source, signature, compile, rest = _translate(lowered, options)
     slot = _COMPILED.slot((source, rest, toolchain_of(options), target_of(lowered), options_of(lowered)))
-    # With no signature, the code holds none of this program's constants.
-    bare, is_new = slot.get(lambda: compile().with_signature(Signature((), ())))
+    constants = signature.constants
+    is_heavy = isinstance(constants, Constants) and constants.weight_bytes >= _HEAVY_BYTES
+
+    def compile_bare() -> Native:
+        """With no signature, the code holds none of this program's constants."""
+        if is_heavy:
+            footprint.shed()
+        native = compile().with_signature(Signature((), ()))
+        if is_heavy:
+            footprint.shed()
+        return native
+
+    bare, is_new = slot.get(compile_bare)
     if is_new:
         counters.count(kernels_compiled=distinct_kernels(lowered), plans_built=1)
     else:
@@ -97,4 +112,5 @@ def _translate(lowered: ModuleOp, options: CompileOptions) -> _Translation:
         make = partial(toolchain.build, c.source, c.entry, c.natives, c.signature, machine, opt_level)
         return _Translation(c.source, c.signature, make, len(c.signature.constants))
     source, signature = translate(lowered)
-    return _Translation(source, signature, partial(Executable, source, signature, machine, opt_level))
+    bare = replace(signature, constants=())
+    return _Translation(source, signature, partial(Executable, source, bare, machine, opt_level))

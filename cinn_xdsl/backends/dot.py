@@ -12,7 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.planning.steps import Uses, plan_of, uses_of
 from cinn_xdsl.analysis.verification.stages import content_of
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import Place
 from cinn_xdsl.dialects import hlir, loop
 from cinn_xdsl.dialects.attributes import brief
 from cinn_xdsl.dialects.locations import place_of, short_name
@@ -39,16 +39,6 @@ def stage_to_draw(module: ModuleOp) -> str:
 
 def graph_of(module: ModuleOp) -> str:
     return plan_graph(module) if stage_to_draw(module) == "loop" else fusion_graph(module)
-
-
-def check_drawable(module: ModuleOp) -> None:
-    if stage_to_draw(module) == "loop":
-        function = entry_function(module)
-        raise CinnValueError(
-            f"the module is at the {content_of(function)} stage, and has no fusions left to draw",
-            place=place_of(function),
-            hint="give it at the hlir or fused stage",
-        )
 
 
 def plan_graph(module: ModuleOp) -> str:

@@ -15,6 +15,7 @@ from cinn_xdsl.analysis.planning.steps import plan_of, steps_of
 from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import Expr, maximum, product, total
 from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.weights import Constants
 from cinn_xdsl.dialects import hlir, loop
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, target_of
@@ -91,6 +92,7 @@ class HostFunction:
         """`constants` are those that a call passes in, if not all."""
         (input_names, output_names), found = names_of(self._function), self.records.values()
         requires = (op for op in self.ops if isinstance(op, hlir.RequireOp))
+        passed = (op.elements for op in (self.constants if constants is None else constants))
         return Signature(
             inputs=_parameters(input_names, self.inputs),
             outputs=_parameters(output_names, self.outputs),
@@ -98,7 +100,7 @@ class HostFunction:
             requirements=tuple(
                 (condition, op.failure) for op in requires for condition in op.conditions.data
             ),
-            constants=tuple(op.elements.array for op in (self.constants if constants is None else constants)),
+            constants=Constants([elements.weight or elements.array for elements in passed]),
             scratch_bytes=scratch_bytes,
             bytes_moved=total(launch.work for launch in found),
             failures=tuple(failures),

@@ -9,6 +9,8 @@ import hashlib
 import mmap
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -17,6 +19,7 @@ from numpy.typing import NDArray
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.target import CACHE_LINE_BYTES
 
 LARGE = 4096
 """A constant with more elements than this is better kept out of the text."""
@@ -43,8 +46,12 @@ class Weight:
     @staticmethod
     def of(array: NDArray[Any]) -> Weight:
         """Keeps a copy of the array."""
-        dtype, copy = DType.of(array.dtype), np.array(array, array.dtype.newbyteorder("="), order="C")
-        return Weight(content_key(dtype, copy), dtype, copy.size, lambda: copy)
+        dtype = DType.of(array.dtype)
+        key = content_key(dtype, array := array.astype(dtype.numpy, copy=False))
+        with _loading:
+            if (copy := _resident.get(key)) is None:
+                copy = _resident[key] = _on_own_pages(array)
+        return Weight(key, dtype, array.size, lambda: copy)
 
     @staticmethod
     def stored(
@@ -118,11 +125,40 @@ def content_key(dtype: DType, array: NDArray[Any]) -> str:
 
 
 def _settled(array: NDArray[Any]) -> NDArray[Any]:
-    """A flat array that every view of it keeps alive. A copy starts on a page, which aligns its vectors."""
-    if array.flags.c_contiguous and array.flags.aligned:
-        flat = np.frombuffer(array.reshape(-1).view(np.uint8).data, array.dtype)
-    else:
-        flat = np.frombuffer(mmap.mmap(-1, array.nbytes, access=mmap.ACCESS_COPY), array.dtype)
-        flat.reshape(array.shape)[...] = array
+    """A flat, aligned array that every view of it keeps alive."""
+    if not array.flags.c_contiguous or array.ctypes.data % CACHE_LINE_BYTES:
+        return _on_own_pages(array)
+    return np.frombuffer(array.reshape(-1).view(np.uint8).data.toreadonly(), array.dtype)
+
+
+def _on_own_pages(array: NDArray[Any]) -> NDArray[Any]:
+    """A flat copy, whose memory goes back to the system as soon as it is freed."""
+    pages = mmap.mmap(-1, max(array.nbytes, 1), access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    flat = np.frombuffer(pages, array.dtype, array.size)
+    flat.reshape(array.shape)[...] = array
     flat.flags.writeable = False
     return flat
+
+
+class Constants(Sequence[NDArray[Any]]):
+    """A program's constants. The weights among them are loaded when any is first used, and then kept."""
+
+    def __init__(self, sources: Sequence[Weight | NDArray[Any]]) -> None:
+        self._sources = sources
+        self.weight_bytes = sum(each.count * each.dtype.bytes for each in sources if isinstance(each, Weight))
+
+    @cached_property
+    def _arrays(self) -> list[NDArray[Any]]:
+        # Packing a weight holds it twice for a moment, so the largest come while little else is loaded.
+        weights = sorted((each for each in self._sources if isinstance(each, Weight)), key=lambda w: -w.count)
+        loaded = {weight: weight.array for weight in weights}
+        return [loaded[each] if isinstance(each, Weight) else each for each in self._sources]
+
+    def __len__(self) -> int:
+        return len(self._sources)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self._arrays[index]

@@ -21,6 +21,8 @@ from cinn_xdsl.passes.joining import by_stage, run_at_stage
 from cinn_xdsl.passes.registry import checked_passes, load_pass
 from cinn_xdsl.passes.running import run_pass
 
+_MANY_OBJECTS = 20_000
+
 PIPELINE: dict[str, tuple[str, ...]] = {
     "hlir": (),
     "fused": (
@@ -79,6 +81,7 @@ def run_pipeline(
                     if name == "sched-auto" and write_scripts is not None:
                         write_scripts(module)
                     run_pass(load_pass(name)(), context, module, verify)
+                    _collect_if_much_is_new()
                 set_stage(module, stage)
             for each in (passes or {}).get(stage, ()):
                 run_at_stage(each, context, module)
@@ -109,6 +112,12 @@ def paused_collector() -> Iterator[None]:
     finally:
         if was_enabled:
             gc.enable()
+
+
+def _collect_if_much_is_new() -> None:
+    """The garbage of a whole model's passes would otherwise add to its peak memory."""
+    if gc.get_count()[0] > _MANY_OBJECTS:
+        gc.collect(1)
 
 
 def compile_for(

@@ -13,6 +13,7 @@ The result is 0, or `k + 1` to report `failures[k]`.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -40,7 +41,7 @@ class Signature:
     """Each is the whole of some input's extent."""
     requirements: tuple[tuple[Expr, Failure], ...] = ()
     """Expressions that must not be negative. They are checked in order, before anything is allocated."""
-    constants: tuple[NDArray[Any], ...] = ()
+    constants: Sequence[NDArray[Any]] = ()
     scratch_bytes: Expr = ZERO
     bytes_moved: Expr = ZERO
     """A measure of the call's length, which decides whether releasing the GIL pays."""

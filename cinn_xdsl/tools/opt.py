@@ -109,11 +109,10 @@ def _emit_ptx(module: ModuleOp, output: IO[str]) -> None:
 
 
 def _emit_dot(module: ModuleOp, output: IO[str]) -> None:
-    from cinn_xdsl.backends.dot import check_drawable, fusion_graph
+    from cinn_xdsl.backends.dot import graph_of, stage_to_draw
 
-    check_drawable(module)
-    compile_for(target_of(module), module, until="fused")
-    output.write(fusion_graph(module))
+    compile_for(target_of(module), module, until=stage_to_draw(module))
+    output.write(graph_of(module))
 
 
 class _Store(argparse.Action):

@@ -1,6 +1,6 @@
 // RUN: cinn-opt %s -t dot | filecheck %s
 // RUN: cinn-opt %s -p 'cinn-cuda{until=fused}' | cinn-opt -t dot | filecheck %s --check-prefix=RESUMED
-// RUN: not cinn-opt %s -p cinn-cpu -t dot 2>&1 | filecheck %s --check-prefix=LOWERED
+// RUN: cinn-opt %s -p cinn-cpu -t dot | filecheck %s --check-prefix=LOWERED
 
 !all = !hlir.tensor<f32[4194304]>
 
@@ -29,4 +29,4 @@ func.func @centre(%x: !all) -> !all {
 
 // RESUMED: subgraph cluster1
 
-// LOWERED: error: the module is at the loop stage, and has no fusions left to draw
+// LOWERED: wave 0
