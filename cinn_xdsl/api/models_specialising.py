@@ -1,4 +1,4 @@
-"""The program of a model whose structure depends on what it is called with."""
+"""The programs of models whose structure depends on what they are called with."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections import OrderedDict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,10 +22,11 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.hlir.base import Array
-from cinn_xdsl.frontends.importer import Graph, Undetermined, import_graph
+from cinn_xdsl.frontends.importer import Graph, Undetermined
 from cinn_xdsl.frontends.importer.building import SMALL_INPUT, bulk_data
 from cinn_xdsl.frontends.importer.errors import Needs, listed, place_in
-from cinn_xdsl.frontends.importer.importing import output_names
+from cinn_xdsl.frontends.importer.importing import import_with_stretching, output_names
+from cinn_xdsl.frontends.importer.stretching import Stretching
 from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
 from cinn_xdsl.runtime import arguments
 from cinn_xdsl.runtime.signature import Parameter, Signature
@@ -35,10 +36,65 @@ MOST_VARIANTS = 32
 
 def program_of(graph: Graph, shapes: Shapes, options: CompileOptions) -> Program:
     try:
-        module = import_graph(graph, shapes)
+        module, stretching = import_with_stretching(graph, shapes)
     except Undetermined as error:
         return SpecialisingProgram(Variants(graph, shapes, options, error.needs))
+    return _program(graph, module, stretching, options)
+
+
+def _program(graph: Graph, module: ModuleOp, stretching: Stretching, options: CompileOptions) -> Program:
+    if stretching.pairs:
+        return StretchingProgram(module, options, graph, stretching)
     return Program(module, options)
+
+
+class Recent:
+    """The programs for the latest keys. A call that finds its own does not wait for another's compile."""
+
+    def __init__(self, options: CompileOptions) -> None:
+        self.latest: Program | None = None
+        self._options = options
+        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
+        self.renew_locks()
+        _ALL_RECENT.add(self)
+
+    def __len__(self) -> int:
+        return len(self._programs)
+
+    def renew_locks(self) -> None:
+        self._looking, self._compiling = threading.Lock(), threading.RLock()
+
+    def get(self, key: Callable[[], Hashable], compile: Callable[[], Program]) -> Program:
+        """`key` is asked again after each compile, which may show that more belongs in it."""
+        if (program := self._find(key())) is not None:
+            return program
+        with self._compiling, showing_progress(not self._options.tune):
+            if (program := self._find(key())) is None:
+                program = compile()
+                with self._looking:
+                    self.latest = self._programs[key()] = program
+                    if len(self._programs) > MOST_VARIANTS:
+                        self._programs.popitem(last=False)
+        return program
+
+    def _find(self, key: Hashable) -> Program | None:
+        with self._looking:
+            if (program := self._programs.get(key)) is not None:
+                self._programs.move_to_end(key)
+                self.latest = program
+            return program
+
+
+_ALL_RECENT: weakref.WeakSet[Recent] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """A thread that held a lock does not exist in the child."""
+    for recent in _ALL_RECENT:
+        recent.renew_locks()
+
+
+os.register_at_fork(after_in_child=_after_fork)
 
 
 class Variants:
@@ -46,37 +102,24 @@ class Variants:
 
     def __init__(self, graph: Graph, shapes: Shapes, options: CompileOptions, needs: Needs) -> None:
         self.graph, self.options, self.needs = graph, options, needs
-        self.latest: Program | None = None
+        self.programs = Recent(options)
         self._pinned = shapes
-        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
         self._is_open = needs.shapes
         self.shapes = input_shapes(graph, {**shapes, **dict.fromkeys(needs.shapes, ())})
         """Those of the inputs. One whose rank is open has no axes here."""
-        self.renew_locks()
-        _ALL_VARIANTS.add(self)
-
-    def renew_locks(self) -> None:
-        # A call that finds its program does not wait for another's compile.
-        self._looking, self._compiling = threading.Lock(), threading.RLock()
 
     def program_for(self, inputs: Sequence[Any]) -> Program:
         arrays = self.checked(inputs)
-        if (program := self._find(self._key(arrays, self.needs))) is not None:
-            return program
-        with self._compiling, showing_progress(not self.options.tune):
-            if (program := self._find(self._key(arrays, self.needs))) is None:
-                program = Program(self.module_for(arrays), self.options)
-                with self._looking:
-                    self.latest = self._programs[self._key(arrays, self.needs)] = program
-                    if len(self._programs) > MOST_VARIANTS:
-                        self._programs.popitem(last=False)
-        return program
+        return self.programs.get(
+            lambda: self._key(arrays, self.needs),
+            lambda: _program(self.graph, *self.imported(arrays), self.options),
+        )
 
-    def module_for(self, arrays: Mapping[str, Any]) -> ModuleOp:
+    def imported(self, arrays: Mapping[str, Any]) -> tuple[ModuleOp, Stretching]:
         """What is known of these inputs may show that the model needs more of them."""
         while True:
             try:
-                return import_graph(self.graph, *self._decided(arrays))
+                return import_with_stretching(self.graph, *self._decided(arrays))
             except Undetermined as error:
                 if self.needs | error.needs == self.needs:
                     raise
@@ -89,13 +132,6 @@ class Variants:
             shapes.setdefault(name, [None] * len(arrays[name].shape))[axis] = arrays[name].shape[axis]
         shapes |= {name: list(arrays[name].shape) for name in self.needs.shapes}
         return shapes, {name: self._values(name, arrays[name]).copy() for name in self.needs.values}
-
-    def _find(self, key: Hashable) -> Program | None:
-        with self._looking:
-            if (program := self._programs.get(key)) is not None:
-                self._programs.move_to_end(key)
-                self.latest = program
-            return program
 
     def _key(self, arrays: Mapping[str, Any], needs: Needs) -> Hashable:
         return (
@@ -138,16 +174,50 @@ class Variants:
         return read(value, name)
 
 
-_ALL_VARIANTS: weakref.WeakSet[Variants] = weakref.WeakSet()
+class StretchingProgram(Program):
+    """An ordinary program, but a call that it refuses because an extent of 1 is broadcast gets a variant."""
 
+    def __init__(
+        self, module: ModuleOp, options: CompileOptions, graph: Graph, stretching: Stretching
+    ) -> None:
+        super().__init__(module, options)
+        self._graph, self._stretching, self._stretched = graph, stretching, Recent(options)
 
-def _after_fork() -> None:
-    """A thread that held a lock does not exist in the child."""
-    for variants in _ALL_VARIANTS:
-        variants.renew_locks()
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        # Going through `super` would cost every call a frame.
+        try:
+            if not named and (results := self._fast(*args)) is not NotImplemented:
+                return results
+            return self._executable(*(self._ordered(args, named) if named else args))
+        except CinnValueError:
+            if (variant := self._variant(args, named)) is None:
+                raise
+        return variant(*args, **named)
 
+    def run(self, feed: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
+        try:
+            return super().run(feed, out)
+        except CinnValueError:
+            if (variant := self._variant((), feed)) is None:
+                raise
+        return variant.run(feed, out)
 
-os.register_at_fork(after_in_child=_after_fork)
+    def profile(self, /, *args: Any, **named: Any) -> reports.Table:
+        try:
+            return super().profile(*args, **named)
+        except CinnValueError:
+            if (variant := self._variant(args, named)) is None:
+                raise
+        return variant.profile(*args, **named)
+
+    def _variant(self, args: Sequence[Any], named: Mapping[str, Any]) -> Program | None:
+        given = dict(zip(self._stretching.shapes, args)) | dict(named)
+        sizes = {name: tuple(getattr(given.get(name), "shape", ())) for name in self._stretching.shapes}
+        if not (pins := self._stretching.pins(sizes)):
+            return None
+        return self._stretched.get(
+            lambda: pins, lambda: program_of(self._graph, self._stretching.pinned(pins), self._options)
+        )
 
 
 class SpecialisingProgram(Program):
@@ -212,7 +282,7 @@ class SpecialisingProgram(Program):
         return tuple(self._variants.parameters)
 
     def _latest(self, what: str) -> Program:
-        if (program := self._variants.latest) is None:
+        if (program := self._variants.programs.latest) is None:
             raise CinnValueError(
                 f"the program lacks {what} until it is compiled at a call, for {self._variants.needs}",
                 place=place_in(self._variants.graph.source),

@@ -55,13 +55,15 @@ def model_with_inputs(
 ) -> tuple[ModuleOp, dict[str, NDArray[Any]]]:
     """The inputs of `cinn-run`, and the module, which may be specialised on them."""
     from cinn_xdsl.api.models_specialising import Variants
-    from cinn_xdsl.frontends.importer import Undetermined, import_graph
+    from cinn_xdsl.frontends.importer import Undetermined
+    from cinn_xdsl.frontends.importer.errors import Needs
+    from cinn_xdsl.frontends.importer.importing import import_with_stretching
 
     graph = read_model(file)
     open_ranks = (input for input in graph.fed if input.shape is None and input.name in files)
     shapes = {**{i.name: load_array(files[i.name], i.dtype).shape for i in open_ranks}, **shapes}
     try:
-        module = import_graph(graph, shapes)
+        module, stretching = import_with_stretching(graph, shapes)
     except Undetermined as error:
         variants = Variants(graph, shapes, CompileOptions(), error.needs)
         # Random numbers make no sense as a shape.
@@ -70,8 +72,13 @@ def model_with_inputs(
             error.hint = f"give it with --input {missing[0]}=x.npy"
             raise
         inputs = make_inputs(None, variants.parameters, files, extents, seed, is_model=True)
-        return variants.module_for(variants.checked(list(inputs.values()))), inputs
-    function = entry_function(module)
-    types = map(hlir.type_of, function.args)
-    parameters = [Parameter(name, type.dtype, type.shape) for name, type in zip(names_of(function)[0], types)]
-    return module, make_inputs(module, parameters, files, extents, seed, is_model=True)
+        module, stretching = variants.imported(variants.checked(list(inputs.values())))
+    else:
+        function = entry_function(module)
+        types = map(hlir.type_of, function.args)
+        parameters = [Parameter(name, t.dtype, t.shape) for name, t in zip(names_of(function)[0], types)]
+        inputs = make_inputs(module, parameters, files, extents, seed, is_model=True)
+    while pins := stretching.pins({name: array.shape for name, array in inputs.items()}):
+        variants = Variants(graph, stretching.pinned(pins), CompileOptions(), Needs())
+        module, stretching = variants.imported(variants.checked(list(inputs.values())))
+    return module, inputs

@@ -192,7 +192,7 @@ def test_variants_are_bounded_and_shared_by_threads(monkeypatch):
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda width: program(floats(2, 6), np.array([-1, width])).shape[1], widths)
     assert list(results) == widths
-    assert len(program._variants._programs) == 3
+    assert len(program._variants.programs) == 3
 
 
 def test_one_answer_shows_the_need_for_another():

@@ -56,12 +56,14 @@ def test_extents_that_must_agree_share_a_symbol(exported, suffix):
     assert same_batch == batch and other_length != length and mask == (length, length)
 
 
-def test_a_mask_may_be_pinned_to_broadcast(exported, suffix):
+def test_a_mask_broadcasts_whether_or_not_it_is_pinned(exported, suffix):
     path, rng = exported / suffix / f"encoder_bool_mask.{suffix}", np.random.default_rng(0)
     src, mask = rng.standard_normal((3, 5, 8), np.float32), rng.random((1, 2, 1, 5)) < 0.7
     pinned = cinn.compile(path, target="reference", shapes={"bool_mask": (1, 2, 1, "length")})
-    whole = cinn.compile(path, target="reference")(src, np.broadcast_to(mask, (3, 2, 5, 5)))
+    program = cinn.compile(path, target="reference")
+    whole = program(src, np.broadcast_to(mask, (3, 2, 5, 5)))
     np.testing.assert_array_equal(pinned(src, mask), whole)
+    np.testing.assert_array_equal(program(src, mask), whole)
 
 
 def test_needs_neither_paddle_nor_protobuf(exported):

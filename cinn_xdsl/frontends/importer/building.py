@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Any
 
 import numpy as np
@@ -14,10 +15,11 @@ from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import ONE, Expr, ExprLike
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
+from cinn_xdsl.frontends.builder.axes import Shape, as_shape
 from cinn_xdsl.frontends.importer.errors import Needs, Undetermined, Unsupported, quoted
 from cinn_xdsl.frontends.importer.evaluating import Evaluator, Partial, bottom_up, open_symbols
 from cinn_xdsl.frontends.importer.scalars import Arithmetic, Opaque, Ratio
@@ -38,6 +40,8 @@ class Facts:
     merged: dict[str, Expr] = field(default_factory=dict)
     bounds: list[tuple[list[Expr], str, str, LocationAttr | None]] = field(default_factory=list)
     """Conditions, with the message, the error and the location of their requirement."""
+    stretches: dict[tuple[Expr, Expr], None] = field(default_factory=dict)
+    """Each symbolic extent that is broadcast to another extent, and that one. They are taken to be equal."""
 
 
 class Learnt(BaseException):
@@ -124,6 +128,20 @@ class ModelBuilder(Builder):
             raise Learnt
         self.require([a - b, b - a], message)
         return min(a, b, key=lambda extent: (len(extent.calls()), len(extent.symbols), len(str(extent))))
+
+    def broadcast_shapes(self, *shapes: Shape) -> Shape:
+        for shape, target in permutations(shapes, 2):
+            self._note_stretches(shape, target)
+        return super().broadcast_shapes(*shapes)
+
+    def broadcast(self, value: SSAValue, shape: Sequence[ExprLike]) -> SSAValue:
+        self._note_stretches(shape_of(value), as_shape(shape))
+        return super().broadcast(value, shape)
+
+    def _note_stretches(self, shape: Shape, target: Shape) -> None:
+        for a, b in zip(reversed(shape), reversed(target)):
+            if a.symbols and b not in (a, ONE) and not self._stretches(a, b):
+                self._facts.stretches[a, b] = None
 
     def folded(self, value: SSAValue) -> SSAValue:
         """A constant or an extent in the place of a small value that no input's elements affect."""

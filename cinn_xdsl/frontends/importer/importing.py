@@ -28,6 +28,7 @@ from cinn_xdsl.frontends.importer.graph import Graph, Input, Node, Stored
 from cinn_xdsl.frontends.importer.obstacles import NO_MAPPER, Blocked, Obstacles
 from cinn_xdsl.frontends.importer.registry import MappedNode, is_users, mappers_of
 from cinn_xdsl.frontends.importer.sorting import live_nodes
+from cinn_xdsl.frontends.importer.stretching import Stretching
 from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
 
 Scope: TypeAlias = MutableMapping[str, Any]
@@ -55,11 +56,20 @@ def import_graph(
 
     It raises `Undetermined` if it needs more of either.
     """
+    return import_with_stretching(graph, shapes, values)[0]
+
+
+def import_with_stretching(
+    graph: Graph, shapes: Shapes | None = None, values: Mapping[str, Array] | None = None
+) -> tuple[ModuleOp, Stretching]:
+    """The module, and what tells the calls that the graph allows but the module does not."""
     facts = Facts()
     types = input_shapes(graph, {**(shapes or {}), **{name: a.shape for name, a in (values or {}).items()}})
     while True:
         try:
-            return _Importer(graph, types, values or {}, facts).module()
+            return _Importer(graph, types, values or {}, facts).module(), Stretching(
+                types, [*facts.stretches]
+            )
         except Learnt:
             continue
 

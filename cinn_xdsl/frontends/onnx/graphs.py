@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -100,7 +101,8 @@ class Context:
             outputs=[text(name) or None for name in proto.output],
             attributes={text(attribute.name): self._attribute(attribute) for attribute in proto.attribute},
             version=self.opsets.get(domain, 0),
-            proto=proto,
+            # A program may keep its graph, and a part of a ModelProto would keep all the weights in it.
+            proto=proto if self.tensors.file else deepcopy(proto),
             context=self,
         )
 
@@ -139,7 +141,7 @@ class Context:
             case AttributeProto.GRAPH:
                 return self.graph(proto.g)
             case AttributeProto.TYPE_PROTO:
-                return proto.tp
+                return deepcopy(proto.tp)
         return Unsupported(f"the type of its attribute {quoted(text(proto.name))} is not supported")
 
     def _input(self, info: ValueInfoProto) -> Input:

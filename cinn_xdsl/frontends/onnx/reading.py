@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from copy import deepcopy
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto, defs
@@ -53,5 +54,5 @@ def _graph_of(model: ModelProto, tensors: TensorReader) -> Graph:
                     place=place,
                     hint="export it again, or convert it with onnx.version_converter",
                 )
-    functions = {(domain_of(f.domain), text(f.name), text(f.overload)): f for f in model.functions}
+    functions = {(domain_of(f.domain), text(f.name), text(f.overload)): deepcopy(f) for f in model.functions}
     return Context(tensors, functions).importing(model.opset_import).model(model.graph)
