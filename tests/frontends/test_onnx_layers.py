@@ -187,13 +187,19 @@ def test_recurrent_layers(op, direction, fancy):
 
 
 @pytest.mark.parametrize("length", [96, 67, 300])
-@pytest.mark.parametrize(("parts", "inverse", "onesided"), [(1, 0, 1), (2, 0, 0), (2, 1, 0)])
+@pytest.mark.parametrize(("parts", "inverse", "onesided"), [(1, 0, 1), (2, 0, 0), (2, 1, 1)])
 def test_long_fourier_transforms(length, parts, inverse, onesided):
     x = normal(2, length - 3, parts)
     model = model_of("DFT", x, np.int64(length), inverse=inverse, onesided=onesided, opset=17)
-    transform = np.fft.rfft if onesided else np.fft.ifft if inverse else np.fft.fft
+    transform = np.fft.irfft if inverse else np.fft.rfft if onesided else np.fft.fft
     expected = transform(x @ [1, 1j] if parts == 2 else x[..., 0].astype(float), length)
-    np.testing.assert_allclose(cinn.compile(model, target="reference")(x) @ [1, 1j], expected, 1e-6, 1e-6)
+    found = cinn.compile(model, target="reference")(x)
+    np.testing.assert_allclose(found @ [1, 1j][: found.shape[-1]], expected, 1e-6, 1e-6)
+
+
+def test_a_complex_inverse_transform_is_refused():
+    with pytest.raises(cinn.CinnError, match=r"DFT .*an inverse must be one-sided"):
+        cinn.compile(model_of("DFT", normal(2, 8, 2), inverse=1, opset=17))
 
 
 BLOCK_BYTES = {

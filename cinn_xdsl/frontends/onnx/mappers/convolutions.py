@@ -76,7 +76,7 @@ def _conv_transpose(b: ModelBuilder, node: MappedNode) -> SSAValue:
 
 @maps("DeformConv")
 def _deform_conv(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    """Sample the input where each tap lands, and then convolve those columns with a kernel of size 1."""
+    # Sample the input where each tap lands, and then convolve those columns with a kernel of size 1.
     x, w, offsets = node.inputs[:3]
     kernel, sets = kernel_of(node, w), node.attributes.get("offset_group", 1)
     slides, rank, taps = slides_over(b, node, x, kernel), len(kernel), product(kernel)

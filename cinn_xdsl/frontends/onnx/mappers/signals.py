@@ -15,7 +15,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import describe, normal_axis
 from cinn_xdsl.frontends.builder.terms import Term
-from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder
+from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
 from cinn_xdsl.frontends.onnx.mappers.operands import extent_in, int_in, maps, scalar
 from cinn_xdsl.frontends.onnx.tensors import dtype_named
 
@@ -80,18 +80,21 @@ def _spectrum(b: ModelBuilder, x: Complex, is_onesided: bool) -> Complex:
 
 @maps("DFT")
 def _dft(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    """A length that is prime or symbolic takes quadratic time."""
+    """A length that is prime or symbolic takes quadratic time. An inverse must be one-sided, with a real
+    result: ONNX's tests of the complex one expect NumPy's rounding errors, which we do not reproduce."""
     x, is_inverse, is_onesided = (
         node.inputs[0],
         node.attributes.get("inverse"),
         node.attributes.get("onesided"),
     )
+    if is_inverse and not is_onesided:
+        raise Unsupported("an inverse must be one-sided")
     stated = node.attributes.get("axis", 1 if node.version < 20 else -2)
     last = len(shape_of(x)) - 2
     axis = normal_axis(stated if node.input(2) is None else int_in(b, node.inputs[2], "axis"), last + 2)
     if axis > last:
         raise CinnValueError("the last axis holds the parts of a number, and cannot be transformed")
-    length = shape_of(x)[axis] * 2 - 2 if is_inverse and is_onesided else shape_of(x)[axis]
+    length = shape_of(x)[axis] * 2 - 2 if is_inverse else shape_of(x)[axis]
     length = length if node.input(1) is None else extent_in(b, node.inputs[1], "dft_length")
     b.require([length - 1], f"cannot transform a signal of length {length}")
     signal = _viewed(_parts(b, b.moveaxis(x, axis, last)), lambda v: b.crop(v, last, 0, length))
@@ -99,12 +102,10 @@ def _dft(b: ModelBuilder, node: MappedNode) -> SSAValue:
         result = _spectrum(b, signal, bool(is_onesided))
     else:
         share = Term(b, b.constant(1, DType.f64)) / length
-        if is_onesided:
-            # The real part of the result is the same if each frequency also stands for its mirror image.
-            twice = b.positions(length) * 2
-            share = (share * 2).where((twice > 0) & (twice < length), share).where(twice <= length, 0)
-        result = _transform(b, _viewed(signal, lambda v: (share * v).value), 1)
-        result = (result[0], None) if is_onesided else result
+        # The real part of the result is the same if each frequency also stands for its mirror image.
+        twice = b.positions(length) * 2
+        share = (share * 2).where((twice > 0) & (twice < length), share).where(twice <= length, 0)
+        result = _transform(b, _viewed(signal, lambda v: (share * v).value), 1)[0], None
     return b.moveaxis(_joined(b, result, dtype_of(x)), last, axis)
 
 
