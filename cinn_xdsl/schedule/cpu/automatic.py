@@ -16,6 +16,7 @@ from cinn_xdsl.schedule.cpu import (
 )
 from cinn_xdsl.schedule.cpu.buckets import choose_buckets
 from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics import nests
 from cinn_xdsl.schedule.tactics.contractions import contraction_of
 from cinn_xdsl.schedule.tactics.writing import Strategy
@@ -39,9 +40,18 @@ STRATEGY = Strategy[Costs](
     essential=vectors.keep_scalar,
 )
 
+
+def _schedule_as_any_other(schedule: KernelSchedule, costs: Costs) -> None:
+    for tactic in STRATEGY.tactics:
+        tactic(schedule, costs)
+
+
 _TILED = Strategy[Costs](
     tactics=(contractions.tile_contraction,),
-    instead={contractions.tile_contraction: vectors.keep_scalar},
+    instead={
+        contractions.tile_contraction: _schedule_as_any_other,
+        _schedule_as_any_other: vectors.keep_scalar,
+    },
     essential=vectors.keep_scalar,
 )
 
