@@ -110,6 +110,11 @@ def test_random_numbers_in_a_static_method():
         cinn.jit(lambda x: Noise.add(x)).trace(X)
 
 
+def test_the_caller_of_a_library_function_may_use_random_numbers_and_the_time():
+    x = X + random.random() + time.time() % 1
+    np.testing.assert_array_equal(cinn.jit(np.negative)(x), -x)
+
+
 def test_catching_a_refusal_does_not_change_the_path():
     def function(x):
         try:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import dis
+import sys
 from collections.abc import Callable, Collection, Iterator
 from enum import Enum, auto
 from functools import partial
@@ -32,7 +33,7 @@ from cinn_xdsl.frontends.tracer.proxies import (
 )
 from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known
 from cinn_xdsl.frontends.tracer.uncopied import UncopiedCode
-from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library
+from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library, user_frame
 
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 
@@ -89,6 +90,8 @@ class Capture:
         self._containers: list[tuple[str, Any, Any]] = []
         self._uncopied = UncopiedCode(trace.recipe)
         self._runtime_bools = runtime_bools
+        # The frame itself would keep the caller's variables alive.
+        self._caller = id(user_frame(sys._getframe()))
         trace.on_frame = self._notice
 
     def constant(self, value: Any, name: str) -> Any:
@@ -288,7 +291,8 @@ class Capture:
         return self._step(Path(self._recipe.constant(real), name), "{}[{}]", name, name)
 
     def _notice(self, frame: FrameType) -> None:
-        if not isinstance(frame.f_globals, _Globals):
+        """When a library's function is traced, the nearest frame of the user's only called it."""
+        if not isinstance(frame.f_globals, _Globals) and id(frame) != self._caller:
             self._uncopied.guard_code(frame.f_code, frame.f_globals)
             read = (frame.f_globals.get(name) for name in frame.f_code.co_names)
             if "random" in frame.f_code.co_names or any(map(is_changing, read)):
