@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import hashlib
 import mmap
+import os
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -27,6 +27,15 @@ LARGE = 4096
 _alive: WeakValueDictionary[int, Weight] = WeakValueDictionary()
 _resident: WeakValueDictionary[str, NDArray[Any]] = WeakValueDictionary()
 _loading = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """A forked child may inherit the lock from a thread that it does not have."""
+    global _loading
+    _loading = threading.RLock()
+
+
+os.register_at_fork(after_in_child=_renew_lock)
 
 
 class Weight:
@@ -148,10 +157,10 @@ class Constants(Sequence[NDArray[Any]]):
 
     def __init__(self, sources: Sequence[Weight | NDArray[Any]]) -> None:
         self._sources = sources
+        self._arrays: list[NDArray[Any]] | None = None
         self.weight_bytes = sum(each.count * each.dtype.bytes for each in sources if isinstance(each, Weight))
 
-    @cached_property
-    def _arrays(self) -> list[NDArray[Any]]:
+    def _load(self) -> list[NDArray[Any]]:
         # Packing a weight holds it twice for a moment, so the largest come while little else is loaded.
         weights = sorted((each for each in self._sources if isinstance(each, Weight)), key=lambda w: -w.count)
         loaded = {weight: weight.array for weight in weights}
@@ -161,4 +170,7 @@ class Constants(Sequence[NDArray[Any]]):
         return len(self._sources)
 
     def __getitem__(self, index: Any) -> Any:
+        # Python 3.11's `cached_property` has one lock for all objects, which a fork may inherit.
+        if self._arrays is None:
+            self._arrays = self._load()
         return self._arrays[index]

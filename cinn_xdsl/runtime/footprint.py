@@ -7,11 +7,13 @@ import gc
 import mmap
 import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-# The start, end and permissions of each mapping of LLVM's library, and the KB of it that have been written.
+# The start, end and permissions of each mapping of LLVM's library, and the KB of it that have been written:
+# those in memory, and those in swap.
 _LLVM_MAPPING = re.compile(
-    r"^([0-9a-f]+)-([0-9a-f]+) (\S+) [^\n]*/libllvmlite\.so\n.*?^Anonymous: +(\d+) kB",
+    r"^([0-9a-f]+)-([0-9a-f]+) (\S+) [^\n]*/libllvmlite\.so\n.*?^Anonymous: +(\d+) kB.*?^Swap: +(\d+) kB",
     re.MULTILINE | re.DOTALL,
 )
 
@@ -32,7 +34,15 @@ def shed() -> None:
     except OSError:
         return
     libc.madvise.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
-    for start, end, permissions, written in _LLVM_MAPPING.findall(mappings):
-        # A page that was relocated differs from the file, and must stay.
-        if "w" not in permissions and written == "0":
-            libc.madvise(int(start, 16), int(end, 16) - int(start, 16), mmap.MADV_DONTNEED)
+    for start, size in unwritten_pages(mappings):
+        libc.madvise(start, size, mmap.MADV_DONTNEED)
+
+
+def unwritten_pages(mappings: str) -> Iterator[tuple[int, int]]:
+    """The address and size of each part of LLVM's library that the text of smaps shows to equal the file."""
+    found = _LLVM_MAPPING.findall(mappings)
+    writable = {start for start, _, permissions, *_ in found if "w" in permissions}
+    for start, end, _, *written in found:
+        # What was relocated and then made read-only lies just before the data, whatever the counts say.
+        if writable.isdisjoint((start, end)) and not any(map(int, written)):
+            yield int(start, 16), int(end, 16) - int(start, 16)
