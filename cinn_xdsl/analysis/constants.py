@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.dialects import hlir
@@ -12,8 +14,10 @@ _EXACT_FLOAT_OPS = (
     *(hlir.DivOp, hlir.SqrtOp, hlir.FloorOp, hlir.CeilOp, hlir.TruncOp, hlir.RintOp),
     *(hlir.FminOp, hlir.FmaxOp, hlir.CopysignOp, hlir.SignbitOp),
 )
-# A weight is computed by recursion through the ops behind it.
-_MAX_DEPTH = 32
+# A weight is computed by recursion through the ops behind it, and once for each path to one of them.
+_MAX_DEPTH, _MAX_EVALUATIONS = 32, 512
+# NumPy holds each step whole, where a kernel computes only what is used. So no step may outgrow its tables.
+_MAX_GROWTH, _SMALL = 8, 1 << 16
 
 
 def is_exact(op: Operation) -> bool:
@@ -32,6 +36,7 @@ def known_values(block: Block) -> dict[SSAValue, int]:
     """The values that follow exactly from constants, each with the size of the largest table behind it."""
     known: dict[SSAValue, int] = {}
     depths: dict[SSAValue, int] = {}
+    evaluations: Counter[SSAValue] = Counter()
     for op in block.ops:
         if isinstance(op, hlir.ConstantOp):
             if op.type.size.const is not None:
@@ -43,6 +48,10 @@ def known_values(block: Block) -> dict[SSAValue, int]:
             and not symbols_of(op)
         ):
             combined = sum if isinstance(op, hlir.ConcatOp) else max
-            known[op.results[0]] = combined(known[operand] for operand in op.operands)
-            depths[op.results[0]] = 1 + max(depths[operand] for operand in op.operands)
+            value, behind = op.results[0], combined(known[operand] for operand in op.operands)
+            evaluations[value] = 1 + sum(evaluations[operand] for operand in op.operands)
+            copies = isinstance(op, hlir.ReshapeOp) or not isinstance(op, hlir.ViewOp)
+            outgrows = copies and op.type.size.evaluate({}) > max(_MAX_GROWTH * behind, _SMALL)
+            if evaluations[value] <= _MAX_EVALUATIONS and not outgrows:
+                known[value], depths[value] = behind, 1 + max(depths[operand] for operand in op.operands)
     return known

@@ -1,6 +1,7 @@
 """Matmul, convolution and pooling against NumPy, and what the passes promise about their kernels."""
 
 import gc
+import re
 import weakref
 
 import ml_dtypes
@@ -162,6 +163,35 @@ def test_only_the_packed_form_of_a_weight_stays_in_memory():
     gc.collect()
     assert [alive() for alive in reads] == [None, None]
     assert_close(program(x), x.astype(np.float64) @ w, ulps=64, scale=10)
+
+
+def test_a_weight_with_many_paths_to_its_result_folds_quickly():
+    w, x = small_integers((5000,)), small_integers((5000,), seed=1)
+
+    def doubled(b, x):
+        value = weight(b, w)
+        for _ in range(40):
+            value = b.apply(hlir.AddOp, value, value)
+        return b.apply(hlir.MulOp, x, value)
+
+    assert_identical(cinn.compile(build(doubled, x))(x), x * (w * 2.0**40))
+
+
+def test_a_row_of_an_outer_product_of_weights_does_not_need_the_whole():
+    w, x = small_integers((1_000_000,)), small_integers((1_000_000,), seed=1)
+
+    def row(b, x):
+        outer = b.apply(hlir.MulOp, b.expand_dims(weight(b, w), 1), weight(b, w))
+        return b.apply(hlir.MulOp, x, b.apply(hlir.AddOp, b.ravel(b.slice(outer, 0, 5, 6)), 1))
+
+    assert_identical(cinn.compile(build(row, x))(x), x * (w[5] * w + 1))
+
+
+def test_a_narrow_tile_is_zeroed_one_row_at_a_time():
+    a, b = small_integers((16, 50)), small_integers((50, 2), seed=1)
+    program = compile_for("host", matmul, a, b)
+    assert set(re.findall(r"vector<(\d+)x", program.ir("loop"))) == {"2"}
+    assert_identical(program(a, b), a @ b + 0)
 
 
 def test_a_weight_that_changes_before_it_is_loaded_is_refused():

@@ -57,7 +57,7 @@ class CpuBuffers(Buffers):
         assert alloc.init is not None
         memory = self.memory[alloc.result]
         size = product(_padded_shape(alloc.result, memory.row_lanes)) * scope.lanes
-        lanes = min(size.const or _FILL_LANES, _FILL_LANES)
+        lanes = _fill_lanes(alloc, size)
         value = scope.add(scalars.constant(alloc.init.array[0], alloc.init.data.dtype), alloc).result
         if lanes > 1:
             value = scope.add(loop.SplatOp(value, lanes), alloc).result
@@ -66,6 +66,15 @@ class CpuBuffers(Buffers):
             scope = scope.inside(scope.add(loop.ForOp("fill.i", ZERO, size.ceil_div(lanes)), alloc))
             offset += Expr.of("fill.i") * lanes
         scope.add(loop.StoreOp(value, memory.buffer, offset + (LANE if lanes > 1 else 0)), alloc)
+
+
+def _fill_lanes(alloc: sched.AllocOp, size: Expr) -> int:
+    """If one store filled a tile of narrow vectors, LLVM would shuffle them all within one wide register."""
+    if size.const is None or not 0 < size.const <= _FILL_LANES:
+        return _FILL_LANES
+    nests = (loops.loops_around(use.operation, loops.scope_of(alloc.result)) for use in alloc.result.uses)
+    widest = max((each.lanes for nest in nests for each in nest if each.kind == "vector"), default=size.const)
+    return size.const if size.const % widest else widest
 
 
 def _row_lanes(alloc: sched.AllocOp) -> int:
