@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from xdsl.ir import BlockArgument
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function, stage_of
 from cinn_xdsl.runtime.signature import Parameter
@@ -45,7 +47,7 @@ def make_inputs(
         if p.name not in given:
             # Each input has its own stream, so that giving one in a file changes none of the others.
             given[p.name] = _random(p, symbols, tables.get(position, limit), [seed, position])
-            if is_model and p.dtype.kind != "f" and "mask" in p.name.lower():
+            if is_model and p.dtype.kind != "f" and _is_mask(p):
                 given[p.name].fill(1)
     return {name: given[name] for name in by_name}
 
@@ -96,6 +98,7 @@ def _with_defaults(
     inner = {symbol for p in parameters for extent in p.shape[1:] for symbol in extent.symbols}
     names = sorted(inner.union(*(p.shape[0].symbols for p in parameters if p.shape)).difference(fixed))
     batches = {p.shape[0].symbol for p in parameters if is_model and len(p.shape) > 1} - inner
+    sums = _mask_lengths(module, parameters, names) if module is not None and is_model else {}
 
     def choose(size: int) -> dict[str, int]:
         symbols = dict(fixed)
@@ -104,11 +107,34 @@ def _with_defaults(
             wanted = 1 if name in batches else size
             allowed = (n for n in _around(wanted) if all(c.evaluate({name: n}) >= 0 for c in own))
             symbols[name] = next(allowed, wanted)
-        return symbols
+        return symbols | {name: length.evaluate(symbols) for name, length in sums.items()}
 
-    choices = map(choose, _around(DEFAULT_EXTENT)) if len(names) > 1 else ()
-    allowed = (symbols for symbols in choices if all(c.evaluate(symbols) >= 0 for c in conditions))
-    return next(allowed, choose(DEFAULT_EXTENT))
+    usual = choose(DEFAULT_EXTENT)
+    alike = map(choose, _around(DEFAULT_EXTENT)) if len(names) > 1 else ()
+    # One may have to be the sum or a multiple of others.
+    one_apart = (usual | {name: size} for size in _around(DEFAULT_EXTENT) for name in names)
+    allowed = (
+        each for each in chain([usual], alike, one_apart) if all(c.evaluate(each) >= 0 for c in conditions)
+    )
+    return next(allowed, usual)
+
+
+def _is_mask(parameter: Parameter) -> bool:
+    return "mask" in parameter.name.lower()
+
+
+def _mask_lengths(module: ModuleOp, parameters: Sequence[Parameter], free: Sequence[str]) -> dict[str, Expr]:
+    """A decoder's mask covers its cache and its new tokens. Often only an index says so, at the call."""
+    others = {
+        symbol for p in parameters if not _is_mask(p) for extent in p.shape for symbol in extent.symbols
+    }
+    joins = (op for op in entry_function(module).walk() if isinstance(op, hlir.ConcatOp))
+    caches = (op for op in joins if isinstance(op.operands[0], BlockArgument))
+    lengths = (op.type.shape[op.axis.data] for op in caches)
+    if (length := next((e for e in lengths if e.symbols and e.symbols <= others), None)) is None:
+        return {}
+    own = (p.shape[-1].symbol for p in parameters if _is_mask(p) and p.shape)
+    return {symbol: length for symbol in own if symbol and symbol in free and symbol not in others}
 
 
 def _around(size: int) -> list[int]:

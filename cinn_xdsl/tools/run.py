@@ -24,6 +24,7 @@ from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.api.tuning.progress import collect_outcomes
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.tools.common import exit_status, load_file, open_output, pairs_of, read_input, usage_error
 from cinn_xdsl.tools.comparing import difference, tolerance_for
@@ -139,7 +140,13 @@ def _run(argv: Sequence[str] | None) -> int:
     # Only now, so that no mistake in the arguments waits for the search to end.
     if args.tune is not False:
         program = _tuned(module, args.tune, options)
-    outputs = program.run(inputs)
+    try:
+        outputs = program.run(inputs)
+    except CinnError as error:
+        made_up = [f"{name}{list(array.shape)}" for name, array in inputs.items() if name not in args.input]
+        if made_up and format_of(args.file) is not None and error.hint is None:
+            error.hint = f"these inputs are made up: {', '.join(made_up)}; choose with --extent or --input"
+        raise
     if args.output is not None:
         _save(outputs, args.output)
     show_values = not (args.output or args.check or args.bench or args.profile)
