@@ -20,6 +20,9 @@ from cinn_xdsl.frontends.builder.sampling import SamplingBuilder
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.builder.windows import WindowBuilder
 
+# Reading this much padding costs less than a window whose size is known only at the call.
+_NARROW_PADDING = 16
+
 
 @dataclass(frozen=True)
 class Slide:
@@ -37,6 +40,16 @@ class Slide:
 
     def count(self, extent: Expr) -> Expr:
         return (extent + self.low + self.high - self.span) // self.stride + 1
+
+    def idle_taps(self, extent: Expr) -> Expr:
+        """How many of the window's last elements only ever meet the padding after the input.
+
+        EfficientNet takes a global average with a window of 1280 by 1280.
+        """
+        reaching = maximum((extent + self.low).ceil_div(self.dilation), 1)
+        count = maximum(minimum(self.size - reaching, self.high // self.dilation), 0)
+        is_wide = (self.high.const or 0) > _NARROW_PADDING
+        return count if count.const is not None or is_wide else ZERO
 
     def overhanging(self) -> Slide:
         """With room for a last window that is only partly filled, unless it would start past the input."""
@@ -79,6 +92,11 @@ class PoolingBuilder(WindowBuilder, SamplingBuilder):
         self, op: type[hlir.ReduceOp], value: SSAValue, slides: Sequence[Slide], fill: float
     ) -> SSAValue:
         sizes, strides, dilations, low, high = zip(*map(_fields, slides))
+        extents = shape_of(value)[-len(slides) :]
+        if len(extents) == len(slides):
+            idle = [slide.idle_taps(extent) for slide, extent in zip(slides, extents)]
+            sizes = tuple(size - count for size, count in zip(sizes, idle))
+            high = tuple(width - count * gap for width, count, gap in zip(high, idle, dilations))
         return self.pool(
             op, value, sizes, strides=strides, dilations=dilations, low=low, high=high, fill=fill
         )
