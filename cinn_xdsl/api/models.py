@@ -38,4 +38,4 @@ def require_onnx() -> None:
         import_module("onnx")
     except ImportError as error:
         message = f"ONNX models need the package onnx, which cannot be imported: {error}"
-        raise CinnError(message, hint="pip install 'cinn-xdsl[onnx]'") from None
+        raise CinnError(message, hint="run pip install onnx") from None
