@@ -104,13 +104,19 @@ class Weight:
     def array(self) -> NDArray[Any]:
         """The elements, flat and read-only. All who hold them at one time share one copy."""
         with _loading:
-            if (array := _resident.get(self.key)) is None:
+            if (array := self._shared()) is None:
                 array = _resident[self.key] = _settled(self._make())
             return array
 
     def view(self, shape: Sequence[int]) -> NDArray[Any]:
         """The elements with any strides, for a reader that will not keep them."""
-        return (self._make() if (array := _resident.get(self.key)) is None else array).reshape(shape)
+        return (self._make() if (array := self._shared()) is None else array).reshape(shape)
+
+    def _shared(self) -> NDArray[Any] | None:
+        """A file may list a key with the wrong size or dtype, and a kernel would read past such a copy."""
+        array = _resident.get(self.key)
+        fits = array is not None and (array.size, array.dtype) == (self.count, self.dtype.numpy)
+        return array if fits else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Weight) and self.key == other.key

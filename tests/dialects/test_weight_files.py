@@ -133,6 +133,15 @@ def test_a_bad_file_is_one_clear_error(saved, message):
         added(saved)
 
 
+def test_a_file_cannot_stretch_a_weight_that_is_resident(tmp_path):
+    short = Weight.of(VALUES[:2])
+    file = save(short, path := tmp_path / "model.mlir")
+    replacing(b'"count": 2', b'"count": 6')(file)
+    path.write_text(path.read_text().replace("f32[2]", "f32[6]"))
+    with pytest.raises(cinn.CinnError, match="do not match their hash"):
+        cinn.compile(path)
+
+
 def test_text_from_no_file_says_where_weights_are(saved):
     with pytest.raises(cinn.CinnError, match=r"(?s)<string>:3:.*in this process.*read it by its path"):
         parse_module(saved.read_text())
