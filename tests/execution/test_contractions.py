@@ -7,6 +7,7 @@ import weakref
 import ml_dtypes
 import numpy as np
 import pytest
+import random_branches
 import random_networks
 from execution.compare import MACHINES, assert_close, assert_identical, compile_for, normal, small_integers
 from execution.guard_pages import against_the_fence
@@ -35,6 +36,11 @@ def test_random_networks(seed):
 @pytest.mark.parametrize("seed", range(40, 44))
 def test_random_networks_on_other_targets(seed, target):
     random_networks.check(seed, target)
+
+
+@pytest.mark.parametrize("seed", range(10, 22))
+def test_random_networks_with_branches(seed):
+    random_branches.check(seed)
 
 
 @pytest.mark.parametrize("machine", MACHINES)
@@ -215,6 +221,13 @@ def test_a_symbolic_image_must_hold_the_window():
         assert_identical(program(x), expected)
     with pytest.raises(ValueError, match="does not fit"):
         program(small_integers((1, 3, 3, 4)))
+
+
+@pytest.mark.parametrize("target", ["cpu", "reference"])
+def test_one_window_may_have_any_stride(target):
+    x = normal(5)
+    program = cinn.compile(build(lambda b, x: b.windows(x, [2], [2**62]), x), target=target)
+    assert_identical(program(x), x[None, :2])
 
 
 def test_written_ir_cannot_take_more_of_a_sorted_row_than_it_has():

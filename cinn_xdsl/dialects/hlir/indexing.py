@@ -262,8 +262,10 @@ class WindowsOp(ViewOp):
             strides[axis] *= stride
         # NumPy cannot make such a view of bf16.
         bits = operands[0].view(f"u{operands[0].itemsize}")
-        view = np.lib.stride_tricks.as_strided(bits, self.concrete_shape(symbols), (*strides, *taps))
-        return view.view(operands[0].dtype)
+        # A step that is never taken may be too large for NumPy.
+        shape = self.concrete_shape(symbols)
+        steps = [step if extent > 1 else 0 for step, extent in zip((*strides, *taps), shape)]
+        return np.lib.stride_tricks.as_strided(bits, shape, steps).view(operands[0].dtype)
 
 
 @irdl_op_definition
