@@ -148,8 +148,19 @@ def test_the_budget_is_shared_by_work_and_equal_kernels_share_a_record(folder, m
 
     with collect_outcomes() as outcomes:
         program = cinn.jit(chain, tune=4).compile(x := normal(600, 600))
-    assert max(len(outcome.kernels) for outcome in outcomes) > 1
+    assert len(outcomes) < len(program.kernels)
     np.testing.assert_allclose(program(x), chain(x), rtol=1e-5)
+
+    def shuffled(x, rows):
+        """Its kernels can raise, so they are not merged."""
+        for _ in range(4):
+            x = softmax(x[rows]).T
+        return x
+
+    with collect_outcomes() as outcomes:
+        program = cinn.jit(shuffled, tune=4).compile(x, rows := np.arange(600) * 7 % 600)
+    assert max(len(outcome.kernels) for outcome in outcomes) > 1
+    np.testing.assert_allclose(program(x, rows), shuffled(x, rows), rtol=1e-5)
 
 
 def test_each_bucket_is_timed_within_its_range(folder, monkeypatch):
