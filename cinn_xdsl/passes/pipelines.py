@@ -117,7 +117,7 @@ def paused_collector() -> Iterator[None]:
 def _collect_if_much_is_new() -> None:
     """The garbage of a whole model's passes would otherwise add to its peak memory."""
     if gc.get_count()[0] > _MANY_OBJECTS:
-        gc.collect(1)
+        gc.collect()
 
 
 def compile_for(
