@@ -1,7 +1,6 @@
 """`cinn.compile`, `Spec` and `Program`, on modules."""
 
 import copy
-import gc
 import pickle
 import subprocess
 import sys
@@ -247,13 +246,13 @@ def test_the_reference_evaluator_frees_what_it_is_done_with():
 
 
 def test_stats_count_compiles_but_not_calls_or_clones():
-    # An earlier test's program would share its code until it is collected.
-    gc.collect()
+    # No other test has this width, so no live program can share its code.
+    module, x = parse(SOFTMAX.read_text().replace("1024", "1019")), X[:, :1019]
     before = cinn.stats()
-    program = cinn.compile(SOFTMAX)
+    program = cinn.compile(module)
     twin = program.clone()
-    assert twin is not program and twin(X).tobytes() == program(X).tobytes()
-    assert program(X[:1]).shape == (1, 1024)
+    assert twin is not program and twin(x).tobytes() == program(x).tobytes()
+    assert program(x[:1]).shape == (1, 1019)
     after = cinn.stats()
     assert after.kernels_compiled - before.kernels_compiled == 1
     assert (after.plans_built - before.plans_built, after.plans_shared - before.plans_shared) == (1, 1)

@@ -198,7 +198,7 @@ def test_a_changed_byte_never_gives_a_traceback():
 
 def test_without_the_onnx_package(monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    with pytest.raises(cinn.CinnError, match=r"need the package onnx.*\npip install"):
+    with pytest.raises(cinn.CinnError, match=r"need the package onnx.*\nrun pip install onnx"):
         cinn.compile("m.onnx")
 
 
