@@ -118,7 +118,8 @@ def _run_passes(module: Any, machine: Any, opt_level: int) -> None:
     """Inline what is marked, and then simplify each function once.
 
     Kernels arrive vectorised and unrolled. They need SROA, CSE, LICM and instcombine, and LLVM's level 1
-    function pipeline is the cheapest that llvmlite offers with LICM in it.
+    function pipeline is the cheapest that llvmlite offers with LICM in it. It would leave every store of an
+    unrolled fold into an accumulator in memory, of which only the last is needed.
     """
     options = binding.create_pipeline_tuning_options(speed_level=1)
     options.loop_unrolling = False
@@ -133,7 +134,9 @@ def _run_passes(module: Any, machine: Any, opt_level: int) -> None:
         if not function.is_declaration:
             # A builder keeps pointers into its last run, so it cannot serve another.
             with binding.create_pass_builder(machine, options) as builder:
-                _run_once(builder.getFunctionPassManager(), function, builder)
+                manager = builder.getFunctionPassManager()
+                manager.add_dead_store_elimination_pass()
+                _run_once(manager, function, builder)
 
 
 def _run_once(manager: Any, unit: Any, builder: Any) -> None:

@@ -8,6 +8,7 @@ from cinn_xdsl.schedule.cpu import (
     contractions,
     short_rows,
     streams,
+    sweeps,
     tasks,
     temporaries,
     tiling,
@@ -33,6 +34,7 @@ STRATEGY = Strategy[Costs](
         streams.prefetch_inputs,
         tasks.divide_into_tasks,
         vectors.vectorize,
+        sweeps.sweep_rows_together,
         vectors.unroll_short_loops,
     ),
     # Sums must be accurate with vectors or without.

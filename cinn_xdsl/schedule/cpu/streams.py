@@ -9,6 +9,7 @@ from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.cpu.sweeps import is_sweep
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
 
@@ -59,6 +60,8 @@ def prefetch_inputs(schedule: KernelSchedule, costs: Costs) -> None:
 def _streamed_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
     """The loads of an innermost loop that walk through a large input, one for each stream."""
     if loop.kind != "serial" or loops.inner_loops(loop):
+        return []
+    if isinstance(rows := loop.parent_op(), sched.ForOp) and is_sweep(rows, costs):
         return []
     kernel, streams = loops.kernel_of(loop), dict[tuple[SSAValue, Expr], sched.LoadOp]()
     for block in loops.blocks_in(loop):

@@ -17,6 +17,7 @@ from cinn_xdsl.schedule.cpu.short_rows import (
     row_of,
     transposition_cost,
 )
+from cinn_xdsl.schedule.cpu.sweeps import stretch_bytes
 from cinn_xdsl.schedule.cpu.temporaries import inline_large_temporaries
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import instructions
@@ -30,8 +31,6 @@ _TRANSPOSE_COST = 5
 _MARGIN = 1.15
 # A load is worth packing if each element is then read this many times.
 MIN_REUSE = 4
-# Rows this long keep the hardware's prefetcher busy, and their accumulators still fit the nearest cache.
-_SWEEP_BYTES = 4096
 
 
 def place_vector_axes(schedule: KernelSchedule, costs: Costs) -> None:
@@ -115,14 +114,14 @@ def _make_innermost(schedule: KernelSchedule, loop: sched.ForOp, costs: Costs) -
     """Sink a tile of the loop: a stretch of each row if it runs along the rows, and else one vector."""
     lanes, target = _lanes_across(loop, costs), costs.target
     arguments = [access for access in loops.accesses_in(loop) if isinstance(access.buffers[0], BlockArgument)]
-    largest = max(
-        arguments, key=lambda a: costs.size(loop_dialect.buffer_of(a.buffers[0]).bytes), default=None
-    )
+    sizes = {access: costs.size(loop_dialect.buffer_of(access.buffers[0]).bytes) for access in arguments}
+    largest = max(sizes, key=sizes.__getitem__, default=None)
     if _transposes_rows(loop, costs):
         tile = lanes
     elif largest is not None and costs.stride(largest, loop) == 1:
-        passes = len(costs.heavy(loop))
-        tile = target.min_tile_columns if passes > 1 else _SWEEP_BYTES * lanes // target.vector_bytes
+        rows, *more_passes = costs.heavy(loop)
+        stretch = stretch_bytes(rows, sizes[largest], costs)
+        tile = target.min_tile_columns if more_passes else stretch * lanes // target.vector_bytes
     else:
         tile = lanes * (4 if _packs_all(loop, costs) else 1)
     inline_large_temporaries(schedule, costs, loop, copies=min(tile, costs.trips(loop)))

@@ -13,7 +13,7 @@ from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import sched
-from cinn_xdsl.schedule.cpu import automatic as cpu, short_rows, streams, tiling, vector_axis, vectors
+from cinn_xdsl.schedule.cpu import automatic as cpu, short_rows, streams, sweeps, tiling, vector_axis, vectors
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.gpu import automatic as gpu, coalescing, registers, threads, unrolling
 from cinn_xdsl.schedule.gpu.layout import Layout
@@ -51,7 +51,8 @@ _SCALES: dict[type, Mapping[str, Sequence[float]]] = {
 }
 _OPTIONAL: tuple[Tactic, ...] = (
     *(nests.order_by_stores, nests.merge_loops, short_rows.transpose_short_rows, tiling.pack_strided_loads),
-    *(streams.stream_large_outputs, streams.prefetch_inputs, vectors.unroll_short_loops),
+    *(streams.stream_large_outputs, streams.prefetch_inputs),
+    *(sweeps.sweep_rows_together, vectors.unroll_short_loops),
     *(coalescing.transpose_tiles, registers.keep_rows, threads.vectorize, unrolling.unroll),
 )
 # The tactics whose splits make tiles, which later tactics adapt to.

@@ -227,6 +227,27 @@ builtin.module attributes {cinn.target = {vector_bytes = 32}} {
     }
   }
 
+  // Several long rows are folded in each pass over the sums, and the hardware prefetches them.
+  // CHECK-LABEL: sched.script @long_rows {
+  // CHECK-NOT:   sched.prefetch
+  // CHECK:       sched.reorder %{{\w+}}, %[[GROUP:\w+]]
+  // CHECK-NEXT:  sched.unroll %[[GROUP]]
+  sched.kernel @long_rows(%x: !loop.buffer<f32[4096, 4096]>) -> (%y: !loop.buffer<f32[4096]>) {
+    sched.for i < 4096 {
+      %sum = sched.alloc init f32[0.0] : !loop.buffer<f32[]>
+      sched.for r < 4096 {
+        sched.block sum {
+          %v = sched.load %x[r, i] : f32
+          sched.reduce add %v into %sum[]
+        }
+      }
+      sched.block output {
+        %v = sched.load %sum[] : f32
+        sched.store %v, %y[i]
+      }
+    }
+  }
+
   // A kernel that has a script keeps it, and one that has marks gets none.
   // CHECK-LABEL: sched.kernel @scripted(
   // CHECK:       sched.script @scripted {
