@@ -156,6 +156,30 @@ def test_random_einsums(target, count):
         assert_same(found, np.einsum(subscripts, *arrays), subscripts)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_an_einsum_of_narrow_floats_rounds_once(dtype):
+    def function(a, b):
+        return np.einsum("i,i,i->i", a, a, b), np.einsum("ij,jk,k", a[:, None] + a, a[:, None] + a, b)
+
+    a, b = np.array([300, 301, 700], dtype), np.array([1e-3, -1e-3, 1e-4], dtype)
+    for narrow in function, lambda a, b: (np.einsum("i,j->j", a * a.dtype.type(90), b),):
+        for found in cinn.jit(narrow)(a, b):
+            assert found.dtype == dtype and np.isfinite(found).all()
+    exact = np.einsum("i,i,i->i", *(x.astype(float) for x in (a, a, b)))
+    assert cinn.jit(function)(a, b)[0].tolist() == exact.astype(dtype).tolist()
+
+
+def test_an_einsum_over_an_empty_axis_is_zero_whatever_the_other_operands_hold():
+    def function(a, v):
+        return np.einsum("ij,k->k", a, v), np.einsum("ij,j", a, v[:1]), np.einsum("ij,kj,k->i", a, a, v)
+
+    v = np.array([np.inf, 1, np.nan])
+    check(function, np.ones((3, 0)), v, target="cpu")
+    program = cinn.jit(function).compile(cinn.Spec((3, "n"), float), v)
+    for a in np.ones((3, 0)), np.ones((3, 2)):
+        assert_same(program(a, v), function(a, v))
+
+
 def test_an_einsum_takes_the_cheap_order():
     big, v = np.ones((50, 50)), np.ones(50)
     module = cinn.jit(lambda a, b, c, v: np.einsum("ij,jk,kl,l", a, b, c, v)).trace(big, big, big, v)

@@ -35,6 +35,19 @@ class EinsumBuilder(ContractionBuilder):
         terms = [self._diagonals(_Term(*term), subscripts) for term in zip(values, labels)]
         extents = self._label_extents(terms, subscripts)
         terms = [self._without_stretching(term, extents) for term in terms]
+        (dtype,), shared = dtypes, set(extents).intersection(*(term.labels for term in terms))
+        early = [extents[label] for label in extents if label not in output and label not in shared]
+        if dtype.kind != "f" or (len(terms) < 3 and product(early) == ONE):
+            return self._in_pairs(terms, output, extents)
+        # One step feeds another, and what passes between them may not fit a narrow float.
+        wide = [_Term(self.cast(term.value, dtype.accumulator), term.labels) for term in terms]
+        result = self._in_pairs(wide, output, extents)
+        if not self.ranges.holds(product(early) - 1):
+            # A sum of nothing is 0, even if a later step multiplies it by NaN or an infinity.
+            result = self.select(self.apply(hlir.GreaterOp, self.extent(product(early)), 0), result, 0)
+        return self.cast(result, dtype)
+
+    def _in_pairs(self, terms: Sequence[_Term], output: Labels, extents: Mapping[str, Expr]) -> SSAValue:
         terms = [self._summed(term, _needed(output, terms, [at])) for at, term in enumerate(terms)]
         while len(terms) > 1:
             pair = min(combinations(range(len(terms)), 2), key=lambda p: _cost(p, terms, output, extents))
