@@ -1,6 +1,6 @@
 """Finds the sentence that is nearest in meaning to a query, with MiniLM compiled once for every length.
 
-pip install '.[onnx]' huggingface_hub tokenizers
+pip install '.[onnx]' huggingface_hub 'tokenizers<1'
 python examples/sentence_search.py "What should I cook tonight?"
 """
 
