@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, fields, replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.dialects.module import Options, options_of, set_options
 from cinn_xdsl.passes.registry import checked_passes
 
@@ -22,6 +24,7 @@ _CHOICES: dict[str, tuple[object, ...]] = {
     "opt_level": (0, 1, 2, 3),
     "fast_math": (False, True),
     "grid_reduce": (False, True),
+    "fallback": (False, True),
 }
 
 
@@ -33,7 +36,20 @@ def _checked_budget(value: object) -> bool | float:
     return float(value)
 
 
-_CHECKS: dict[str, Callable[[Any], object]] = {"tune": _checked_budget, "passes": checked_passes}
+def _checked_names(option: str, value: Any) -> tuple[str, ...] | None:
+    if value is None:
+        return None if option == "allow" else ()
+    if not isinstance(value, list | tuple | set | frozenset) or not all(isinstance(n, str) for n in value):
+        raise CinnTypeError(f"{option} must be a list of the names of ops, not {value!r}")
+    return tuple(sorted(set(value)))
+
+
+_CHECKS: dict[str, Callable[[Any], object]] = {
+    "tune": _checked_budget,
+    "passes": checked_passes,
+    "allow": partial(_checked_names, "allow"),
+    "deny": partial(_checked_names, "deny"),
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,19 @@ class CompileOptions:
     tune: bool | float = False
     """True for the usual time budget, or else the seconds that the search may take."""
     passes: tuple[Any, ...] = ()
+    fallback: bool = False
+    """Whether a model file's nodes that cannot be compiled run in its framework."""
+    allow: tuple[str, ...] | None = None
+    deny: tuple[str, ...] = ()
+
+    @property
+    def selection(self) -> Selection:
+        return Selection(self.allow, self.deny)
+
+    def after_import(self) -> CompileOptions:
+        """Without the names of a framework's ops, which the importer has dealt with."""
+        lists = self.selection.of_hlir()
+        return replace(self, allow=lists.allow, deny=lists.deny)
 
     @property
     def is_for_gpu(self) -> bool:

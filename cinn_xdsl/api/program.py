@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, NoReturn, Protocol
+from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -18,10 +18,15 @@ from cinn_xdsl.api.stages import Stages
 from cinn_xdsl.backends.reference import Evaluator
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects.module import choose_target, stage_of
+from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
 from cinn_xdsl.passes.pipelines import load_pipeline, paused_collector
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Parameter
+
+if TYPE_CHECKING:
+    from cinn_xdsl.api.partitioned import Partitioned
+    from cinn_xdsl.runtime.hosting import HostedPlan
 
 # Importing is part of starting up, so the first compile takes no longer than the others.
 load_pipeline()
@@ -51,15 +56,23 @@ class Program:
     def __init__(self, module: ModuleOp, options: CompileOptions, binding: Binding | None = None) -> None:
         self._binding = binding
         self._options = options
-        self._executable: Native | Evaluator
+        self._executable: Native | Evaluator | HostedPlan
         self._launches: tuple[Launch, ...] = ()
+        self._parts: Partitioned | None = None
         with paused_collector():
             self._module = module.clone()
             options.record_in(self._module)
-            self._stages = Stages(self._module, options)
-            if options.target == "reference":
+            if options.selection or is_partitioned(module) or first_for_host(module):
+                # Importing it would slow the start of every other program.
+                from cinn_xdsl.api.partitioned import Partitioned
+
+                self._parts = Partitioned(self._module, options, Program)
+                self._executable, self._launches = self._parts.plan, self._parts.launches
+            elif options.target == "reference":
+                self._stages = Stages(self._module, options)
                 self._executable = Evaluator(self._stages.for_reference())
             else:
+                self._stages = Stages(self._module, options)
                 choose_target(self._module, machine_for(options))
                 self._executable, self._launches, self._source, self._held = instantiate(
                     self._stages, options
@@ -105,31 +118,33 @@ class Program:
 
     @property
     def foreign(self) -> list[str]:
-        """The ops that were not compiled. There are none: a program is refused unless all of it compiles."""
-        return []
+        """The name of each op that was not compiled, in the order in which they run."""
+        return [] if self._parts is None else self._parts.foreign
 
     def ir(self, stage: str | None = None) -> str:
         """The text of the module at `"hlir"`, `"fused"`, `"sched"` or `"loop"`, or else as it was given."""
-        return f"{self._module if stage is None else self._stages.at(stage)!s}\n"
+        return f"{self._module if stage is None else self._at(stage)!s}\n"
 
     def source(self) -> str:
         """The LLVM IR, the CUDA C or the C."""
-        self._native("source")
+        self._require_kernels("source")
+        if self._parts is not None:
+            return self._parts.source(";" if self._options.target == "cpu" else "//")
         return self._source or source_of(self._stages.at("loop"), self._options)
 
     def explain(self) -> reports.Table:
-        """What fused into each kernel, from which source lines, and why not more."""
-        self._native("explain")
+        """What fused into each kernel, from which source lines, and why not more. And each foreign op."""
+        self._require_kernels("explain")
+        if self._parts is not None:
+            return self._parts.explain()
         fused = self._stages.at("fused") if stage_of(self._module) in ("hlir", "fused") else None
         return reports.explanation(self._launches, fused)
 
     def profile(self, /, *args: Any, **named: Any) -> reports.Table:
         """Run it several times, and give each kernel's time, GB/s and GFLOP/s."""
-        executable = self._native("profile")
+        self._require_kernels("profile")
         inputs = self._ordered(args, named) if self._binding is None else self._binding.inputs(args, named)
-        stage = partial(prepare, self._signature) if isinstance(executable, Executable) else executable.stage
-        arrays, symbols = stage(inputs)
-        return reports.profile(self._launches, lambda: executable.profile(*arrays), symbols)
+        return reports.profile(self._timings(inputs)) if self._parts is None else self._parts.profile(inputs)
 
     def clone(self) -> Program:
         """Another instance, which shares the code, the constants and the plan."""
@@ -148,17 +163,27 @@ class Program:
 
     def __repr__(self) -> str:
         inputs, outputs = (
-            ", ".join(f"{p.name}: {p.dtype}{list(p.shape)}" for p in parameters)
+            ", ".join(
+                f"{p.name}: {'opaque' if p.is_opaque else f'{p.dtype}{list(p.shape)}'}" for p in parameters
+            )
             for parameters in (self._visible, self._signature.outputs)
         )
         return f"<Program ({inputs}) -> ({outputs}) for {self._options.target}>"
 
-    def _native(self, method: str) -> Native:
-        if isinstance(self._executable, Evaluator):
+    def _require_kernels(self, method: str) -> None:
+        if self._options.target == "reference":
             raise CinnValueError(
                 f"the reference target compiles no kernels, so it has no {method}()", hint='use target="cpu"'
             )
-        return self._executable
+
+    def _at(self, stage: str) -> ModuleOp:
+        return (self._parts or self._stages).at(stage)
+
+    def _timings(self, inputs: Sequence[Any]) -> list[reports.Timing]:
+        executable = cast("Native", self._executable)
+        stage = partial(prepare, self._signature) if isinstance(executable, Executable) else executable.stage
+        arrays, symbols = stage(inputs)
+        return reports.timings(self._launches, lambda: executable.profile(*arrays), symbols)
 
     def _execute(self, inputs: Sequence[Any]) -> list[Any]:
         results = self._executable(*inputs)
@@ -178,4 +203,5 @@ class Program:
 
 
 def _specs(parameters: Sequence[Parameter]) -> dict[str, Spec]:
-    return {parameter.name: spec_of(parameter.shape, parameter.dtype) for parameter in parameters}
+    """What is no tensor of ours, as a foreign op may give, has `None`."""
+    return {p.name: cast(Spec, None) if p.is_opaque else spec_of(p.shape, p.dtype) for p in parameters}

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import StringIO
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
@@ -21,6 +21,8 @@ from cinn_xdsl.dialects.locations import place_of, short_name
 
 if TYPE_CHECKING:
     from rich.table import Table as RichTable
+
+EXPLANATION = "kernel", "schedule", "bytes moved", "ops", "source", "why not more"
 
 _COLUMN_WIDTH = 48
 
@@ -65,11 +67,15 @@ def explanation(launches: Sequence[Launch], fused: ModuleOp | None) -> Table:
         (launch.name, _schedule(launch), str(launch.bytes_moved) if _is_measured(launch) else "-")
         for launch in launches
     ]
-    columns = "kernel", "schedule", "bytes moved"
     if not (named := origins(fused) if fused else {}):
-        return Table(columns, tuple(rows))
+        return Table(EXPLANATION[:3], tuple(rows))
     more = [_origin(origin_of(launch.name, named)) for launch in launches]
-    return Table((*columns, "ops", "source", "why not more"), tuple(a + b for a, b in zip(rows, more)))
+    return Table(EXPLANATION, tuple(a + b for a, b in zip(rows, more)))
+
+
+def host_row(name: str, runner: str, op: Operation, reason: str) -> tuple[str, ...]:
+    """The row of an op that is not compiled."""
+    return "foreign", f"runs in {runner}", "-", name, _lines([op]), reason
 
 
 def _origin(op: Origin | None) -> tuple[str, str, str]:
@@ -118,18 +124,37 @@ def _lines(members: Iterable[Operation]) -> str:
     return "\n".join(spans) or "-"
 
 
-def profile(launches: Sequence[Launch], run: Callable[[], list[float]], symbols: Mapping[str, int]) -> Table:
-    """A row for each launch with its median time, and a total. `run` gives the seconds of each launch."""
+class Timing(NamedTuple):
+    name: str
+    seconds: float
+    bytes_moved: int = 0
+    flops: int = 0
+
+
+def timings(
+    launches: Sequence[Launch], run: Callable[[], list[float]], symbols: Mapping[str, int]
+) -> list[Timing]:
+    """The median time of each launch. `run` gives the seconds of each."""
     run()  # The first call starts the threads and faults in the memory.
     samples: list[list[float]] = []
     deadline = time.perf_counter() + _PROFILE_SECONDS
     while len(samples) < _FEWEST_SAMPLES or (len(samples) < _MOST_SAMPLES and time.perf_counter() < deadline):
         samples.append(run())
-    seconds = [statistics.median(times) for times in zip(*samples)]
-    moved = [launch.bytes_moved.evaluate(symbols) for launch in launches]
-    flops = [launch.flops.evaluate(symbols) for launch in launches]
-    rows = [*map(_rates, (launch.name for launch in launches), seconds, moved, flops)]
-    rows.append(_rates("total", sum(seconds), sum(moved), sum(flops)))
+    return [
+        Timing(
+            each.name,
+            statistics.median(times),
+            *(n.evaluate(symbols) for n in (each.bytes_moved, each.flops)),
+        )
+        for each, times in zip(launches, zip(*samples))
+    ]
+
+
+def profile(timings: Sequence[Timing]) -> Table:
+    """A row for each timing, and a total."""
+    seconds = sum(timing.seconds for timing in timings)
+    total = Timing("total", seconds, sum(t.bytes_moved for t in timings), sum(t.flops for t in timings))
+    rows = (_rates(*timing) for timing in (*timings, total))
     return Table(("kernel", "time (us)", "GB/s", "GFLOP/s"), tuple(rows), numeric=True)
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from xdsl.ir import Attribute, Operation, SSAValue
 
@@ -30,3 +30,9 @@ def symbols_of(op: Operation) -> set[str]:
     """The symbols in the op's properties, and in the types of what it uses and defines."""
     attributes = *op.operand_types, *(value.type for value in defined_values(op)), *op.properties.values()
     return {symbol for attribute in attributes for expr in exprs_of(attribute) for symbol in expr.symbols}
+
+
+def whole_extents(values: Iterable[SSAValue]) -> list[str]:
+    """The symbols whose values the shapes of `values` tell, each once."""
+    extents = (extent for value in values for extent in exprs_of(value.type))
+    return list(dict.fromkeys(extent.symbol for extent in extents if extent.symbol is not None))

@@ -19,6 +19,7 @@ from cinn_xdsl.dialects.wording import counted
 STAGES = ("hlir", "fused", "sched", "loop")
 
 _STAGE, _TARGET, _OPTIONS = "cinn.stage", "cinn.target", "cinn.options"
+PARTITIONED = "cinn.partitioned"
 _INPUTS, _OUTPUTS = "cinn.inputs", "cinn.outputs"
 
 
@@ -103,7 +104,7 @@ def set_options(module: ModuleOp, options: Options) -> None:
 def check_attribute_names(module: ModuleOp) -> None:
     """A misspelt `cinn.options` would otherwise be ignored."""
     functions = ((op, (_INPUTS, _OUTPUTS)) for op in module.ops if isinstance(op, FuncOp))
-    for op, known in ((module, (_STAGE, _TARGET, _OPTIONS)), *functions):
+    for op, known in ((module, (_STAGE, _TARGET, _OPTIONS, PARTITIONED)), *functions):
         for name in op.attributes:
             if name.startswith("cinn.") and name not in known:
                 raise CinnValueError(

@@ -12,6 +12,7 @@ from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.attributes import brief
 from cinn_xdsl.dialects.contents import defined_values, exprs_of, symbols_of
+from cinn_xdsl.dialects.hlir.foreign import extents_of
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import (
     check_attribute_names,
@@ -23,8 +24,11 @@ from cinn_xdsl.dialects.module import (
 )
 from cinn_xdsl.dialects.wording import reworded
 
-_HLIR_FUNCTION_OPS = hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.UnfusedOp, hlir.RequireOp, ReturnOp
-_TENSOR_TYPES = hlir.TensorType, builtin.TensorType
+_HLIR_FUNCTION_OPS = (
+    *(hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.UnfusedOp, hlir.RequireOp, ReturnOp),
+    *(hlir.ForeignOp, hlir.SubgraphOp),
+)
+_TENSOR_TYPES = hlir.TensorType, builtin.TensorType, hlir.OpaqueType
 
 
 def verify_module(module: builtin.ModuleOp) -> None:
@@ -130,6 +134,10 @@ def _check_hlir_function(function: FuncOp) -> None:
     for op in function.walk():
         if op is not function and not isinstance(op, _HLIR_FUNCTION_OPS):
             raise _error(op, f"cannot compile {op.name}: an hlir function holds only ops of hlir")
+        if isinstance(op, hlir.ForeignOp):
+            # A result can tell a symbol's value only after the op has run.
+            early = {s for e in extents_of(op) for s in e.symbols} - bound
+            bound.update(set(op.result_symbols) - early)
         if unbound := sorted(symbols_of(op) - bound):
             raise _error(
                 op,

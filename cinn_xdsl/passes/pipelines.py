@@ -17,6 +17,7 @@ from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.context import new_context
 from cinn_xdsl.dialects.module import STAGES, choose_target, set_stage, set_target, stage_of, target_of
+from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned, subgraphs_of
 from cinn_xdsl.passes.joining import by_stage, run_at_stage
 from cinn_xdsl.passes.registry import checked_passes, load_pass
 from cinn_xdsl.passes.running import run_pass
@@ -126,7 +127,13 @@ def compile_for(
     """`run_pipeline` on IR that a user gave, for a machine of this kind."""
     choose_target(module, machine)
     verify_program(module)
-    run_pipeline(module, until, verify=True, passes=by_stage(checked_passes(passes), module))
+    if until != "hlir" and not is_partitioned(module) and first_for_host(module):
+        run_pass(load_pass("hlir-partition")(), new_context(), module, verify=True)
+    if is_partitioned(module):
+        for inner in subgraphs_of(module).values():
+            compile_for(machine, inner, until, passes)
+    else:
+        run_pipeline(module, until, verify=True, passes=by_stage(checked_passes(passes), module))
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,14 @@ from xdsl.utils.exceptions import DiagnosticException
 
 from cinn_xdsl.analysis.verification import verify_module
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
+from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import STAGES
+from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned, subgraphs_of
 from cinn_xdsl.frontends.blame import blamed
 
 # Those of the pipeline's own passes that a user may add among theirs. The others would not bear a second run.
 _STAGE_OF_OURS = {"hlir-decompose": "hlir", "hlir-simplify": "hlir", "sched-apply": "sched"}
+_PARTITION = "hlir-partition"
 
 
 class Watcher(Protocol):
@@ -51,7 +54,17 @@ def _watching(watchers: tuple[Watcher, ...]) -> Iterator[None]:
 
 
 def run_pass(each: ModulePass, context: Context, module: ModuleOp, verify: bool) -> None:
-    """Watchers see the module before the verifier does, so they can show what is wrong with it."""
+    """Watchers see the module before the verifier does, so they can show what is wrong with it.
+
+    In a partitioned module, the pass runs on each subgraph.
+    """
+    if each.name != _PARTITION and is_partitioned(module):
+        for inner in subgraphs_of(module).values():
+            run_pass(each, context, inner, verify)
+        return
+    if each.name != _PARTITION and is_ours(type(each)) and (op := first_for_host(module)):
+        message = f"the pass {each.name} cannot work on a function with foreign ops or opaque values"
+        raise CinnValueError(message, place=place_of(op), hint=f"run {_PARTITION} first")
     watchers = _WATCHERS.get()
     for watcher in watchers:
         watcher.before(each.name, module)

@@ -42,9 +42,7 @@ def checked(
     """The inputs as `read` gives them from their values and names, and the value of each symbol."""
     parameters = signature.inputs
     if len(inputs) != len(parameters):
-        names = f" ({', '.join(p.name for p in parameters)})" if parameters else ""
-        plural = "" if len(parameters) == 1 else "s"
-        raise CinnTypeError(f"expected {len(parameters)} argument{plural}{names}, got {len(inputs)}")
+        raise wrong_count(parameters, len(inputs))
     arrays = [_typed(parameter, value, read) for parameter, value in zip(parameters, inputs)]
     symbols = _bind_symbols(parameters, arrays)
     for parameter, array in zip(parameters, arrays):
@@ -53,6 +51,12 @@ def checked(
         if requirement.evaluate(symbols) < 0:
             raise failure.error()
     return arrays, symbols
+
+
+def wrong_count(parameters: Sequence[Parameter], count: int) -> CinnTypeError:
+    names = f" ({', '.join(p.name for p in parameters)})" if parameters else ""
+    plural = "" if len(parameters) == 1 else "s"
+    return CinnTypeError(f"expected {len(parameters)} argument{plural}{names}, got {count}")
 
 
 def as_array(value: object, name: str) -> NDArray[Any]:

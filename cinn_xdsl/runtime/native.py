@@ -85,6 +85,7 @@ _EXPORTS = (
     *("cinn_launch", "cinn_launch_alone", "cinn_now", "cinn_threads", "cinn_forget_workers"),
     *("cinn_pool_limit", "cinn_pooled_bytes", "cinn_trim_pool", "cinn_make_handler", "cinn_new_array"),
     *("cinn_run_wave", "cinn_tick", "cinn_boxed", "cinn_direct_method"),
+    *("cinn_guest", "cinn_team_run", "cinn_team_index", "cinn_team_size"),
 )
 
 # Places in NumPy's table of C functions, which stay fixed within an ABI version.

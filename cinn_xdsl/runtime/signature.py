@@ -31,6 +31,8 @@ class Parameter:
     name: str
     dtype: DType
     shape: tuple[Expr, ...]
+    is_opaque: bool = False
+    """Then it is any object, for or from a foreign op, and the dtype and shape mean nothing."""
 
 
 @dataclass(frozen=True, eq=False)

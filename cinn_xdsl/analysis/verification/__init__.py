@@ -9,6 +9,7 @@ from cinn_xdsl.analysis.host_loops import variables_around
 from cinn_xdsl.analysis.verification.calls import check_calls
 from cinn_xdsl.analysis.verification.hosts import callees_of, check_host, symbols_given
 from cinn_xdsl.analysis.verification.kernels import check_kernel
+from cinn_xdsl.analysis.verification.partitions import check_partition
 from cinn_xdsl.analysis.verification.settings import check_settings
 from cinn_xdsl.analysis.verification.stages import check_stage, content_of
 from cinn_xdsl.analysis.verification.threads import check_threads
@@ -33,6 +34,7 @@ def verify_program(module: ModuleOp) -> None:
 def _check_whole(module: ModuleOp) -> None:
     """Each check relies on those before it."""
     check_settings(module)
+    check_partition(module, verify_program)
     check_stage(module)
     kernels = {op.label: op for op in module.ops if isinstance(op, NamedKernel)}
     hosts = [op for op in module.ops if isinstance(op, FuncOp) and content_of(op) in ("sched", "loop")]

@@ -69,6 +69,12 @@ from cinn_xdsl.dialects.hlir.elementwise import (
     SelectOp as SelectOp,
     UnaryOp as UnaryOp,
 )
+from cinn_xdsl.dialects.hlir.foreign import (
+    ForeignOp as ForeignOp,
+    OpaqueType as OpaqueType,
+    SubgraphOp as SubgraphOp,
+    is_opaque as is_opaque,
+)
 from cinn_xdsl.dialects.hlir.functions import (
     AcoshOp as AcoshOp,
     AcosOp as AcosOp,
@@ -145,4 +151,4 @@ from cinn_xdsl.dialects.hlir.structure import FusionOp as FusionOp, RequireOp as
 from cinn_xdsl.dialects.hlir.types import TensorType as TensorType, type_of as type_of
 from cinn_xdsl.dialects.registry import ops_among
 
-Hlir = Dialect("hlir", ops_among(globals()), [TensorType, *SHARED_ATTRIBUTES])
+Hlir = Dialect("hlir", ops_among(globals()), [TensorType, OpaqueType, *SHARED_ATTRIBUTES])

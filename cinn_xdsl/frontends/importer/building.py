@@ -18,6 +18,7 @@ from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import ONE, Expr, ExprLike
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.base import Array
+from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import Shape, as_shape
 from cinn_xdsl.frontends.importer.errors import Needs, Undetermined, Unsupported, quoted
@@ -51,25 +52,42 @@ class Learnt(BaseException):
 class ModelBuilder(Builder):
     """A `Builder` that can also tell what a value will be, where a shape or an axis depends on it."""
 
-    def __init__(self, block: Block, names: Iterable[str], values: Mapping[str, Array], facts: Facts) -> None:
+    def __init__(
+        self,
+        block: Block,
+        names: Iterable[str],
+        values: Mapping[str, Array],
+        facts: Facts,
+        guarantees: Sequence[Expr] | None = None,
+    ) -> None:
         super().__init__(block.add_op)
         self._block, self._facts = block, facts
         self._names = dict(zip(block.args, names))
         self._given: dict[SSAValue, Array] = {a: values[n] for a, n in self._names.items() if n in values}
-        self._sources: dict[SSAValue, frozenset[BlockArgument]] = {}
-        self._is_tentative = False
+        self._sources: dict[SSAValue, frozenset[SSAValue]] = {}
+        # A framework that has checked the shapes also spells them, so there is nothing to learn.
+        self._is_tentative = self._is_checked = guarantees is not None
         self._axes = {
             extent.symbol: (name, axis)
             for argument, name in reversed(self._names.items())
+            if not hlir.is_opaque(argument)
             for axis, extent in enumerate(shape_of(argument))
             if extent.symbol is not None
         }
+        self._symbol_names = Names(self._axes)
         for symbol in sorted(self._axes):
             self.ranges = self.ranges.within(symbol, 0, _LONGEST_AXIS)
         self._evaluate = Evaluator(lambda: Arithmetic(self.ranges, self._ensure), self._given)
         self._fold = Evaluator(lambda: Arithmetic(self.ranges, self.ranges.holds), {}, _LARGEST_FOLDED)
         for conditions, message, error, self.location in facts.bounds:
             super().require((c.substitute(facts.merged) for c in conditions), message, error)
+        super().require(guarantees or (), "the extents are outside the ranges for which the graph was made")
+
+    def new_symbol(self) -> Expr:
+        """An extent of a foreign op's result that only running the op can tell."""
+        symbol = self._symbol_names.fresh("found")
+        self.ranges = self.ranges.within(symbol, 0, _LONGEST_AXIS)
+        return Expr.of(symbol)
 
     def known(self, value: SSAValue) -> Array:
         """The elements of `value`. If a call decides them, the model is compiled for each such call."""
@@ -114,6 +132,7 @@ class ModelBuilder(Builder):
         super().require(parts, message, error)
         # `min(n, 512) >= n` bounds n, and then that extent is just n.
         bounds = [p for p in parts if p not in whole and _is_bound(p) and not before.holds(p)]
+        bounds = [bound for bound in bounds if self._is_given(bound)]
         if bounds and not self._is_tentative:
             self._facts.bounds.append((bounds, message, error, self.location))
             raise Learnt
@@ -121,7 +140,7 @@ class ModelBuilder(Builder):
     def agree(self, a: Expr, b: Expr, message: str) -> Expr:
         if a == b or not a.symbols or not b.symbols or a.symbols == b.symbols:
             return super().agree(a, b, message)
-        if a.symbol and b.symbol and not self._is_tentative:
+        if a.symbol and b.symbol and self._is_given(a, b) and not self._is_tentative:
             kept, dropped = sorted((a.symbol, b.symbol), key=self._seniority)
             renaming = {dropped: Expr.of(kept)}
             self._facts.merged = {s: e.substitute(renaming) for s, e in self._facts.merged.items()} | renaming
@@ -140,8 +159,14 @@ class ModelBuilder(Builder):
 
     def _note_stretches(self, shape: Shape, target: Shape) -> None:
         for a, b in zip(reversed(shape), reversed(target)):
-            if a.symbols and b not in (a, ONE) and not self._stretches(a, b):
+            if a.symbols and b not in (a, ONE) and not self._stretches(a, b) and not self._is_checked:
+                if not self._is_given(a, b):
+                    raise Unsupported("whether it broadcasts depends on the result of a foreign op")
                 self._facts.stretches[a, b] = None
+
+    def _is_given(self, *extents: Expr) -> bool:
+        """Whether the inputs' shapes decide them. Other symbols come from foreign ops or stand-ins."""
+        return all(extent.symbols <= self._axes.keys() for extent in extents)
 
     def folded(self, value: SSAValue) -> SSAValue:
         """A constant or an extent in the place of a small value that no input's elements affect."""
@@ -197,16 +222,24 @@ class ModelBuilder(Builder):
             self.require([condition], "the model's arithmetic on these extents overflows or divides by 0")
         return known is not False
 
-    def _inputs_behind(self, value: SSAValue) -> frozenset[BlockArgument]:
-        def gather(value: SSAValue, operands: list[frozenset[BlockArgument]]) -> frozenset[BlockArgument]:
-            return frozenset([value]) if isinstance(value, BlockArgument) else frozenset().union(*operands)
+    def _inputs_behind(self, value: SSAValue) -> frozenset[SSAValue]:
+        """The results of foreign ops count as inputs."""
 
-        return bottom_up(value, self._sources, gather)
+        def is_input(value: SSAValue) -> bool:
+            return isinstance(value.owner, Block | hlir.ForeignOp)
+
+        def gather(value: SSAValue, operands: list[frozenset[SSAValue]]) -> frozenset[SSAValue]:
+            return frozenset([value]) if is_input(value) else frozenset().union(*operands)
+
+        return bottom_up(value, self._sources, gather, is_input)
 
     def _partial(self, value: Any) -> Partial:
         if not isinstance(value, SSAValue):
             raise CinnTypeError(f"a tensor is needed, but {'none' if value is None else 'a list'} is given")
-        missing = sorted(self._inputs_behind(value).difference(self._given), key=lambda a: a.index)
+        behind = self._inputs_behind(value).difference(self._given)
+        missing = sorted((v for v in behind if isinstance(v, BlockArgument)), key=lambda a: a.index)
+        if len(missing) < len(behind):
+            raise Unsupported("a shape or a choice depends on the result of a foreign op")
         if any(argument not in self._names for argument in missing):
             raise CinnValueError("it depends on a node that cannot be imported")
         for argument in missing:
@@ -220,7 +253,7 @@ class ModelBuilder(Builder):
 
     def _undetermined(self, symbols: frozenset[str]) -> Exception:
         if not symbols <= self._axes.keys():
-            return CinnValueError("it depends on a node that cannot be imported")
+            return Unsupported("it needs the value of an extent that comes from a node that is not compiled")
         if not symbols:
             return Unsupported("a shape depends on an op that cannot be evaluated while compiling")
         return Undetermined.of(Needs(extents=frozenset(self._axes[symbol] for symbol in symbols)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from numpy.typing import NDArray
 
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import Place
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.frontends.importer.errors import Unsupported
 
 if TYPE_CHECKING:
     from cinn_xdsl.base.weights import Weight
+    from cinn_xdsl.frontends.importer.building import ModelBuilder
     from cinn_xdsl.frontends.importer.registry import MappedNode
 
 
@@ -22,7 +25,9 @@ class Input(NamedTuple):
 
     name: str
     dtype: DType
-    shape: Sequence[int | str | None] | None
+    shape: Sequence[int | str | Expr | None] | None
+    is_opaque: bool = False
+    """Then only foreign ops can read it, and the dtype and shape mean nothing."""
 
 
 class Stored(NamedTuple):
@@ -47,6 +52,12 @@ class Node:
     outputs: Sequence[str | Sequence[str] | None]
     attributes: Mapping[str, Any] = field(default_factory=dict)
     version: int = 0
+    place: Place | None = None
+    """The line that made it, if the format knows."""
+    has_effects: bool = False
+    """Whether it must run even if nothing reads its outputs."""
+    is_internal: bool = False
+    """Whether the reader added it. Then no list can keep it out."""
 
     @cached_property
     def reads(self) -> list[str]:
@@ -62,6 +73,23 @@ class Node:
     def label(self) -> str:
         """What errors call it. Many exporters name only the values."""
         return self.name or next(iter(self.writes), self.op)
+
+    @property
+    def mapper_names(self) -> Sequence[str]:
+        """The names under which its mapper may be, the most exact first."""
+        return (self.op,)
+
+    def prepared(self, call: MappedNode) -> MappedNode:
+        """What its mapper is given, if the format has more to tell."""
+        return call
+
+    def finished(self, builder: ModelBuilder, outputs: Any) -> Any:
+        """What its mapper gave, with the types that the format expects."""
+        return outputs
+
+    def foreign(self, builder: ModelBuilder, value_of: Callable[[str], Any], reason: str) -> Sequence[Any]:
+        """Build the `hlir.foreign` that runs it, and give its outputs. `value_of` looks up any name."""
+        raise Unsupported(reason)
 
     def check(self, call: MappedNode) -> None:
         """A format with schemas raises here if the node breaks its op's."""
@@ -90,6 +118,8 @@ class Graph:
     """The types that the file gives to its outputs and other values, if any."""
     parameters: Sequence[str] = ()
     """A graph within a node has these in the place of `inputs`, since its arguments bring their types."""
+    guarantees: Sequence[Expr] | None = None
+    """If its framework has checked the nodes and their shapes: what it keeps from being negative."""
 
     @cached_property
     def fed(self) -> list[Input]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Mapping, MutableMapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,7 +16,9 @@ from cinn_xdsl.analysis.verification import verify_program
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names
@@ -49,71 +51,92 @@ _MALFORMED = (
 )
 
 
+class _Inner(Exception):
+    """A node of a graph within another node cannot be compiled, so the whole of that one is foreign."""
+
+
 def import_graph(
-    graph: Graph, shapes: Shapes | None = None, values: Mapping[str, Array] | None = None
+    graph: Graph,
+    shapes: Shapes | None = None,
+    values: Mapping[str, Array] | None = None,
+    fallback: Selection | None = None,
 ) -> ModuleOp:
     """The module of a graph. `shapes` pins extents, and `values` has the inputs that decide shapes.
 
-    It raises `Undetermined` if it needs more of either.
+    It raises `Undetermined` if it needs more of either. With `fallback`, a node becomes `hlir.foreign` if it
+    cannot be compiled, or if those lists keep it out.
     """
-    return import_with_stretching(graph, shapes, values)[0]
+    return import_with_stretching(graph, shapes, values, fallback)[0]
 
 
 def import_with_stretching(
-    graph: Graph, shapes: Shapes | None = None, values: Mapping[str, Array] | None = None
+    graph: Graph,
+    shapes: Shapes | None = None,
+    values: Mapping[str, Array] | None = None,
+    fallback: Selection | None = None,
 ) -> tuple[ModuleOp, Stretching]:
     """The module, and what tells the calls that the graph allows but the module does not."""
     facts = Facts()
     types = input_shapes(graph, {**(shapes or {}), **{name: a.shape for name, a in (values or {}).items()}})
     while True:
         try:
-            return _Importer(graph, types, values or {}, facts).module(), Stretching(
-                types, [*facts.stretches]
-            )
+            module = _Importer(graph, types, values or {}, facts, fallback).module()
+            return module, Stretching(types, [*facts.stretches])
         except Learnt:
             continue
 
 
 class _Importer:
     def __init__(
-        self, graph: Graph, shapes: Mapping[str, Sequence[Expr]], values: Mapping[str, Array], facts: Facts
+        self,
+        graph: Graph,
+        shapes: Mapping[str, Sequence[Expr]],
+        values: Mapping[str, Array],
+        facts: Facts,
+        fallback: Selection | None,
     ) -> None:
-        self._graph, self._mappers = graph, mappers_of(graph.format)
+        self._graph, self._mappers, self._fallback = graph, mappers_of(graph.format), fallback
         self._block = Block(
             arg_types=[
-                hlir.TensorType.of(input.dtype, (e.substitute(facts.merged) for e in shapes[input.name]))
+                hlir.OpaqueType()
+                if input.is_opaque
+                else hlir.TensorType.of(input.dtype, (e.substitute(facts.merged) for e in shapes[input.name]))
                 for input in graph.fed
             ]
         )
         for argument, input in zip(self._block.args, graph.fed):
             if input.name.isascii() and input.name.isidentifier():
                 argument.name_hint = input.name
-        self._builder = ModelBuilder(self._block, (input.name for input in graph.fed), values, facts)
+        self._builder = ModelBuilder(
+            self._block, (input.name for input in graph.fed), values, facts, graph.guarantees
+        )
         self._obstacles = Obstacles()
         self._declared_symbols = Symbols()
         self._enclosing: list[Node] = []
+        self._depth = 0
         self._orders: dict[Graph, list[Node]] = {}
 
     def module(self) -> ModuleOp:
         graph, place = self._graph, place_in(self._graph.source)
-        if not graph.outputs:
+        if not graph.outputs and graph.guarantees is None:
             raise CinnValueError("the model has no outputs", place=place)
         self._builder.location = location_of(place)
         try:
             results = self._inline({}, graph, self._block.args)
         except Blocked:
-            raise self._obstacles.error(graph.source) from None
+            raise self._obstacles.error(
+                graph.source, graph.format == "onnx" and self._fallback is None
+            ) from None
         for name, result in zip(graph.outputs, results):
             if not isinstance(result, SSAValue):
                 raise Unsupported(f"the output {quoted(name)} is not a tensor", place=place)
-            declared, type = graph.declared.get(name), hlir.type_of(result)
-            if declared is not None and declared.dtype is not type.dtype:
+            if (declared := graph.declared.get(name)) is None or hlir.is_opaque(result):
+                continue
+            if declared.dtype is not (type := hlir.type_of(result)).dtype:
                 message = f"the output {quoted(name)} is declared as {declared.dtype}, but is {type.brief}"
                 raise CinnTypeError(message, place=place)
         self._block.add_op(ReturnOp(*results))
-        for op in reversed(list(self._block.ops)):
-            if op.results and not any(result.uses for result in op.results):
-                self._block.erase_op(op)
+        self._erase_unused()
         types = [argument.type for argument in self._block.args], [result.type for result in results]
         function = FuncOp("main", types, Region(self._block))
         set_names(function, [input.name for input in graph.fed], output_names(graph))
@@ -121,6 +144,20 @@ class _Importer:
         module.location = function.location = location_of(place)
         verify_program(module)
         return module
+
+    def _erase_unused(self) -> None:
+        """A foreign op is also needed for its effects, or for an extent that it finds."""
+        given = set(whole_extents(self._block.args))
+        for op in reversed(list(self._block.ops)):
+            if isinstance(op, hlir.ForeignOp):
+                if (
+                    op.ordered is None
+                    and given.issuperset(op.result_symbols)
+                    and not any(r.uses for r in op.results)
+                ):
+                    self._block.erase_op(op)
+            elif op.results and not any(result.uses for result in op.results):
+                self._block.erase_op(op)
 
     def _inline(self, outer: Scope, graph: Graph, arguments: Sequence[Any]) -> list[Any]:
         """The outputs of `graph`. It goes on past a node that it cannot import, to find all the others."""
@@ -131,6 +168,7 @@ class _Importer:
         if graph not in self._orders:
             self._orders[graph] = live_nodes(graph, self._graph.source, outer)
         location, is_blocked = self._builder.location, False
+        self._depth += 1
         try:
             for node in self._orders[graph]:
                 try:
@@ -140,6 +178,7 @@ class _Importer:
                     is_blocked = True
         finally:
             self._builder.location = location
+            self._depth -= 1
         if is_blocked:
             raise Blocked
         return [self._value(name, scope) for name in graph.outputs]
@@ -175,11 +214,18 @@ class _Importer:
             self._note_unmapped(node)
             raise Blocked
         # What a function's body does is the work of the node that calls it.
-        place = place_in(self._graph.source, (self._enclosing or [node])[0].label)
+        place = node.place or place_in(self._graph.source, (self._enclosing or [node])[0].label)
         self._builder.location = location_of(place)
         try:
-            outputs = self._map(node, scope)
-            self._define(node, outputs, scope)
+            if self._fallback is None or node.is_internal:
+                self._define(node, self._map(node, scope), scope)
+            elif (reason := self._try_to_compile(node, scope, self._fallback)) is not None:
+                if self._depth > 1:
+                    # Only a node of the outermost graph can run by itself.
+                    raise _Inner(f"{printable(node.op)}, within it: {reason}")
+                self._define(
+                    node, node.foreign(self._builder, partial(self._value, scope=scope), reason), scope
+                )
         except (Unsupported, Undetermined) as obstacle:
             self._obstacles.add(node, self._enclosing, obstacle, place)
             raise Blocked from None
@@ -187,22 +233,53 @@ class _Importer:
             _blame(error, node, place)
             raise
         except _MALFORMED as error:
-            if is_users(self._graph.format, node.op):
+            if self._is_users(node):
                 error.add_note(f"in the op mapper of {printable(node.op)}, for {place}")
                 raise
             raise _malformed(error, node, scope, place) from None
+
+    def _try_to_compile(self, node: Node, scope: Scope, lists: Selection) -> str | None:
+        """Why the node is left to its framework, if it is."""
+        if reason := lists.refusal(node.op):
+            return reason
+        if any(isinstance(value := scope[name], SSAValue) and hlir.is_opaque(value) for name in node.reads):
+            return "it reads a value of a type that is not compiled"
+        location, is_checked = self._builder.location, self._graph.guarantees is not None
+        try:
+            with self._builder.attempt():
+                self._define(node, self._map(node, scope), scope)
+                if any(isinstance(scope[name], Unsupported) and name in self._read for name in node.writes):
+                    raise Unsupported("one of its outputs is not computed")
+        except (Unsupported, _Inner) as refusal:
+            return str(refusal.args[0])
+        except (CinnError, *_MALFORMED) as error:
+            # A node that its framework has checked is valid, so this is a form that the mapper lacks.
+            if not is_checked or self._is_users(node):
+                raise
+            return f"its mapper failed: {error.message if isinstance(error, CinnError) else repr(error)}"
+        finally:
+            self._builder.location = location
+        return None
+
+    @cached_property
+    def _read(self) -> set[str]:
+        return {*self._graph.outputs, *(name for node in self._graph.nodes for name in node.reads)}
+
+    def _is_users(self, node: Node) -> bool:
+        return any(is_users(self._graph.format, name) for name in node.mapper_names)
 
     def _map(self, node: Node, scope: Scope) -> Any:
         count = max((n for n, name in enumerate(node.outputs, 1) if name is not None), default=0)
         inputs = [self._value(name, scope) for name in node.inputs]
         attributes, inline = dict(node.attributes), partial(self._inline, scope)
-        call = MappedNode(node.op, node.name, inputs, attributes, node.version, count, inline)
+        call = node.prepared(MappedNode(node.op, node.name, inputs, attributes, node.version, count, inline))
         node.check(call)
         refusal = Unsupported(NO_MAPPER)
-        if node.op in self._mappers:
+        if names := [name for name in node.mapper_names if name in self._mappers]:
+            name = min(names, key=lambda name: not is_users(self._graph.format, name))
             try:
                 with self._builder.attempt():
-                    return self._mappers[node.op](self._builder, call)
+                    return node.finished(self._builder, self._mappers[name](self._builder, call))
             except Unsupported as error:
                 refusal = error
         if (body := node.body(call)) is None:

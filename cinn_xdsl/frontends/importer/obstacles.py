@@ -31,7 +31,7 @@ class Obstacles:
             op = printable(node.op) + (f", in {printable(enclosing[0].op)}" if enclosing else "")
             self._refused.setdefault((op, obstacle.message), {})[(enclosing or [node])[0]] = None
 
-    def error(self, source: str) -> CinnError:
+    def error(self, source: str, can_fall_back: bool) -> CinnError:
         if not self._refused:
             return Undetermined.of(self._needs, self._first_need)
         lines = [
@@ -42,5 +42,6 @@ class Obstacles:
         return Unsupported(
             "\n".join([f"the model has {count}:", *lines]),
             place=place_in(source),
-            hint="cinn.register_op_mapper teaches the importer an op",
+            hint="cinn.register_op_mapper teaches the importer an op"
+            + (", and fallback=True runs the rest in ONNX Runtime" if can_fall_back else ""),
         )

@@ -10,11 +10,16 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 
 if TYPE_CHECKING:
+    from cinn_xdsl.dialects.hlir import TensorType
     from cinn_xdsl.frontends.importer.building import ModelBuilder
     from cinn_xdsl.frontends.importer.graph import Graph
 
 # The package that registers each format's own mappers when it is imported.
-_FORMATS = {"onnx": "cinn_xdsl.frontends.onnx", "paddle": "cinn_xdsl.frontends.paddle"}
+_FORMATS = {
+    "onnx": "cinn_xdsl.frontends.onnx",
+    "paddle": "cinn_xdsl.frontends.paddle",
+    "torch": "cinn_xdsl.frontends.aten.mappers",
+}
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,8 @@ class MappedNode:
     output_count: int
     inline: Callable[[Graph, Sequence[Any]], list[Any]]
     """Imports a graph from among the attributes, with these inputs, and gives its outputs."""
+    types: Sequence[TensorType | None] = ()
+    """Those of the outputs, where the framework gives them. An absent output has `None`."""
 
     def input(self, position: int) -> Any:
         """The input there, or `None` past the end."""
@@ -46,7 +53,8 @@ _USERS: dict[tuple[str, str], Mapper] = {}
 def register_op_mapper(format: str, op_name: str) -> Callable[[_Mapper], _Mapper]:
     """Teach the importer of `format` an op. It decorates `mapper(builder, node)`, which gives the outputs.
 
-    An ONNX op outside the standard domain is named `domain.op`. A user's mapper takes the place of ours.
+    An ONNX op outside the standard domain is named `domain.op`, and PyTorch's `aten.add` or
+    `aten.add.Tensor`. A user's mapper takes the place of ours.
     """
     if not isinstance(format, str) or format not in _FORMATS:
         raise CinnValueError(f"there is no model format {format!r}", hint=f"use one of {', '.join(_FORMATS)}")

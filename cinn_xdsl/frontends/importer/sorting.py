@@ -26,6 +26,7 @@ def live_nodes(graph: Graph, source: str, outer: Container[str] = ()) -> list[No
 
     needs: dict[Node, list[Node]] = {}
     pending = [node for name in graph.outputs if (node := producer(name, None))]
+    pending += (node for node in graph.nodes if node.has_effects)
     while pending:
         if (node := pending.pop()) not in needs:
             needs[node] = [other for name in node.reads if (other := producer(name, node))]

@@ -25,9 +25,9 @@ class Symbols:
         self._names = Names(_RESERVED)
         self._by_text: dict[str, Expr] = {}
 
-    def extent(self, declared: int | str | None, stem: str) -> Expr:
+    def extent(self, declared: int | str | Expr | None, stem: str) -> Expr:
         """An extent with no name gets a new symbol, after `stem`."""
-        if isinstance(declared, int) and declared >= 0:
+        if isinstance(declared, Expr) or (isinstance(declared, int) and declared >= 0):
             return Expr.of(declared)
         # Exporters write `?` for extents that have nothing to do with each other.
         if not isinstance(declared, str) or declared in ("", "?", "-1", "None"):
@@ -36,7 +36,7 @@ class Symbols:
             self._by_text[declared] = self._fresh(declared)
         return self._by_text[declared]
 
-    def shape(self, name: str, declared: Sequence[int | str | None]) -> tuple[Expr, ...]:
+    def shape(self, name: str, declared: Sequence[int | str | Expr | None]) -> tuple[Expr, ...]:
         return tuple(self.extent(e, f"{name[-_LONGEST_SYMBOL + 4 :]}_{a}") for a, e in enumerate(declared))
 
     def _fresh(self, text: str) -> Expr:

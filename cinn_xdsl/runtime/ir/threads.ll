@@ -23,8 +23,16 @@
 @team = internal global i64 0
 @unfinished = internal global i64 0, align 128
 
+; The launches of the thread @cinn_guest run on an OpenMP team instead of the workers: that of a framework
+; whose ops come between them. The others are GOMP_parallel, omp_get_thread_num and omp_get_max_threads.
+@cinn_guest = global i64 0
+@cinn_team_run = global ptr null
+@cinn_team_index = global ptr null
+@cinn_team_size = global ptr null
+
 declare i32 @clock_gettime(i32, ptr)
 declare i32 @sched_yield()
+declare i64 @pthread_self()
 declare i32 @pthread_attr_init(ptr)
 declare i32 @pthread_attr_setstacksize(ptr, i64)
 declare i32 @pthread_attr_destroy(ptr)
@@ -58,11 +66,29 @@ entry:
 acquire:
   %taken = atomicrmw xchg ptr @busy, i64 1 acquire
   %free = icmp eq i64 %taken, 0
-  br i1 %free, label %together, label %alone
+  br i1 %free, label %choose, label %alone
+choose:
+  %guest = load atomic i64, ptr @cinn_guest monotonic, align 8
+  %caller = call i64 @pthread_self()
+  %is.guest = icmp eq i64 %guest, %caller
+  br i1 %is.guest, label %borrow, label %together
+borrow:
+  %size.of = load ptr, ptr @cinn_team_size
+  %size = call i32 %size.of()
+  %offered = sext i32 %size to i64
+  %borrowed = call i64 @llvm.smin.i64(i64 %offered, i64 %wanted)
+  call void @deal(ptr %kernel, ptr %context, i64 %blocks, i64 %borrowed)
+  ; The whole team is called, since OpenMP ends the threads that a smaller one leaves out.
+  %run = load ptr, ptr @cinn_team_run
+  call void %run(ptr @member_main, ptr null, i32 0, i32 0)
+  br label %wait
 together:
   %team = call i64 @hire(i64 %wanted)
   call void @deal(ptr %kernel, ptr %context, i64 %blocks, i64 %team)
+  call void @summon(i64 %team)
   call void @work(i64 0)
+  br label %wait
+wait:
   call i1 @spin_until(ptr @unfinished, i64 0, i64 -1)
   store atomic i64 0, ptr @busy release, align 8
   br label %done
@@ -118,7 +144,7 @@ done:
   ret i64 %team
 }
 
-; Publishes the job, gives each of `team` threads its share, and calls the workers.
+; Publishes the job, and gives each of `team` threads its share.
 define internal void @deal(ptr %kernel, ptr %context, i64 %blocks, i64 %team) {
 entry:
   %excess = lshr i64 %blocks, 31
@@ -143,9 +169,17 @@ share:
   %share.at = getelementptr %Worker, ptr @workers, i64 %index
   store atomic i64 %range, ptr %share.at release, align 8
   %dealt = icmp eq i64 %next, %team
-  br i1 %dealt, label %each, label %share
+  br i1 %dealt, label %done, label %share
+done:
+  ret void
+}
+
+; Calls the workers of a team to their shares.
+define internal void @summon(i64 %team) {
+entry:
+  br label %each
 each:
-  %previous = phi i64 [ 0, %share ], [ %worker, %call ], [ %worker, %wake ]
+  %previous = phi i64 [ 0, %entry ], [ %worker, %call ], [ %worker, %wake ]
   %worker = add i64 %previous, 1
   %called = icmp eq i64 %worker, %team
   br i1 %called, label %done, label %call
@@ -194,6 +228,22 @@ work:
   atomicrmw xchg ptr %state.at, i64 0 acq_rel
   call void @work(i64 %index)
   br label %spin
+}
+
+; What each thread of an OpenMP team runs.
+define internal void @member_main(ptr %unused) {
+entry:
+  %index.of = load ptr, ptr @cinn_team_index
+  %number = call i32 %index.of()
+  %index = sext i32 %number to i64
+  %team = load atomic i64, ptr @team monotonic, align 8
+  %has.share = icmp slt i64 %index, %team
+  br i1 %has.share, label %work, label %done
+work:
+  call void @work(i64 %index)
+  br label %done
+done:
+  ret void
 }
 
 ; Empties the thread's own share, and then each of the others.

@@ -1,0 +1,189 @@
+"""A program with foreign ops: a program for each subgraph, and one plan with the host's steps between."""
+
+from __future__ import annotations
+
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.ir import Operation, SSAValue
+
+from cinn_xdsl.analysis.launches import Launch
+from cinn_xdsl.api import reports
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.foreign import extents_of
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function, names_of
+from cinn_xdsl.dialects.partitions import REASON, subgraphs_of
+from cinn_xdsl.passes.hlir_partition import partition_module
+from cinn_xdsl.runtime import foreign, hosting
+from cinn_xdsl.runtime.hosting import Action, HostedPlan, Step, Symbols
+from cinn_xdsl.runtime.signature import Parameter, Signature
+
+if TYPE_CHECKING:
+    from cinn_xdsl.api.program import Program
+
+_HOST_SAMPLES = 5
+
+
+class Partitioned:
+    def __init__(
+        self, given: ModuleOp, options: CompileOptions, compile: Callable[[ModuleOp, CompileOptions], Program]
+    ) -> None:
+        self._given, self._module = given, given.clone()
+        partition_module(self._module, options.selection)
+        function = entry_function(self._module)
+        *self._ops, end = function.body.block.ops
+        self._programs: dict[str, Program] = {}
+        # Finding that a framework is missing takes far less time than compiling does.
+        self._actions = {op: _host_action(op) for op in self._ops if not isinstance(op, hlir.SubgraphOp)}
+        for name, module in subgraphs_of(self._module).items():
+            (unnamed := module.clone()).sym_name = None
+            self._programs[name] = compile(unnamed, replace(options, allow=None, deny=()))
+        slots: dict[SSAValue, int] = {value: at for at, value in enumerate(function.args)}
+        steps = []
+        for op in self._ops:
+            if isinstance(op, hlir.SubgraphOp):
+                executable = self._programs[op.label]._executable
+                self._actions[op] = hosting.subgraph_action(executable, extents_of(op))
+            writes = [slots.setdefault(value, len(slots)) for value in op.results]
+            steps.append(Step(self._actions[op], [slots[value] for value in op.operands], writes))
+        inputs, outputs = names_of(function)
+        signature = Signature(_parameters(function.args, inputs), _parameters(end.operands, outputs))
+        device = options.target if options.is_for_gpu else None
+        self.plan = HostedPlan(signature, steps, [slots[value] for value in end.operands], device)
+
+    @property
+    def foreign(self) -> list[str]:
+        return [_name(op) for op in self._ops if _is_uncompiled(op)]
+
+    @property
+    def launches(self) -> tuple[Launch, ...]:
+        calls = (op for op in self._ops if isinstance(op, hlir.SubgraphOp))
+        return tuple(
+            replace(launch, name=f"{op.label}/{launch.name}")
+            for op in calls
+            for launch in self._programs[op.label].kernels
+        )
+
+    def at(self, stage: str) -> ModuleOp:
+        """The host's steps, with each subgraph at that stage. At `hlir` it is not partitioned yet."""
+        if stage == "hlir" and not subgraphs_of(self._given):
+            return self._given
+        module = self._module.clone()
+        for name, old in subgraphs_of(module).items():
+            new = self._programs[name]._at(stage).clone()
+            new.sym_name = old.sym_name
+            module.body.block.insert_op_before(new, old)
+            module.body.block.erase_op(old)
+        return module
+
+    def source(self, comment: str) -> str:
+        return "\n".join(f"{comment} {name}\n{program.source()}" for name, program in self._programs.items())
+
+    def explain(self) -> reports.Table:
+        rows: list[tuple[str, ...]] = []
+        for op in self._ops:
+            if isinstance(op, hlir.SubgraphOp):
+                rows += _within(op, self._programs[op.label].explain().rows)
+            elif _is_uncompiled(op):
+                rows.append(reports.host_row(_name(op), _runner(op), op, _reason(op)))
+        width = len(reports.EXPLANATION)
+        return reports.Table(reports.EXPLANATION, tuple(row + ("-",) * (width - len(row)) for row in rows))
+
+    def profile(self, inputs: Sequence[Any]) -> reports.Table:
+        values, symbols = self.plan.checked(inputs)
+        timings: list[reports.Timing] = []
+
+        def measure(number: int, operands: list[Any]) -> None:
+            if isinstance(op := self._ops[number], hlir.SubgraphOp):
+                arrays = [*operands, *hosting.carriers(extents_of(op), symbols)]
+                inner = self._programs[op.label]._timings(arrays)
+                timings.extend(timing._replace(name=f"{op.label}/{timing.name}") for timing in inner)
+            elif _is_uncompiled(op):
+                timings.append(reports.Timing(_name(op), _seconds(self._actions[op], operands, symbols)))
+
+        self.plan.run(values, symbols, measure)
+        return reports.profile(timings)
+
+
+def _host_action(op: Operation) -> Action:
+    if isinstance(op, hlir.RequireOp):
+        return hosting.requiring(op.conditions.data, op.failure)
+    if isinstance(op, hlir.ForeignOp):
+        return foreign.action_of(_call_of(op))
+    assert isinstance(op, hlir.PureOp)
+    if (constant := _constant(op.results[0])) is not None:
+        return lambda operands, symbols: (constant,)
+
+    def evaluate(operands: list[Any], symbols: Symbols) -> Sequence[Any]:
+        with np.errstate(all="ignore"):
+            # The reference may give a view of an operand.
+            return (np.array(op.reference([*map(hosting.on_host, operands)], symbols), order="C"),)
+
+    return evaluate
+
+
+def _constant(value: SSAValue) -> Any | None:
+    if not isinstance(op := value.owner, hlir.ConstantOp) or op.type.size.symbols:
+        return None
+    return np.asarray(op.reference([], {}), order="C")
+
+
+def _call_of(op: hlir.ForeignOp) -> foreign.ForeignCall:
+    constants = {at: array for at, value in enumerate(op.inputs) if (array := _constant(value)) is not None}
+    return foreign.ForeignCall(
+        op.framework.data,
+        op.op_name.data,
+        op.call.data if op.call else "",
+        extents_of(op),
+        _parameters(op.inputs, [f"input{n}" for n in range(len(op.inputs))]),
+        _parameters(op.outputs, [f"output{n}" for n in range(len(op.outputs))]),
+        constants,
+        place_of(op),
+    )
+
+
+def _parameters(values: Sequence[SSAValue], names: Sequence[str]) -> tuple[Parameter, ...]:
+    return tuple(
+        Parameter(name, DType.bool, (), is_opaque=True)
+        if hlir.is_opaque(value)
+        else Parameter(name, hlir.type_of(value).dtype, hlir.type_of(value).shape)
+        for value, name in zip(values, names)
+    )
+
+
+def _is_uncompiled(op: Operation) -> bool:
+    return not isinstance(op, hlir.SubgraphOp | hlir.RequireOp | hlir.ConstantOp)
+
+
+def _name(op: Operation) -> str:
+    return op.op_name.data if isinstance(op, hlir.ForeignOp) else op.name
+
+
+def _runner(op: Operation) -> str:
+    return foreign.FRAMEWORKS[op.framework.data].title if isinstance(op, hlir.ForeignOp) else "NumPy"
+
+
+def _reason(op: Operation) -> str:
+    reason = op.reason if isinstance(op, hlir.ForeignOp) else op.attributes.get(REASON)
+    return reason.data if isinstance(reason, StringAttr) else "it is in no subgraph"
+
+
+def _within(op: hlir.SubgraphOp, rows: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
+    return [(f"{op.label}/{name}", *rest) for name, *rest in rows]
+
+
+def _seconds(action: Action, operands: list[Any], symbols: Symbols) -> float:
+    samples = []
+    for _ in range(_HOST_SAMPLES):
+        start = time.perf_counter()
+        action(operands, symbols)
+        samples.append(time.perf_counter() - start)
+    return statistics.median(samples)

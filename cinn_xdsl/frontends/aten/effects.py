@@ -1,0 +1,35 @@
+"""The nodes of a graph that do more than compute their results."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch import fx
+
+
+def draws(op: Any) -> bool:
+    """Whether an op may use a random generator."""
+    return torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())
+
+
+def is_random(node: fx.Node) -> bool:
+    """Attention counts as random, but draws nothing without dropout."""
+    if not draws(node.target):
+        return False
+    for position, argument in enumerate(node.target._schema.arguments):  # type: ignore[union-attr]
+        if argument.name == "dropout_p":
+            given = node.kwargs.get(argument.name, argument.default_value)
+            return bool((node.args[position] if position < len(node.args) else given) != 0)
+    return True
+
+
+def has_effects(node: fx.Node) -> bool:
+    """Nothing tells what the graphs within a higher-order op do, and an op with no result must be a check."""
+    if isinstance(node.target, torch._ops.OpOverload):
+        return is_random(node) or not node.target._schema.returns or node.is_impure(impure_random=False)
+    return isinstance(node.target, torch._ops.HigherOrderOperator) or node.is_impure()
+
+
+def writes_in_place(node: fx.Node) -> bool:
+    return isinstance(node.target, torch._ops.OpOverload) and bool(node.target._schema.is_mutable)

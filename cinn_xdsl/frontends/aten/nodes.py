@@ -1,0 +1,168 @@
+"""An ATen op as a node of the importer: what its mapper is given, and how it becomes foreign."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import torch
+from xdsl.ir import Attribute, SSAValue
+
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.strides import Layout
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.aten import memory
+from cinn_xdsl.frontends.aten.values import Number, Object, Tensor, leaves, mapped
+from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Node, Unsupported
+
+NAMED_CONSTANTS = torch.dtype, torch.layout, torch.memory_format
+"""Those that print as their name in `torch`."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AtenNode(Node):
+    """The leaves of its arguments are `Tensor`s, `Number`s, `Object`s, expressions and Python's constants."""
+
+    callee: Object | None
+    """What to call, unless `op` names it in `torch.ops`."""
+    args: Sequence[Any]
+    kwargs: Mapping[str, Any]
+    named: Mapping[str, Any]
+    """Every argument of its schema, in order."""
+    results: Sequence[Tensor | Object | None]
+    device: str
+    obstacle: str | None
+    """Why no mapper could compile it."""
+
+    @property
+    def mapper_names(self) -> Sequence[str]:
+        return self.op, self.op.rpartition(".")[0]
+
+    def prepared(self, call: MappedNode) -> MappedNode:
+        if self.obstacle is not None:
+            raise Unsupported(self.obstacle)
+        values = dict(zip(self.reads, call.inputs))
+
+        def given(leaf: Any) -> Any:
+            if isinstance(leaf, Tensor | Number):
+                return values[leaf.name]
+            return leaf.const if isinstance(leaf, Expr) and leaf.const is not None else leaf
+
+        named = mapped(given, self.named)
+        types = [result.type if isinstance(result, Tensor) else None for result in self.results]
+        return replace(call, inputs=list(named.values()), attributes=named, types=types)
+
+    def finished(self, builder: ModelBuilder, outputs: Any) -> Any:
+        """A mapper may give a wider dtype, or a shape that broadcasts to the right one."""
+        values = [] if outputs is None else outputs if isinstance(outputs, Sequence) else [outputs]
+        return [
+            builder.broadcast(builder.cast(value, result.dtype), result.layout.sizes)
+            if isinstance(value, SSAValue) and isinstance(result, Tensor)
+            else value
+            for value, result in zip(values, self.results)
+        ]
+
+    def foreign(self, builder: ModelBuilder, value_of: Callable[[str], Any], reason: str) -> Sequence[Any]:
+        writer = _CallWriter(builder, value_of)
+        call = {
+            "device": self.device,
+            **({} if self.callee is None else {"callee": writer.argument(self.callee)}),
+            "args": [writer.argument(argument) for argument in self.args],
+            "kwargs": {name: writer.argument(argument) for name, argument in self.kwargs.items()},
+            "results": [writer.result(result) for result in self.results],
+        }
+        text = json.dumps(call, separators=(",", ":")).replace('"', "'")
+        inputs, extents = list(writer.operands), list(writer.extents)
+        op = hlir.ForeignOp(
+            "torch",
+            self.op,
+            inputs,
+            writer.types,
+            reason=reason,
+            call=text,
+            extents=extents,
+            ordered=self.has_effects,
+        )
+        builder.insert(op)
+        made = iter(op.outputs)
+        outputs: list[SSAValue | None] = []
+        objects: list[SSAValue] = []
+        for result in self.results:
+            outputs.append(result and next(made))
+            if isinstance(result, Tensor):
+                outputs[-1] = memory.loaded(builder, outputs[-1], result.layout.order)
+                objects += [next(made)] if result.object else []
+        return [*outputs, *objects]
+
+
+def names_read(arguments: Any) -> list[str]:
+    return list(dict.fromkeys(a.name for a in leaves(arguments) if isinstance(a, Tensor | Number | Object)))
+
+
+class _CallWriter:
+    """Spells a call as `runtime/foreign/aten.py` reads it, and gathers the operands and extents of its op."""
+
+    def __init__(self, builder: ModelBuilder, value_of: Callable[[str], Any]) -> None:
+        self._builder, self._value_of = builder, value_of
+        self.operands: dict[SSAValue, int] = {}
+        self.extents: dict[Expr, int] = {}
+        self.types: list[Attribute] = []
+        self._roots: dict[Tensor, dict[str, Any]] = {}
+
+    def argument(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.argument(item) for item in value]
+        if isinstance(value, tuple):
+            return {"tuple": self.argument(list(value))}
+        if isinstance(value, dict):
+            return {"dict": [self.argument(list(item)) for item in value.items()]}
+        if isinstance(value, Tensor):
+            root = self._root(value.root)
+            return root if value.viewed is None else {"view": root, **self._layout(value.layout)}
+        if isinstance(value, Number):
+            return self.argument(value.object)
+        if isinstance(value, Object):
+            return {"object": self._operand(self._value_of(value.name))}
+        if isinstance(value, Expr):
+            return self._extent(value)
+        if isinstance(value, NAMED_CONSTANTS):
+            return {"torch": str(value).removeprefix("torch.")}
+        if isinstance(value, torch.device):
+            return {"device": str(value)}
+        return (
+            {"text": value.encode().hex()} if isinstance(value, str) and not value.isidentifier() else value
+        )
+
+    def result(self, value: Tensor | Object | None) -> Any:
+        if not isinstance(value, Tensor):
+            self.types += [hlir.OpaqueType()] if value else []
+            return value and "object"
+        self.types += [value.stored_type, hlir.OpaqueType()] if value.object else [value.stored_type]
+        # Its strides may need extents that only it can tell, so they are not among the op's.
+        kind = "both" if value.object else "copy" if value.viewed else "array"
+        return {kind: list(value.layout.order)}
+
+    def _root(self, tensor: Tensor) -> Any:
+        if tensor.object is not None:
+            return self.argument(tensor.object)
+        if tensor not in self._roots:
+            array = memory.stored(self._builder, self._value_of(tensor.name), tensor.layout.order)
+            self._roots[tensor] = {"array": self._operand(array), **self._layout(tensor.layout)}
+        return self._roots[tensor]
+
+    def _operand(self, value: SSAValue) -> int:
+        return self.operands.setdefault(value, len(self.operands))
+
+    def _extent(self, value: Expr) -> Any:
+        return {"extent": self.extents.setdefault(value, len(self.extents))} if value.symbols else value.const
+
+    def _layout(self, layout: Layout) -> dict[str, Any]:
+        sizes, strides = ([*map(self._extent, part)] for part in (layout.sizes, layout.strides))
+        return {
+            "sizes": sizes,
+            "strides": strides,
+            "order": layout.order,
+            "offset": self._extent(layout.offset),
+        }

@@ -1,0 +1,168 @@
+"""Moves all that can be compiled into modules of its own, and leaves the host's steps in the function.
+
+    %a = hlir.exp %x                        %a = hlir.subgraph @subgraph0(%x)
+    %b = hlir.foreign ... (%a)      ->      %b = hlir.foreign ... (%a)
+    %c = hlir.add %a, %b                    %c = hlir.subgraph @subgraph1(%a, %b)
+
+An op of hlir that the lists keep out stays in the function too, and the host runs it in NumPy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
+from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from cinn_xdsl.analysis.subgraphs import Subgraph, partition
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.selection import Selection
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import symbols_of, whole_extents
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.module import entry_function, stage_of
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.dialects.partitions import REASON, is_partitioned, mark_partitioned
+from cinn_xdsl.dialects.retyping import adopt_tensor_types, substitute_symbols
+from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
+
+
+@dataclass(frozen=True)
+class HlirPartition(ModulePass):
+    """Gather the ops that compile into the largest subgraphs that make no cycle through the other ops."""
+
+    name = "hlir-partition"
+
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        partition_module(op, Selection(self.allow or None, self.deny))
+
+
+def partition_module(module: ModuleOp, selection: Selection) -> None:
+    _check(module, selection)
+    if is_partitioned(module):
+        return
+    adopt_tensor_types(module)
+    function = entry_function(module)
+    insert_requirements(function)
+    block = function.body.block
+    for op in block.ops:
+        if _can_be_listed(type(op)) and (reason := selection.refusal(op.name)):
+            op.attributes[REASON] = StringAttr(reason)
+    steps = partition(block, lambda op: isinstance(op, hlir.ForeignOp) or REASON in op.attributes)
+    _Rebuilder(module, function).rebuild(steps)
+    mark_partitioned(module)
+
+
+def _can_be_listed(kind: type[Operation]) -> bool:
+    return issubclass(kind, hlir.PureOp) and kind is not hlir.ConstantOp
+
+
+def _check(module: ModuleOp, selection: Selection) -> None:
+    known = [kind.name for kind in hlir.Hlir.operations if _can_be_listed(kind)]
+    for name in selection.names:
+        if name not in known:
+            close = get_close_matches(f"hlir.{name.removeprefix('hlir.')}", known, 1)
+            hint = f"did you mean {close[0]}?" if close else "the lists take names such as hlir.exp"
+            raise CinnValueError(f"there is no op `{name}` to allow or deny", hint=hint)
+    ops = entry_function(module).body.block.ops
+    is_late = stage_of(module) != "hlir" or any(op.dialect_name() in ("sched", "loop") for op in ops)
+    if is_late or (selection and (is_partitioned(module) or any(op.regions for op in ops))):
+        raise CinnValueError(
+            "ops can only be kept out at the hlir stage, before the module is partitioned or fused",
+            place=place_of(module),
+        )
+
+
+class _Rebuilder:
+    def __init__(self, module: ModuleOp, function: FuncOp) -> None:
+        self._module, self._function = module, function
+        self._old = function.body.block
+        self._new = Block(arg_types=self._old.arg_types)
+        self._values: dict[SSAValue, SSAValue] = dict(zip(self._old.args, self._new.args))
+        self._given = whole_extents(self._old.args)
+        self._known = set(self._given)
+        self._requires = [op for op in self._old.ops if isinstance(op, hlir.RequireOp)]
+        self._unchecked = list(self._requires)
+        self._names = Names(op.sym_name.data for op in module.ops if isinstance(op, FuncOp))
+        self._count = 0
+
+    def rebuild(self, steps: Sequence[Subgraph | Operation]) -> None:
+        for old, new in zip(self._old.args, self._new.args):
+            new.name_hint = old.name_hint
+        self._check_what_is_known()
+        for step in steps:
+            if isinstance(step, Subgraph):
+                self._values.update(zip(step.outputs, self._call(step)))
+                continue
+            self._new.add_op(step.clone_without_regions(self._values))
+            if isinstance(step, hlir.ForeignOp) and not self._known.issuperset(step.result_symbols):
+                self._known.update(step.result_symbols)
+                self._check_what_is_known()
+        assert self._old.last_op is not None
+        end = ReturnOp(*self._own_results(self._old.last_op.operands))
+        end.location = self._old.last_op.location
+        self._new.add_op(end)
+        self._function.body.erase_block(self._old, safe_erase=False)
+        self._function.body.add_block(self._new)
+
+    def _check_what_is_known(self) -> None:
+        """Each requirement is checked as soon as its symbols have values."""
+        self._new.add_ops([op.clone() for op in self._unchecked if symbols_of(op) <= self._known])
+        self._unchecked = [op for op in self._unchecked if not symbols_of(op) <= self._known]
+
+    def _own_results(self, values: Sequence[SSAValue]) -> list[SSAValue]:
+        """No result shares memory with an input or another result, so a last subgraph copies those."""
+        first = {value: at for at, value in reversed(list(enumerate(values)))}
+        shared = [
+            at
+            for at, value in enumerate(values)
+            if not hlir.is_opaque(value) and (value.owner is self._old or first[value] != at)
+        ]
+        results = [self._values[value] for value in values]
+        if copied := [values[at] for at in shared]:
+            for at, copy in zip(shared, self._call(Subgraph([], list(dict.fromkeys(copied)), copied))):
+                results[at] = copy
+        return results
+
+    def _call(self, subgraph: Subgraph) -> Sequence[SSAValue]:
+        told = whole_extents(subgraph.inputs)
+        used = {symbol for op in subgraph.ops for symbol in symbols_of(op)}
+        used.update(s for value in subgraph.inputs for e in hlir.type_of(value).shape for s in e.symbols)
+        carried = sorted(used.difference(told))
+        name, self._count = self._names.fresh(f"subgraph{self._count}"), self._count + 1
+        function = self._function_of(subgraph, carried, used)
+        # Symbols that foreign ops bring are renamed, so that equal subgraphs are equal in those too.
+        fresh = Names(self._given)
+        if born := {s: fresh.fresh("found") for s in (*told, *carried) if s not in self._given}:
+            substitute_symbols(function, born)
+        inner = ModuleOp([function], dict(self._module.attributes), StringAttr(name))
+        self._module.body.block.insert_op_before(inner, self._function)
+        inputs = [self._values[value] for value in subgraph.inputs]
+        call = hlir.SubgraphOp(name, inputs, [*map(Expr.of, carried)], [v.type for v in subgraph.outputs])
+        inner.location = function.location = call.location = self._function.location
+        for old, new in zip(subgraph.outputs, call.outputs):
+            new.name_hint = old.name_hint
+        self._new.add_op(call)
+        return call.outputs
+
+    def _function_of(self, subgraph: Subgraph, carried: Sequence[str], symbols: set[str]) -> FuncOp:
+        carriers = [hlir.TensorType.of(DType.bool, [symbol, 0]) for symbol in carried]
+        body = Block(arg_types=[*(value.type for value in subgraph.inputs), *carriers])
+        inner: dict[SSAValue, SSAValue] = dict(zip(subgraph.inputs, body.args))
+        for value, argument in zip(subgraph.inputs, body.args):
+            argument.name_hint = value.name_hint
+        # The host has checked them, but they also tell the passes the ranges of the symbols.
+        body.add_ops([op.clone() for op in self._requires if symbols_of(op) <= symbols])
+        body.add_ops([op.clone(inner) for op in subgraph.ops])
+        body.add_op(ReturnOp(*(inner[value] for value in subgraph.outputs)))
+        return FuncOp("main", (body.arg_types, [value.type for value in subgraph.outputs]), Region(body))

@@ -1,0 +1,110 @@
+"""The back end of `torch.compile(model, backend="cinn")`."""
+
+from __future__ import annotations
+
+import logging
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial, reduce
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
+from torch._functorch.partitioners import min_cut_rematerialization_partition
+
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.progress import showing_progress
+from cinn_xdsl.api.torch_graphs import TorchGraph
+from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.frontends.aten.decompositions import decompositions
+from cinn_xdsl.frontends.aten.effects import writes_in_place
+
+__all__ = ["Backend"]
+
+_LOG = logging.getLogger("cinn_xdsl")
+
+
+class Backend:
+    """What `backend="cinn"` stands for, as an object that keeps the graphs it has compiled.
+
+    The options are those of `cinn.compile`.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        self.graphs: list[TorchGraph] = []
+        self._given = options
+        _checked(options)
+
+    def __call__(
+        self,
+        module: fx.GraphModule,
+        inputs: Sequence[Any],
+        options: Mapping[str, Any] | None = None,
+        mode: str | None = None,
+    ) -> Callable[..., Any]:
+        if mode is not None:
+            raise CinnValueError(
+                f"the cinn back end has no mode {mode!r}", hint="give torch.compile `options`"
+            )
+        given = {**self._given, **(options or {})}
+        checked = _checked(given)
+        compile = partial(self._compile, checked, "target" in given)
+        backend = aot_autograd(
+            inference_compiler=partial(compile, "inference"),
+            fw_compiler=partial(compile, "forward"),
+            bw_compiler=partial(compile, "backward"),
+            decompositions=decompositions(checked.selection),
+            partition_fn=min_cut_rematerialization_partition,
+        )
+        compiled: Callable[..., Any] = backend(module, inputs)
+        return compiled
+
+    def _compile(
+        self,
+        options: CompileOptions,
+        has_target: bool,
+        kind: str,
+        module: fx.GraphModule,
+        inputs: Sequence[Any],
+    ) -> Any:
+        # AOTAutograd takes nearly every write out of the graph, and does it after the call.
+        if writer := next(filter(writes_in_place, module.graph.nodes), None):
+            warnings.warn(
+                f"PyTorch runs this whole graph, since {writer.target} writes in place", stacklevel=1
+            )
+            return make_boxed_func(module.forward)
+        with showing_progress(not options.tune):
+            graph = TorchGraph(module, kind, options, has_target)
+        self.graphs.append(graph)
+        if graph.program.foreign:
+            _LOG.info("%r: PyTorch runs %s", graph, ", ".join(dict.fromkeys(graph.program.foreign)))
+
+        def run(args: list[Any]) -> Any:
+            return graph._run(args)
+
+        run._boxed_call = True  # type: ignore[attr-defined]
+        return run
+
+
+def _by_name(module: fx.GraphModule, inputs: Sequence[Any], **settings: Any) -> Callable[..., Any]:
+    """The entry point. Its graphs live only as long as PyTorch keeps them."""
+    return Backend()(module, inputs, **settings)
+
+
+def _checked(options: Mapping[str, Any]) -> CompileOptions:
+    checked = CompileOptions.of(**options)
+    for name in checked.selection.of_framework().names:
+        if "." not in name or not _is_op(name):
+            hint = "name one as in aten.add, aten.add.Tensor or hlir.exp"
+            raise CinnValueError(f"there is no op `{name}` to allow or deny", hint=hint)
+    return checked
+
+
+def _is_op(name: str) -> bool:
+    try:
+        reduce(getattr, name.split("."), torch.ops)
+    except (AttributeError, RuntimeError):
+        return False
+    return True
