@@ -22,8 +22,10 @@ import math
 from dataclasses import dataclass
 from functools import reduce
 
+from xdsl.ir import SSAValue
+
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.base.expr import ZERO, Expr, flatten, product
+from cinn_xdsl.base.expr import ZERO, Expr, flatten, minimum, product
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu import tasks, tiling, vectors
@@ -44,6 +46,8 @@ _MIN_PARALLEL_PRODUCTS = 1 << 18
 # From this depth on, a product with few tiles shares the depth among tasks, and slabs are cascaded again.
 _DEEP = 1 << 13
 _MAX_CASCADES = 2
+_GROUP_BYTES = 256
+_PACE = 8
 
 
 @dataclass(frozen=True)
@@ -75,24 +79,25 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
     packs = _needs_packing(found, rows, columns, tile, costs)
     slabs = _cut_into_slabs(schedule, found, tile, costs)
     steps = found.depth[len(slabs) :]
+    panels, group = _group_panels(schedule, found, panels, tile, costs) if packs and slabs else (panels, [])
 
     bands, rows = schedule.split(rows, _band_rows(rows, tile, [*batch, panels], packs, is_deep, costs))
     tiles, rows = schedule.split(rows, tile.height)
     # Threads share the larger operand between them, and each reads all of the other.
-    is_small = (
-        costs.size(loop_dialect.buffer_of(found.right.buffer).bytes) <= costs.target.far_cache_bytes // 4
-    )
-    grid = [*batch, bands, panels] if is_small else [*batch, panels, bands]
+    grid = [*batch, panels, bands] if _is_large(found.right, costs) else [*batch, bands, panels]
     if slabs and bands.extent.const is None and not is_deep:
         # Only the rows that there are need zeros.
         schedule.decompose_reduction(block, slabs[0])
-    schedule.reorder(*grid, *slabs, tiles, *steps, rows, columns)
+    schedule.reorder(*grid, *slabs, tiles, *group, *steps, rows, columns)
     if slabs:
         schedule.cache_write(block, [rows, columns])
 
     number, right = next((n, x) for n, x in enumerate(block.loads()) if rows.var not in loops.symbols_of([x]))
     if packs:
-        _pack(schedule, schedule.cache_read(block, number, [*steps, columns]), costs)
+        ahead = _next_block(right, panels, slabs, [*group, columns], steps, tile, costs)
+        _pack(schedule, schedule.cache_read(block, number, [*group, *steps, columns]), bool(group), costs)
+        if ahead is not None:
+            _prefetch_block(schedule, ahead, [tiles, *group], steps[0])
     else:
         _prefetch_next_slab(schedule, right, tiles, steps, tile, costs)
     if points.const is None or points.const >= _MIN_PARALLEL_PRODUCTS:
@@ -125,14 +130,19 @@ def _stride(load: sched.LoadOp, loop: sched.ForOp) -> int | None:
     return None if stride is None else stride.const
 
 
+def _is_large(load: sched.LoadOp, costs: Costs) -> bool:
+    return costs.size(loop_dialect.buffer_of(load.buffer).bytes) > costs.target.far_cache_bytes // 4
+
+
 def _needs_packing(
     found: Contraction, rows: sched.ForOp, columns: sched.ForOp, tile: _Tile, costs: Costs
 ) -> bool:
     if _stride(found.right, columns) != 1:
         return True
     step, depth = _stride(found.right, found.depth[-1]), product(loop.extent for loop in found.depth)
-    is_reused = rows.extent.const is None or rows.extent.const > 2 * tile.height
-    return (step is None or abs(step) > tile.width) and is_reused and depth.const not in range(33)
+    # Even for one tile of rows, a copy reads a large operand faster than strips of it would.
+    pays = rows.extent.const is None or rows.extent.const > 2 * tile.height or _is_large(found.right, costs)
+    return (step is None or abs(step) > tile.width) and pays and depth.const not in range(33)
 
 
 def _cut_into_slabs(
@@ -165,11 +175,83 @@ def _band_rows(
     return max(_ceil_div(tiles, bands), 1) * tile.height
 
 
-def _pack(schedule: KernelSchedule, copy: sched.BlockOp, costs: Costs) -> None:
-    *_, depth, columns = loops.loops_around(copy)
+def _group_panels(
+    schedule: KernelSchedule, found: Contraction, panels: sched.ForOp, tile: _Tile, costs: Costs
+) -> tuple[sched.ForOp, list[sched.ForOp]]:
+    """The loop over the groups, and that over the panels of one, if there is more than one to a group."""
+    most = _GROUP_BYTES // (tile.width * loop_dialect.buffer_of(found.block.write.buffers[0]).dtype.bytes)
+    if panels.extent.const is None or min(most, panels.extent.const) < 2 or len(found.depth) != 2:
+        return panels, []
+    groups, group = schedule.split(panels, _even_part(panels.extent.const, most))
+    return groups, [group]
+
+
+def _pack(schedule: KernelSchedule, copy: sched.BlockOp, is_grouped: bool, costs: Costs) -> None:
+    *outer, depth, columns = loops.loops_around(copy)
     (load,) = copy.loads()
     if _stride(load, columns) != 1 and _stride(load, depth) == 1:
         tiling.transpose_in_registers(schedule, copy, costs)
+    elif is_grouped:
+        schedule.reorder(depth, outer[-1])
+
+
+@dataclass(frozen=True)
+class _Block:
+    """What is packed at once: `runs` of contiguous elements, a `stride` apart."""
+
+    buffer: SSAValue
+    start: Expr
+    runs: int
+    stride: int
+    length: int
+
+
+def _next_block(
+    load: sched.LoadOp,
+    panels: sched.ForOp,
+    slabs: list[sched.ForOp],
+    across: list[sched.ForOp],
+    steps: list[sched.ForOp],
+    tile: _Tile,
+    costs: Costs,
+) -> _Block | None:
+    """The block of a large operand that a task packs after this one, if it is a plain part of a matrix."""
+    if len(slabs) != 1 or len(steps) != 1 or (count := slabs[0].extent.const) is None:
+        return None
+    down, along = _stride(load, steps[0]), _stride(load, across[-1])
+    if down is None or along is None or 1 not in (down, along) or not _is_large(load, costs):
+        return None
+    depth, width = (product(map(loops.most_iterations, each)).const for each in (steps, across))
+    if depth is None or width is None:
+        return None
+    offset, following = loops.ranges_at(load).simplify(loops.offset_of(load)), Expr.of(slabs[0].var) + 1
+    moved = {slabs[0].var: following % count, panels.var: following // count + panels.var}
+    start = offset.substitute({**{loop.var: ZERO for loop in (*steps, *across)}, **moved})
+    runs, stride, length = (depth, down, width) if along == 1 else (width, along, depth)
+    return _Block(load.buffer, start, runs, stride, length)
+
+
+def _prefetch_block(
+    schedule: KernelSchedule, block: _Block, tiles: list[sched.ForOp], steps: sched.ForOp
+) -> None:
+    """Asks for its lines at an even pace, so that the last one comes as this block's products end."""
+    type = loop_dialect.buffer_of(block.buffer)
+    line = CACHE_LINE_BYTES // type.dtype.bytes
+    lines = _ceil_div(block.length, line)
+    counts = [loops.most_iterations(loop).const for loop in (*tiles, steps)]
+    if None in counts:
+        return
+    pace = (
+        math.prod(count or 1 for count in counts) // (block.runs * lines) if tiles[0].extent.const else _PACE
+    )
+    paces, _ = schedule.split(steps, 1 << min(max(pace, 4), 32).bit_length() - 1)
+    inner = [*tiles[1:], paces]
+    number = flatten(
+        [Expr.of(loop.var) for loop in (tiles[0], *inner)], [ZERO, *map(loops.most_iterations, inner)]
+    )
+    number = minimum(number, block.runs * lines - 1)
+    ahead = block.start + number // lines * block.stride + number % lines * line
+    schedule.prefetch(paces, schedule.kernel.inputs.index(block.buffer), [*[ZERO] * (type.rank - 1), ahead])
 
 
 def _prefetch_next_slab(
