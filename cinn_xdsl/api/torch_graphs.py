@@ -62,7 +62,8 @@ class TorchGraph:
         self._inputs, self._outputs = names_of(entry_function(imported))
         self._output_at = {name: at for at, name in enumerate(self._outputs)}
         self.program = Program(imported, options.after_import())
-        self._prepared = lru_cache(_MOST_SHAPES, typed=True)(self._prepare)
+        # As keys, 0.0 and -0.0 would be one.
+        self._prepared = lru_cache(0 if self._extents.has_floats else _MOST_SHAPES)(self._prepare)
         self._tensors = [leaf for leaf in leaves(self._results) if isinstance(leaf, Tensor)]
         self._is_flat = isinstance(self._results, list | tuple) and leaves(self._results) == [*self._results]
 
@@ -70,7 +71,7 @@ class TorchGraph:
         return f"<{self.kind} graph of {self.ops} ops, {len(self.program.foreign)} of them foreign>"
 
     def _run(self, given: list[Any]) -> Any:
-        """AOTAutograd hands the list over, so that each tensor can be freed as early as may be."""
+        """AOTAutograd hands the list over, and expects it to be emptied."""
         args = given + self._held
         given.clear()
         numbers = [
@@ -104,7 +105,7 @@ class TorchGraph:
         return use_stream(torch._C._cuda_getCurrentRawStream(self._device.index))
 
     def _prepare(self, *numbers: Any) -> _Prepared:
-        symbols = {name: int(formula(numbers)) for name, formula in self._extents.given.items()}
+        symbols = {name: formula(numbers) for name, formula in self._extents.given.items()}
         tensors = (*self._arguments.values(), *self._tensors, *(tensor.root for tensor in self._tensors))
         placements = {t: t.layout.at(symbols) for t in tensors if t.layout.symbols <= symbols.keys()}
         feeds = [self._feed(name, numbers, symbols, placements) for name in self._inputs]

@@ -43,9 +43,11 @@ class Formula(NamedTuple):
 
     symbols: Sequence[sympy.Symbol]
     expression: sympy.Basic
+    kind: type = int
 
     def __call__(self, numbers: Sequence[Any]) -> Any:
-        return sympy_interp(PythonReferenceAnalysis, dict(zip(self.symbols, numbers)), self.expression)
+        values = dict(zip(self.symbols, numbers))
+        return self.kind(sympy_interp(PythonReferenceAnalysis, values, self.expression))
 
 
 class Extents:
@@ -56,6 +58,7 @@ class Extents:
         self.given: dict[str, Formula] = {}
         """The symbols that a call's arguments decide."""
         self.guarantees: list[Expr] = []
+        self.has_floats = False
         self._numbers: list[sympy.Symbol] = []
         self._stand_ins: dict[sympy.Basic, sympy.Symbol] = {}
         self._known: dict[sympy.Basic, Expr] = {}
@@ -69,6 +72,7 @@ class Extents:
         expression = value.node.expr
         number = expression if expression.is_Symbol else sympy.Dummy(integer=expression.is_integer)
         self.sources.append(source)
+        self.has_floats |= isinstance(value, torch.SymFloat)
         self._numbers.append(number)
         self._stand_ins[expression] = number
         if value.node.hint is not None:
@@ -83,7 +87,9 @@ class Extents:
     def formula(self, value: Any) -> Formula | None:
         """`None` if the arguments alone do not decide it."""
         expression = value.node.expr.xreplace(self._stand_ins)
-        return Formula(self._numbers, expression) if expression.free_symbols <= set(self._numbers) else None
+        if not expression.free_symbols <= set(self._numbers):
+            return None
+        return Formula(self._numbers, expression, value.node.pytype)
 
     def of(self, value: Any) -> Expr | None:
         """An integer as an expression, if it can be one."""

@@ -22,7 +22,9 @@ def module_of(reading: Reading, lists: Selection) -> ModuleOp:
     untold.difference_update(whole_extents(used))
     kept = {name: None for name, argument in zip(inputs, block.args) if argument.uses or name in untold}
     for name, argument in reversed(list(zip(inputs, block.args))):
-        if name not in kept:
+        if name in kept:
+            argument.name_hint = name.removesuffix(".data").replace(".", "_")
+        else:
             block.erase_arg(argument)
     function.function_type = FunctionType.from_lists(block.arg_types, function.function_type.outputs.data)
     set_names(function, list(kept), outputs)

@@ -90,10 +90,11 @@ class AtenNode(Node):
         outputs: list[SSAValue | None] = []
         objects: list[SSAValue] = []
         for result in self.results:
-            outputs.append(result and next(made))
             if isinstance(result, Tensor):
-                outputs[-1] = memory.loaded(builder, outputs[-1], result.layout.order)
+                outputs.append(memory.loaded(builder, next(made), result.layout.order))
                 objects += [next(made)] if result.object else []
+            else:
+                outputs.append(None if result is None else next(made))
         return [*outputs, *objects]
 
 

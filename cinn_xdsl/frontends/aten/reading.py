@@ -15,12 +15,13 @@ from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import Expr
-from cinn_xdsl.base.strides import Layout, is_dense, memory_order
+from cinn_xdsl.base.strides import Layout
 from cinn_xdsl.frontends.aten import memory
 from cinn_xdsl.frontends.aten.effects import has_effects, is_random
+from cinn_xdsl.frontends.aten.examples import Examples, is_strided
 from cinn_xdsl.frontends.aten.extents import SYMBOLIC, Extents, Formula, Source
 from cinn_xdsl.frontends.aten.nodes import NAMED_CONSTANTS, AtenNode, names_read
-from cinn_xdsl.frontends.aten.values import DTYPES, Number, Object, Tensor, leaves, mapped
+from cinn_xdsl.frontends.aten.values import Number, Object, Tensor, leaves, mapped
 from cinn_xdsl.frontends.importer import Graph, Input, Node
 
 _PLAIN = type(None), bool, int, float, str, torch.device, *NAMED_CONSTANTS
@@ -67,7 +68,7 @@ def read_graph(module: fx.GraphModule) -> Reading:
 
 def stored_name(tensor: Tensor) -> str:
     """That of the graph's input or output which holds a root's elements."""
-    return f"{tensor.name}_data"
+    return f"{tensor.name}.data"
 
 
 class _Reader:
@@ -78,6 +79,7 @@ class _Reader:
         self._device = next((device for device in devices if device.type == "cuda"), torch.device("cpu"))
         self._placeholders = module.graph.find_nodes(op="placeholder")
         self._extents = Extents()
+        self._examples = Examples(self._extents, self._device)
         self._values: dict[fx.Node, Any] = {}
         self._inputs: list[Input] = []
         self._feeds: dict[str, Feed] = {}
@@ -86,7 +88,6 @@ class _Reader:
         self._arguments: dict[int, Tensor] = {}
         self._numbers: dict[fx.Node, Number] = {}
         self._stored: set[Tensor] = set()
-        self._objects_memory: set[int] = set()
 
     def read(self) -> Reading:
         self._take_numbers()
@@ -96,7 +97,7 @@ class _Reader:
             if node.op == "get_attr":
                 value = operator.attrgetter(str(node.target))(self._module)
                 self._values[node] = self._input(node.name, node.meta.get("val", value), self._hold(value))
-            elif node.op == "call_function":
+            elif node.op == "call_function" and not self._is_mere_number(node):
                 self._values[node] = self._call(node)
         results = self._argument(self._module.graph.output_node().args[0])
         outputs = list(dict.fromkeys(filter(None, map(self._output, leaves(results)))))
@@ -105,7 +106,7 @@ class _Reader:
         graph = Graph(
             "torch", self._inputs, {}, self._nodes, outputs, "graph", guarantees=self._extents.guarantees
         )
-        ops = sum(isinstance(node, AtenNode) and node.callee is None for node in self._nodes)
+        ops = sum(isinstance(node, AtenNode) for node in self._nodes)
         return Reading(
             graph, self._device, self._extents, self._held, self._arguments, self._feeds, results, ops
         )
@@ -116,7 +117,7 @@ class _Reader:
         examples = [node.meta.get("val") for node in self._placeholders]
         for method in ("size", "stride"):
             for position, example in enumerate(examples):
-                if isinstance(example, torch.Tensor) and example.layout is torch.strided:
+                if is_strided(example):
                     values = getattr(example, method)()
                     numbers += ((value, Source(position, method, axis)) for axis, value in enumerate(values))
         numbers += ((example, Source(position)) for position, example in enumerate(examples))
@@ -126,7 +127,7 @@ class _Reader:
 
     def _input(self, name: str, example: Any, position: int) -> Tensor | Object:
         whole = self._object(name, Feed("object", position))
-        if not isinstance(tensor := self._tensor(name, example), Tensor):
+        if not isinstance(tensor := self._examples.tensor(name, example), Tensor):
             return whole
         ranges = Ranges().assuming(self._extents.guarantees)
         is_span = not tensor.is_dense and memory.is_nested(tensor.layout, ranges)
@@ -155,41 +156,41 @@ class _Reader:
 
     def _call(self, node: fx.Node) -> Any:
         target, example = node.target, node.meta.get("val")
-        if target is operator.getitem and isinstance(items := self._argument(node.args[0]), list | tuple):
-            return items[node.args[1]]
-        if isinstance(example, SYMBOLIC) and not has_effects(node) and self._number(node) is not None:
-            return None
         args, kwargs = self._argument(node.args), self._argument(node.kwargs)
+        if target is operator.getitem and isinstance(args[0], list | tuple):
+            return args[0][args[1]]
         is_op = isinstance(target, torch._ops.OpOverload)
         operands = [leaf for leaf in leaves([args, kwargs]) if isinstance(leaf, Tensor)]
-        obstacles = [] if is_op else ["it is no ATen op"]
-        if is_random(node):
-            obstacles.append("random ops stay with PyTorch, in their order")
+        finds = sum(map(self._examples.find_extents, leaves(example))) > 0
+        obstacles = [
+            None if is_op else "it is no ATen op",
+            "random ops stay with PyTorch, in their order" if is_random(node) else None,
+            "the shape of its result depends on data" if finds else None,
+        ]
         results: list[Tensor | Object | None] = []
-        finds = any([self._find_extents(leaf) for leaf in leaves(example)])
-        obstacles += ["the shape of its result depends on data"] if finds else []
 
-        def result(example: Any) -> Any:
-            name = f"{node.name}_{len(results)}" if is_tuple else node.name
-            results.append(
-                None if example is None and is_typed else self._result(name, example, operands, obstacles)
-            )
-            return results[-1]
+        def result(leaf: Any) -> Tensor | Object | None:
+            made = None
+            if leaf is not None or "val" not in node.meta:
+                name = node.name if leaf is example else f"{node.name}.{len(results)}"
+                made, obstacle = self._examples.result(name, leaf, operands)
+                obstacles.append(obstacle)
+            results.append(made)
+            return made
 
-        is_typed, is_tuple = "val" in node.meta, isinstance(example, list | tuple)
         value = mapped(result, example)
         objects = [each.object for each in results if isinstance(each, Tensor) and each.object]
         named = _by_schema(target, args, kwargs) if is_op else {}
-        callee = None if is_op else self._object(f"{node.name}_callee", Feed("object", self._hold(target)))
+        callee = None if is_op else self._object(f"{node.name}.callee", Feed("object", self._hold(target)))
         if target is torch.ops.aten.as_strided.default and isinstance(value, Tensor) and value.viewed:
             named = {"self": value.viewed, "viewed": value.viewed.layout, "view": value.layout}
-            obstacles += [] if value.viewed.is_dense else ["the tensor that it views is not dense"]
+            obstacles.append(None if value.viewed.is_dense else "the tensor that it views is not dense")
         self._nodes.append(
             AtenNode(
                 op=str(target) if is_op else _name_of(target),
                 name=node.name,
                 inputs=names_read([callee, args, kwargs, named]),
-                outputs=[each and each.name for each in (*results, *objects)],
+                outputs=[None if each is None else each.name for each in (*results, *objects)],
                 place=_place_of(node),
                 has_effects=finds or has_effects(node),
                 callee=callee,
@@ -198,58 +199,17 @@ class _Reader:
                 named=named,
                 results=results,
                 device=str(self._device),
-                obstacle=next(iter(obstacles), None),
+                obstacle=next(filter(None, obstacles), None),
             )
         )
         return value
 
-    def _result(self, name: str, example: Any, operands: Sequence[Tensor], obstacles: list[str]) -> Any:
-        if isinstance(tensor := self._tensor(name, example), str):
-            obstacles.append(f"its result is {tensor}")
-            return Object(name)
-        storage = example.untyped_storage()
-        root = next((t.root for t in operands if t.example.untyped_storage() is storage), None)
-        if root is not None and root.dtype is tensor.dtype:
-            offset = self._extents.size(example.storage_offset() - root.example.storage_offset())
-            if offset is not None:
-                return replace(tensor, layout=replace(tensor.layout, offset=offset), viewed=root)
-        if root is not None or not tensor.is_dense or storage._cdata in self._objects_memory:
-            obstacles.append("its result does not have dense memory of its own")
-            return replace(tensor, object=Object(f"{name}_object"))
-        return tensor
-
-    def _tensor(self, name: str, example: Any) -> Tensor | str:
-        """Or else what it is, that kernels cannot take it."""
-        if not isinstance(example, torch.Tensor):
-            return "no tensor"
-        if example.layout is not torch.strided or example.is_nested:
-            return f"a {example.layout} tensor"
-        kind = None
-        if example.dtype not in DTYPES or example.is_neg():
-            kind = f"{'a negated view of ' if example.is_neg() else ''}{example.dtype}"
-        elif example.device != self._device:
-            kind = f"on {example.device}"
-        sizes, strides = ([*map(self._extents.size, part)] for part in (example.size(), example.stride()))
-        if kind or any(extent is None for extent in (*sizes, *strides)):
-            self._objects_memory.add(example.untyped_storage()._cdata)
-            return kind or "of a shape that only PyTorch knows"
-        hints = [[*map(self._extents.hint, part)] for part in (example.size(), example.stride())]
-        order = memory_order(*hints)
-        layout = Layout(tuple(sizes), tuple(strides), order)
-        return Tensor(name, DTYPES[example.dtype], layout, is_dense(*hints, order), example)
-
-    def _find_extents(self, example: Any) -> bool:
-        """Whether a result brings new symbols."""
-        if not isinstance(example, torch.Tensor) or example.layout is not torch.strided or example.is_nested:
+    def _is_mere_number(self, node: fx.Node) -> bool:
+        """Whether it only computes a number that its readers can have without it."""
+        example = node.meta.get("val")
+        if not isinstance(example, SYMBOLIC) or has_effects(node):
             return False
-        if example.dtype not in DTYPES or example.device != self._device or example.is_neg():
-            return False
-        found = False
-        for size in example.size():
-            if self._extents.size(size) is None:
-                self._extents.find(size)
-                found = True
-        return found
+        return self._extents.of(example) is not None or self._extents.formula(example) is not None
 
     def _argument(self, tree: Any) -> Any:
         def convert(leaf: Any) -> Any:
@@ -258,7 +218,7 @@ class _Reader:
                 return self._values[leaf] if number is None else number
             if isinstance(leaf, _PLAIN):
                 return leaf
-            return self._object(f"held{len(self._held)}", Feed("object", self._hold(leaf)))
+            return self._object(f"held.{len(self._held)}", Feed("object", self._hold(leaf)))
 
         return mapped(convert, tree)
 
@@ -270,9 +230,9 @@ class _Reader:
         if (formula := self._extents.formula(example)) is None:
             return None
         if not formula.expression.free_symbols:
-            return example.node.pytype(formula([]))
+            return formula([])
         if node not in self._numbers:
-            name = f"{node.name}_number"
+            name = f"{node.name}.number"
             self._feed(Input(name, _NUMBERS[type(example)], ()), Feed("number", formula=formula))
             self._numbers[node] = Number(name, self._object(name, Feed("python", formula=formula)))
         return self._numbers[node]
@@ -282,7 +242,7 @@ class _Reader:
         return len(self._placeholders) + len(self._held) - 1
 
     def _object(self, stem: str, feed: Feed) -> Object:
-        self._feed(Input(name := f"{stem}_object", DType.bool, (), is_opaque=True), feed)
+        self._feed(Input(name := f"{stem}.object", DType.bool, (), is_opaque=True), feed)
         return Object(name)
 
     def _feed(self, input: Input, feed: Feed) -> None:

@@ -50,7 +50,7 @@ def _offsets(file: OpenFile, parameters: list[Input]) -> dict[str, tuple[int, li
             raise Malformed(f"the file ends at byte {file.size}, before the end of {quoted(name)}")
         return position - length
 
-    for name, dtype, expected in parameters:
+    for name, dtype, expected, _ in parameters:
         start = advance(_HEADER.size, name)
         *zeros, length = _HEADER.unpack(file.read(start, _HEADER.size))
         if any(zeros) or not 0 < length <= _LONGEST_DESCRIPTION:

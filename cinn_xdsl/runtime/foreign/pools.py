@@ -1,7 +1,7 @@
 """Runs kernels on PyTorch's threads.
 
-After each of PyTorch's ops its OpenMP threads spin for milliseconds, on the cores that our workers would need.
-So between such ops we use those threads, and ours stay asleep.
+After each of PyTorch's ops its OpenMP threads spin for milliseconds, on the cores that our workers
+would need. So between such ops we use those threads, and ours stay asleep.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ _FUNCTIONS = {
 
 
 class sharing_with_torch:
-    """Within it, this thread's launches use PyTorch's threads. If several threads enter, the last one's do."""
+    """Within it, this thread's launches use PyTorch's threads. Of several threads, the last one's do."""
 
     __slots__ = ()
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.dlpack import from_dlpack
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.strides import Placement, inverse
@@ -20,7 +21,7 @@ _BFLOAT16 = DType.bf16.numpy
 
 
 class _Memory(ctypes.c_char * (1 << 56)):  # type: ignore[misc]
-    """From a tensor's first element on. `Tensor.numpy` is slower, and forbids resizing the tensor for good."""
+    """From a tensor's first element on. `Tensor.numpy` would forbid resizing the tensor for good."""
 
     tensor: torch.Tensor
 
@@ -67,7 +68,7 @@ def placed(tensor: torch.Tensor, at: Placement) -> torch.Tensor:
 def _stored_tensor(array: Any, device: torch.device) -> torch.Tensor:
     if type(array) is not np.ndarray:
         owner = getattr(array, "owner", None)
-        return owner if isinstance(owner, torch.Tensor) else torch.from_dlpack(array)
+        return owner if isinstance(owner, torch.Tensor) else from_dlpack(array)
     if type(memory := array.base) is _Memory:
         return memory.tensor
     if not array.flags.writeable:

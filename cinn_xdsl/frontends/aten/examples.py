@@ -1,0 +1,74 @@
+"""Learns the type and the layout of each value from the fake tensor that PyTorch traced it with."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from cinn_xdsl.base.strides import Layout, is_dense, memory_order
+from cinn_xdsl.frontends.aten.extents import Extents
+from cinn_xdsl.frontends.aten.values import DTYPES, Object, Tensor
+
+
+def is_strided(example: Any) -> bool:
+    return isinstance(example, torch.Tensor) and example.layout is torch.strided and not example.is_nested
+
+
+class Examples:
+    def __init__(self, extents: Extents, device: torch.device) -> None:
+        self._extents, self._device = extents, device
+        self._objects_memory: set[torch.UntypedStorage] = set()
+
+    def tensor(self, name: str, example: Any) -> Tensor | str:
+        """Or else what it is, that kernels cannot take it."""
+        if (kind := self._unreadable(example)) is None:
+            parts = example.size(), example.stride()
+            sizes, strides = (
+                tuple(e for e in map(self._extents.size, part) if e is not None) for part in parts
+            )
+            if len(sizes) == len(strides) == example.dim():
+                counts, steps = ([*map(self._extents.hint, part)] for part in parts)
+                layout = Layout(sizes, strides, memory_order(counts, steps))
+                return Tensor(
+                    name, DTYPES[example.dtype], layout, is_dense(counts, steps, layout.order), example
+                )
+        if is_strided(example):
+            self._objects_memory.add(example.untyped_storage())
+        return kind or "of a shape that only PyTorch knows"
+
+    def result(
+        self, name: str, example: Any, operands: Sequence[Tensor]
+    ) -> tuple[Tensor | Object, str | None]:
+        """The result of an op, and why no kernel could make it, if so."""
+        if isinstance(tensor := self.tensor(name, example), str):
+            return Object(name), f"its result is {tensor}"
+        storage = example.untyped_storage()
+        root = next((each.root for each in operands if each.example.untyped_storage() is storage), None)
+        if root is not None and root.dtype is tensor.dtype:
+            offset = self._extents.size(example.storage_offset() - root.example.storage_offset())
+            if offset is not None:
+                return replace(tensor, layout=replace(tensor.layout, offset=offset), viewed=root), None
+        if root is None and tensor.is_dense and storage not in self._objects_memory:
+            return tensor, None
+        return replace(tensor, object=Object(f"{name}.object")), "its result has no dense memory of its own"
+
+    def find_extents(self, example: Any) -> bool:
+        """Give symbols to those of a result that depend on data. Whether it has any."""
+        found = False
+        for size in example.size() if self._unreadable(example) is None else ():
+            if self._extents.size(size) is None:
+                self._extents.find(size)
+                found = True
+        return found
+
+    def _unreadable(self, example: Any) -> str | None:
+        if not is_strided(example):
+            return "a sparse or nested tensor" if isinstance(example, torch.Tensor) else "no tensor"
+        if example.dtype not in DTYPES:
+            return f"of {example.dtype}"
+        if example.is_neg():
+            return "a negated view"
+        return None if example.device == self._device else f"on {example.device}"
