@@ -1,0 +1,313 @@
+"""The back end as torch.compile meets it: options, foreign ops, random numbers, and recompiles."""
+
+import gc
+import subprocess
+import sys
+import threading
+import weakref
+
+import pytest
+import torch
+from torches import assert_same, check, compiled, foreign_of
+
+import cinn_xdsl as cinn
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.importer import registry
+from cinn_xdsl.torch_backend import Backend
+
+
+@torch.library.custom_op("cinn_tests::twice", mutates_args=())
+def twice(x: torch.Tensor, note: str = "") -> torch.Tensor:
+    return x * 2 + len(note)
+
+
+twice.register_fake(lambda x, note="": torch.empty_like(x))
+twice.register_autograd(lambda ctx, gradient: (gradient * 2, None))
+
+
+@torch.library.custom_op("cinn_tests::bump", mutates_args=("x",))
+def bump(x: torch.Tensor) -> None:
+    x.add_(1)
+
+
+def test_the_entry_point_needs_no_import_of_ours():
+    code = """
+import sys, torch
+x = torch.arange(6.0)
+assert torch.equal(torch.compile(lambda x: x * 2 + 1, backend="cinn", options={"opt_level": 1})(x), x * 2 + 1)
+assert sys.modules["cinn_xdsl"].stats().kernels_compiled == 1
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+class TestForeignOps:
+    @pytest.mark.parametrize("dynamic", [False, True])
+    def test_a_custom_op_runs_between_two_subgraphs(self, dynamic):
+        def function(x):
+            y = x.exp()
+            return twice(y.t()[1:], 'it\'s "so"').sum(0) + y.sum(1)
+
+        x = torch.randn(5, 7, requires_grad=True)
+        forward = check(function, x, foreign=["cinn_tests.twice.default"], dynamic=dynamic).graphs[0]
+        assert {kernel.name.partition("/")[0] for kernel in forward.program.kernels} == {
+            "subgraph0",
+            "subgraph1",
+        }
+        (row,) = (row for row in forward.program.explain().rows if row[0] == "foreign")
+        assert row[1:4] == ("runs in PyTorch", "-", "cinn_tests.twice.default")
+        assert row[4].startswith("test_backend.py:") and row[5] == "there is no mapper for it"
+
+    def test_complex_tensors_pass_between_foreign_ops(self):
+        def function(x, z):
+            spectrum = torch.fft.fft(x * 2) * z.conj()
+            return spectrum, torch.view_as_real(spectrum).square().sum(-1), torch.view_as_real(z).clone()
+
+        z = torch.randn(4, 8, dtype=torch.complex64)
+        backend = check(function, torch.randn(4, 8), z, foreign=None)
+        assert "aten._fft_r2c.default" in foreign_of(backend) and backend.graphs[0].program.kernels
+        assert compiled(function)[0](torch.randn(4, 8), z)[2].data_ptr() != z.data_ptr()
+
+    def test_results_that_lie_by_columns(self):
+        def function(x):
+            factor = torch.linalg.cholesky(x @ x.t() + torch.eye(5))
+            return factor, factor * 2, torch.linalg.qr(factor).R.abs()
+
+        check(function, torch.randn(5, 5, dtype=torch.float64), foreign=None)
+
+    def test_shapes_that_depend_on_data(self):
+        def function(x):
+            chosen = x[x > 0]
+            return (chosen * 2).sum(), chosen.exp(), torch.zeros((x > 1).sum().item()) + 1
+
+        ours, backend = compiled(function)
+        for x in (
+            torch.randn(4, 6),
+            -torch.ones(4, 6),
+            torch.eye(4, 6)[:1].repeat(4, 1),
+            torch.randn(4, 6) * 9,
+        ):
+            assert_same(ours(x), function(x))
+        assert len(backend.graphs) == 1 and "aten.exp.default" not in foreign_of(backend)
+
+    def test_control_flow(self):
+        def function(x):
+            return torch.cond(x.sum() > 0, torch.sin, torch.cos, (x * 2,)) + 1
+
+        for sign in (1, -1):
+            check(function, torch.rand(3, 4) * sign, foreign=["higher_order.cond"])
+
+    def test_a_graph_break_gives_two_graphs(self):
+        def function(x):
+            y = x.exp()
+            return y + 1 if y.sum() > 0 else y - 1
+
+        ours, backend = compiled(function, fullgraph=False)
+        assert_same(ours(x := torch.randn(5)), function(x))
+        assert len(backend.graphs) == 2
+
+    def test_an_error_is_pytorchs_own_and_names_the_line(self):
+        ours, _ = compiled(lambda x: torch.linalg.cholesky(x * 2))
+        with pytest.raises(torch.linalg.LinAlgError) as caught:
+            ours(-torch.eye(3))
+        assert "test_backend.py" in caught.value.__notes__[0]
+
+    def test_its_ir_runs_again_from_text(self, tmp_path):
+        backend = check(lambda x: twice(x.exp()) + 1, x := torch.randn(3, 4), foreign=None)
+        for stage in ("hlir", "loop"):
+            (path := tmp_path / f"{stage}.mlir").write_text(backend.graphs[0].program.ir(stage))
+            torch.testing.assert_close(torch.from_numpy(cinn.compile(path)(x)), x.exp() * 2 + 1)
+
+    def test_a_users_mapper_compiles_a_custom_op(self, monkeypatch):
+        monkeypatch.setattr(registry, "_USERS", {})
+
+        @cinn.register_op_mapper("torch", "cinn_tests.twice")
+        def mapper(builder, node):
+            return builder.apply(hlir.MulOp, node.inputs[0], 2)
+
+        check(lambda x: twice(x) + 1, torch.randn(3))
+
+
+class TestRandomOps:
+    def test_they_draw_in_eagers_order(self):
+        def function(x):
+            late = torch.bernoulli(torch.sigmoid(twice(x.exp())))
+            torch.rand(7)
+            return late + torch.randn(4, 6) * torch.rand_like(x.t()).t(), torch.randint(9, (3,))
+
+        ours, _ = compiled(function)
+        x, states = torch.randn(4, 6), []
+        for each in (ours, function):
+            torch.manual_seed(3)
+            states.append((each(x), each(x), torch.get_rng_state()))
+        assert_same(*states)
+
+
+class TestLists:
+    @staticmethod
+    def function(x):
+        return torch.nn.functional.silu(x.exp() + 1).sum(0)
+
+    @pytest.mark.parametrize(
+        ("options", "foreign"),
+        [
+            ({"deny": ["aten.exp"]}, ["aten.exp.default"]),
+            ({"deny": ["aten.silu", "aten.add.Tensor"]}, ["aten.silu.default", "aten.add.Tensor"]),
+            ({"deny": ["aten.add.Scalar"]}, []),
+            ({"deny": ["hlir.sum"]}, ["hlir.sum"]),
+        ],
+    )
+    def test_deny(self, options, foreign):
+        check(self.function, torch.randn(3, 4), options=options, foreign=foreign)
+
+    def test_allow(self):
+        backend = check(self.function, torch.randn(3, 4), options={"allow": ["aten.exp"]}, foreign=None)
+        assert len(foreign_of(backend)) == backend.graphs[0].ops - 1
+
+    @pytest.mark.parametrize("dynamic", [False, True])
+    def test_with_nothing_allowed_a_whole_model_runs_in_pytorch(self, dynamic):
+        block = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
+        x = torch.randn(3, 5, 8, requires_grad=True)
+        backend = check(block, x, options={"allow": []}, foreign=None, dynamic=dynamic)
+        assert [graph.kind for graph in backend.graphs] == ["forward", "backward"]
+
+    @pytest.mark.parametrize(
+        ("options", "message"),
+        [
+            ({"deny": ["aten.epx"]}, "there is no op `aten.epx`"),
+            ({"allow": ["exp"]}, "there is no op `exp`"),
+            ({"deny": "aten.exp"}, "deny must be a list"),
+            ({"speed": 3}, "there is no option `speed`"),
+        ],
+    )
+    def test_mistakes(self, options, message):
+        with pytest.raises(cinn.CinnError, match=message):
+            Backend(**options)
+
+
+class TestWrites:
+    def test_to_arguments_and_their_views(self):
+        def function(x, y):
+            x[1:].mul_(2)
+            bump(y)
+            y += x.t()[0]
+            return x.sum() + y
+
+        ours, _ = compiled(function)
+        found = torch.randn(3, 4), torch.randn(3)
+        expected = tuple(tensor.clone() for tensor in found)
+        assert_same((ours(*found), found), (function(*expected), expected))
+
+    def test_to_arguments_that_share_memory(self):
+        def function(x, y):
+            x.add_(1)
+            return x[1:] * y
+
+        ours, _ = compiled(function)
+        a, b = torch.arange(5.0), torch.arange(5.0)
+        assert_same((ours(a, a[1:]), a), (function(b, b[1:]), b))
+
+    def test_to_a_parameter_between_calls(self):
+        layer, x = torch.nn.Linear(40, 40), torch.randn(8, 40)
+        ours, backend = compiled(layer)
+        with torch.no_grad():
+            ours(x)
+            layer.weight.data.mul_(3)
+            layer.bias.data = torch.ones(40)
+            assert_same(ours(x), layer(x))
+        assert len(backend.graphs) == 1
+
+
+class TestChangingShapes:
+    @pytest.mark.parametrize(
+        "shapes",
+        [
+            [(2, 5), (3, 5), (9, 5), (64, 5)],
+            [(2, 5), (2, 7), (2, 33), (2, 2)],
+            [(2, 5), (3, 7), (4, 7), (4, 40), (6, 6)],
+        ],
+    )
+    def test_a_training_block_compiles_twice_at_most(self, shapes):
+        block = torch.nn.TransformerEncoderLayer(12, 3, 20, dropout=0.0, batch_first=True)
+        ours, backend = compiled(block, dynamic=None)
+        for shape in shapes:
+            x = torch.randn(*shape, 12, requires_grad=True)
+            pairs = [(y := each(x), torch.autograd.grad(y.sin().sum(), x)) for each in (ours, block)]
+            torch.testing.assert_close(*pairs, rtol=1e-4, atol=1e-4)
+        assert [graph.kind for graph in backend.graphs] == ["forward", "backward"] * 2
+        assert not foreign_of(backend)
+
+    def test_numbers_that_change(self):
+        def function(x, count, scale):
+            rows = x.shape[0]
+            return (
+                x * count + scale,
+                x[: int(rows * 0.7)] / rows**0.5,
+                rows * 2,
+                x.new_ones(rows // 2) * -rows,
+            )
+
+        ours, backend = compiled(function, dynamic=True, fullgraph=False)
+        for rows, count in [(9, 4), (12, -3), (31, 2**40), (10, 7)]:
+            assert_same(ours(x := torch.randn(rows, 3), count, 0.5), function(x, count, 0.5))
+        assert len(backend.graphs) <= 2
+
+    def test_an_equal_graph_compiles_no_kernel(self):
+        first = check(lambda x: (x * 3).tanh().sum(1), torch.randn(4, 9), dynamic=True)
+        before = cinn.stats().kernels_compiled
+        check(lambda other: (other * 3).tanh().sum(1), torch.randn(6, 11), dynamic=True)
+        assert cinn.stats().kernels_compiled == before and first.graphs
+
+
+@pytest.mark.parametrize("target", ["c", "cuda-sim", "reference"])
+def test_other_targets(target):
+    x = torch.randn(6, 9).t().requires_grad_()
+    check(lambda x: twice(x.tanh()).softmax(0), x, options={"target": target}, foreign=None)
+
+
+def test_a_call_keeps_no_tensor_alive():
+    ours, _ = compiled(lambda x: twice(x * 2) + 1)
+    ours(torch.randn(5))
+    gc.disable()
+    try:
+        x = torch.randn(5)
+        references = weakref.ref(x), weakref.ref(ours(x))
+        del x
+        assert [reference() for reference in references] == [None, None]
+    finally:
+        gc.enable()
+
+
+class TestThreads:
+    def test_kernels_run_on_pytorchs_threads(self):
+        code = """
+import os, torch, cinn_xdsl as cinn
+torch.set_num_threads(3), cinn.set_num_threads(3)
+x = torch.randn(1000, 1000)
+function = torch.compile(lambda x: (x * 2).sum(1), backend="cinn", dynamic=False)
+function(x[:1, :1].clone())
+expected = (x * 2).sum(1)
+threads = len(os.listdir("/proc/self/task"))
+found = function(x)
+torch.testing.assert_close(found, expected, rtol=1e-4, atol=1e-3)
+assert len(os.listdir("/proc/self/task")) == threads
+for count in (1, 2, 5):
+    torch.set_num_threads(count)
+    assert torch.equal(function(x), found)
+"""
+        subprocess.run([sys.executable, "-c", code], check=True)
+
+    def test_calls_from_many_threads(self):
+        ours, _ = compiled(lambda x: twice(x * 3) + 1)
+        inputs = torch.randn(4, 300, 300)
+        ours(inputs[0])
+        right = []
+
+        def work(x):
+            right.append(all(torch.equal(ours(x), x * 3 * 2 + 1) for _ in range(30)))
+
+        threads = [threading.Thread(target=work, args=(x,)) for x in inputs]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        assert right == [True] * 4
