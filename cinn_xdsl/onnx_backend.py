@@ -21,7 +21,7 @@ require_onnx()
 from onnx import ModelProto, NodeProto, ValueInfoProto, helper  # noqa: E402
 from onnx.backend.base import BackendRep, namedtupledict  # noqa: E402
 
-from cinn_xdsl.frontends.onnx.reading import NEWEST_OPSET  # noqa: E402
+from cinn_xdsl.frontends.onnx.schemas import NEWEST_OPSET  # noqa: E402
 
 __all__ = ["is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

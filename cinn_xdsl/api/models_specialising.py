@@ -14,8 +14,9 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.api import reports
+from cinn_xdsl.api.models import import_model
 from cinn_xdsl.api.options import CompileOptions
-from cinn_xdsl.api.program import Program
+from cinn_xdsl.api.program import Program, specs_of
 from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.spec import Spec, spec_of
 from cinn_xdsl.base.dtypes import DType
@@ -25,7 +26,7 @@ from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.frontends.importer import Graph, Undetermined
 from cinn_xdsl.frontends.importer.building import SMALL_INPUT, bulk_data
 from cinn_xdsl.frontends.importer.errors import Needs, listed, place_in
-from cinn_xdsl.frontends.importer.importing import import_with_stretching, output_names
+from cinn_xdsl.frontends.importer.importing import output_names
 from cinn_xdsl.frontends.importer.stretching import Stretching
 from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
 from cinn_xdsl.runtime import arguments
@@ -36,7 +37,7 @@ MOST_VARIANTS = 32
 
 def program_of(graph: Graph, shapes: Shapes, options: CompileOptions) -> Program:
     try:
-        module, stretching = import_with_stretching(graph, shapes)
+        module, stretching = import_model(graph, shapes, options)
     except Undetermined as error:
         return SpecialisingProgram(Variants(graph, shapes, options, error.needs))
     return _program(graph, module, stretching, options)
@@ -45,7 +46,7 @@ def program_of(graph: Graph, shapes: Shapes, options: CompileOptions) -> Program
 def _program(graph: Graph, module: ModuleOp, stretching: Stretching, options: CompileOptions) -> Program:
     if stretching.pairs:
         return StretchingProgram(module, options, graph, stretching)
-    return Program(module, options)
+    return Program(module, options.after_import())
 
 
 class Recent:
@@ -119,7 +120,8 @@ class Variants:
         """What is known of these inputs may show that the model needs more of them."""
         while True:
             try:
-                return import_with_stretching(self.graph, *self._decided(arrays))
+                shapes, values = self._decided(arrays)
+                return import_model(self.graph, shapes, self.options, values)
             except Undetermined as error:
                 if self.needs | error.needs == self.needs:
                     raise
@@ -153,11 +155,14 @@ class Variants:
 
     @property
     def parameters(self) -> list[Parameter]:
-        return [Parameter(input.name, input.dtype, self.shapes[input.name]) for input in self.graph.fed]
+        return [Parameter(i.name, i.dtype, self.shapes[i.name], i.is_opaque) for i in self.graph.fed]
 
     def checked(self, inputs: Sequence[Any]) -> dict[str, Any]:
-        """The inputs as arrays, which fit the model's types."""
-        parameters = self.parameters
+        """The inputs that are not opaque, as arrays which fit the model's types."""
+        if len(inputs) != len(self.graph.fed):
+            raise arguments.wrong_count(self.parameters, len(inputs))
+        parameters = [parameter for parameter in self.parameters if not parameter.is_opaque]
+        inputs = [value for input, value in zip(self.graph.fed, inputs) if not input.is_opaque]
         for position, (parameter, value) in enumerate(zip(parameters, inputs)):
             if parameter.name in self._is_open:
                 shape = tuple(map(Expr.of, getattr(value, "shape", ())))
@@ -180,7 +185,8 @@ class StretchingProgram(Program):
     def __init__(
         self, module: ModuleOp, options: CompileOptions, graph: Graph, stretching: Stretching
     ) -> None:
-        super().__init__(module, options)
+        super().__init__(module, options.after_import())
+        self._given_options = options
         self._graph, self._stretching, self._stretched = graph, stretching, Recent(options)
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
@@ -211,12 +217,12 @@ class StretchingProgram(Program):
         return variant.profile(*args, **named)
 
     def _variant(self, args: Sequence[Any], named: Mapping[str, Any]) -> Program | None:
-        given = dict(zip(self._stretching.shapes, args)) | dict(named)
+        given = dict(zip(self._graph.arguments, args)) | dict(named)
         sizes = {name: tuple(getattr(given.get(name), "shape", ())) for name in self._stretching.shapes}
         if not (pins := self._stretching.pins(sizes)):
             return None
         return self._stretched.get(
-            lambda: pins, lambda: program_of(self._graph, self._stretching.pinned(pins), self._options)
+            lambda: pins, lambda: program_of(self._graph, self._stretching.pinned(pins), self._given_options)
         )
 
 
@@ -241,7 +247,7 @@ class SpecialisingProgram(Program):
 
     @property
     def inputs(self) -> dict[str, Spec]:
-        return {p.name: spec_of(p.shape, p.dtype) for p in self._visible}
+        return specs_of(self._visible)
 
     @property
     def outputs(self) -> dict[str, Spec]:
@@ -258,6 +264,11 @@ class SpecialisingProgram(Program):
     @property
     def kernels(self) -> list[Launch]:
         return self._latest("kernels").kernels
+
+    @property
+    def foreign(self) -> list[str]:
+        options = self._variants.options
+        return self._latest("a list of foreign ops").foreign if options.fallback or options.selection else []
 
     def ir(self, stage: str | None = None) -> str:
         return self._latest("IR").ir(stage)

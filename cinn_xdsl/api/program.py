@@ -105,11 +105,11 @@ class Program:
 
     @property
     def inputs(self) -> dict[str, Spec]:
-        return _specs(self._visible)
+        return specs_of(self._visible)
 
     @property
     def outputs(self) -> dict[str, Spec]:
-        return _specs(self._signature.outputs)
+        return specs_of(self._signature.outputs)
 
     @property
     def kernels(self) -> list[Launch]:
@@ -202,6 +202,6 @@ class Program:
         return [*args, *(named[name] for name in names[len(args) :])]
 
 
-def _specs(parameters: Sequence[Parameter]) -> dict[str, Spec]:
+def specs_of(parameters: Sequence[Parameter]) -> dict[str, Spec]:
     """What is no tensor of ours, as a foreign op may give, has `None`."""
     return {p.name: cast(Spec, None) if p.is_opaque else spec_of(p.shape, p.dtype) for p in parameters}

@@ -28,6 +28,9 @@ from cinn_xdsl.frontends.importer.scalars import Arithmetic, Opaque, Ratio
 SMALL_INPUT = 256
 """The most elements of an input that a model may be specialised on."""
 
+# An input with more elements is likelier data than a shape or a flag. A compile for each value of it would be
+# slower than leaving its reader to the framework.
+_LARGEST_SETTING = 16
 # Up to this size, a value that no input affects is replaced by what it comes to.
 _LARGEST_FOLDED = 64
 # No axis is longer, so `x[:2**63 - 1]` is all of `x`.
@@ -59,8 +62,12 @@ class ModelBuilder(Builder):
         values: Mapping[str, Array],
         facts: Facts,
         guarantees: Sequence[Expr] | None = None,
+        can_fall_back: bool = False,
     ) -> None:
         super().__init__(block.add_op)
+        self.opaque_types: dict[SSAValue, Any] = {}
+        """What the format knows of the opaque results of its foreign ops."""
+        self._can_fall_back = can_fall_back
         self._block, self._facts = block, facts
         self._names = dict(zip(block.args, names))
         self._given: dict[SSAValue, Array] = {a: values[n] for a, n in self._names.items() if n in values}
@@ -245,7 +252,8 @@ class ModelBuilder(Builder):
         for argument in missing:
             type = hlir.type_of(argument)
             least = np.prod([extent.const or 1 for extent in type.shape], dtype=object)
-            if least > SMALL_INPUT or (type.size.const is None and type.rank > 1):
+            is_data = self._can_fall_back and (type.size.const is None or least > _LARGEST_SETTING)
+            if is_data or least > SMALL_INPUT or (type.size.const is None and type.rank > 1):
                 raise bulk_data(self._names[argument], type.brief)
         if missing:
             raise Undetermined.of(Needs(values=frozenset(self._names[argument] for argument in missing)))

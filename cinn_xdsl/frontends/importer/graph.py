@@ -79,6 +79,11 @@ class Node:
         """The names under which its mapper may be, the most exact first."""
         return (self.op,)
 
+    @property
+    def is_listable(self) -> bool:
+        """Whether the allow and deny lists apply to it."""
+        return True
+
     def prepared(self, call: MappedNode) -> MappedNode:
         """What its mapper is given, if the format has more to tell."""
         return call
@@ -88,7 +93,11 @@ class Node:
         return outputs
 
     def foreign(self, builder: ModelBuilder, value_of: Callable[[str], Any], reason: str) -> Sequence[Any]:
-        """Build the `hlir.foreign` that runs it, and give its outputs. `value_of` looks up any name."""
+        """Build the `hlir.foreign` that runs it, and give its outputs.
+
+        `value_of` looks up any name. For one of the node's own outputs, it gives what the mapper would have
+        made, if only the lists keep the node out, and otherwise `None`.
+        """
         raise Unsupported(reason)
 
     def check(self, call: MappedNode) -> None:
@@ -120,6 +129,8 @@ class Graph:
     """A graph within a node has these in the place of `inputs`, since its arguments bring their types."""
     guarantees: Sequence[Expr] | None = None
     """If its framework has checked the nodes and their shapes: what it keeps from being negative."""
+    refusal: Unsupported | None = None
+    """Why it cannot be imported at all, unless its nodes may run in their framework."""
 
     @cached_property
     def fed(self) -> list[Input]:

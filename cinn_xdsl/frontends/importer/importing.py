@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import ChainMap
-from collections.abc import Mapping, MutableMapping, Sequence
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -26,8 +27,9 @@ from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.importer.building import Facts, Learnt, ModelBuilder
 from cinn_xdsl.frontends.importer.errors import Undetermined, Unsupported, place_in, printable, quoted
+from cinn_xdsl.frontends.importer.fallback import Fallback
 from cinn_xdsl.frontends.importer.graph import Graph, Input, Node, Stored
-from cinn_xdsl.frontends.importer.obstacles import NO_MAPPER, Blocked, Obstacles
+from cinn_xdsl.frontends.importer.obstacles import FALLBACK_HINT, NO_MAPPER, Blocked, Obstacles
 from cinn_xdsl.frontends.importer.registry import MappedNode, is_users, mappers_of
 from cinn_xdsl.frontends.importer.sorting import live_nodes
 from cinn_xdsl.frontends.importer.stretching import Stretching
@@ -76,12 +78,15 @@ def import_with_stretching(
     fallback: Selection | None = None,
 ) -> tuple[ModuleOp, Stretching]:
     """The module, and what tells the calls that the graph allows but the module does not."""
+    if fallback is None and (refusal := graph.refusal):
+        raise Unsupported(refusal.message, place=place_in(graph.source), hint=refusal.hint)
     facts = Facts()
     types = input_shapes(graph, {**(shapes or {}), **{name: a.shape for name, a in (values or {}).items()}})
     while True:
         try:
             module = _Importer(graph, types, values or {}, facts, fallback).module()
-            return module, Stretching(types, [*facts.stretches])
+            tensors = {input.name: types[input.name] for input in graph.fed if not input.is_opaque}
+            return module, Stretching(tensors, [*facts.stretches])
         except Learnt:
             continue
 
@@ -95,7 +100,7 @@ class _Importer:
         facts: Facts,
         fallback: Selection | None,
     ) -> None:
-        self._graph, self._mappers, self._fallback = graph, mappers_of(graph.format), fallback
+        self._graph, self._mappers = graph, mappers_of(graph.format)
         self._block = Block(
             arg_types=[
                 hlir.OpaqueType()
@@ -107,9 +112,11 @@ class _Importer:
         for argument, input in zip(self._block.args, graph.fed):
             if input.name.isascii() and input.name.isidentifier():
                 argument.name_hint = input.name
+        names = (input.name for input in graph.fed)
         self._builder = ModelBuilder(
-            self._block, (input.name for input in graph.fed), values, facts, graph.guarantees
+            self._block, names, values, facts, graph.guarantees, fallback is not None
         )
+        self._fallback = None if fallback is None else Fallback(graph, self._builder, fallback, self._value)
         self._obstacles = Obstacles()
         self._declared_symbols = Symbols()
         self._enclosing: list[Node] = []
@@ -121,15 +128,15 @@ class _Importer:
         if not graph.outputs and graph.guarantees is None:
             raise CinnValueError("the model has no outputs", place=place)
         self._builder.location = location_of(place)
+        can_fall_back = graph.format == "onnx" and self._fallback is None
         try:
             results = self._inline({}, graph, self._block.args)
         except Blocked:
-            raise self._obstacles.error(
-                graph.source, graph.format == "onnx" and self._fallback is None
-            ) from None
+            raise self._obstacles.error(graph.source, can_fall_back) from None
         for name, result in zip(graph.outputs, results):
             if not isinstance(result, SSAValue):
-                raise Unsupported(f"the output {quoted(name)} is not a tensor", place=place)
+                hint = FALLBACK_HINT if can_fall_back else None
+                raise Unsupported(f"the output {quoted(name)} is not a tensor", place=place, hint=hint)
             if (declared := graph.declared.get(name)) is None or hlir.is_opaque(result):
                 continue
             if declared.dtype is not (type := hlir.type_of(result)).dtype:
@@ -181,7 +188,9 @@ class _Importer:
             self._depth -= 1
         if is_blocked:
             raise Blocked
-        return [self._value(name, scope) for name in graph.outputs]
+        is_outermost = graph is self._graph
+        value = self._fallback.operand if self._fallback and is_outermost else self._value
+        return [value(name, scope) for name in graph.outputs]
 
     def _stand_in(self, declared: Input | None) -> Any:
         """For a value that cannot be computed. If the file gives its type, its readers can be tried."""
@@ -211,7 +220,8 @@ class _Importer:
 
     def _import(self, node: Node, scope: Scope) -> None:
         if any(scope[name] is _MISSING for name in node.reads):
-            self._note_unmapped(node)
+            if self._fallback is None:
+                self._note_unmapped(node)
             raise Blocked
         # What a function's body does is the work of the node that calls it.
         place = node.place or place_in(self._graph.source, (self._enclosing or [node])[0].label)
@@ -219,13 +229,8 @@ class _Importer:
         try:
             if self._fallback is None or node.is_internal:
                 self._define(node, self._map(node, scope), scope)
-            elif (reason := self._try_to_compile(node, scope, self._fallback)) is not None:
-                if self._depth > 1:
-                    # Only a node of the outermost graph can run by itself.
-                    raise _Inner(f"{printable(node.op)}, within it: {reason}")
-                self._define(
-                    node, node.foreign(self._builder, partial(self._value, scope=scope), reason), scope
-                )
+            else:
+                self._compile_or_leave(node, scope, self._fallback)
         except (Unsupported, Undetermined) as obstacle:
             self._obstacles.add(node, self._enclosing, obstacle, place)
             raise Blocked from None
@@ -238,32 +243,49 @@ class _Importer:
                 raise
             raise _malformed(error, node, scope, place) from None
 
-    def _try_to_compile(self, node: Node, scope: Scope, lists: Selection) -> str | None:
-        """Why the node is left to its framework, if it is."""
-        if reason := lists.refusal(node.op):
-            return reason
-        if any(isinstance(value := scope[name], SSAValue) and hlir.is_opaque(value) for name in node.reads):
-            return "it reads a value of a type that is not compiled"
-        location, is_checked = self._builder.location, self._graph.guarantees is not None
+    def _compile_or_leave(self, node: Node, scope: Scope, fallback: Fallback) -> None:
+        failure: Exception | None = None
+        mapped: Callable[[], Mapping[str, Any]] = dict
+        if reason := fallback.listing(node):
+            mapped = cache(partial(self._rehearse, node, scope, fallback))
+        else:
+            try:
+                return self._compile(node, scope, fallback)
+            except (Unsupported, _Inner) as refusal:
+                reason = str(refusal.args[0])
+            except (CinnError, *_MALFORMED) as error:
+                # If the framework takes the node, it is valid, in a form that the mapper lacks.
+                if isinstance(error, Undetermined) or self._depth > 1 or self._is_users(node):
+                    raise
+                failure = error
+                reason = (
+                    f"its mapper failed: {error.message if isinstance(error, CinnError) else repr(error)}"
+                )
+        if self._depth > 1:
+            raise _Inner(f"{printable(node.op)}, within it: {reason}")
+        try:
+            self._define(node, fallback.outputs(node, scope, reason, mapped), scope)
+        except Unsupported as refusal:
+            raise failure or refusal from None
+
+    def _compile(self, node: Node, scope: Scope, fallback: Fallback) -> None:
+        fallback.check_operands(node, scope)
+        location = self._builder.location
         try:
             with self._builder.attempt():
                 self._define(node, self._map(node, scope), scope)
-                if any(isinstance(scope[name], Unsupported) and name in self._read for name in node.writes):
-                    raise Unsupported("one of its outputs is not computed")
-        except (Unsupported, _Inner) as refusal:
-            return str(refusal.args[0])
-        except (CinnError, *_MALFORMED) as error:
-            # A node that its framework has checked is valid, so this is a form that the mapper lacks.
-            if not is_checked or self._is_users(node):
-                raise
-            return f"its mapper failed: {error.message if isinstance(error, CinnError) else repr(error)}"
+                fallback.check_results(node, scope)
         finally:
             self._builder.location = location
-        return None
 
-    @cached_property
-    def _read(self) -> set[str]:
-        return {*self._graph.outputs, *(name for node in self._graph.nodes for name in node.reads)}
+    def _rehearse(self, node: Node, scope: Scope, fallback: Fallback) -> Mapping[str, Any]:
+        """The outputs that the node would have if it were compiled. Only what it requires will stay."""
+        outputs: dict[str, Any] = {}
+        if self._graph.guarantees is None and not any(isinstance(a, Graph) for a in node.attributes.values()):
+            with suppress(CinnError, Blocked, _Inner, *_MALFORMED):
+                self._compile(node, ChainMap(outputs, scope), fallback)
+                return outputs
+        return {}
 
     def _is_users(self, node: Node) -> bool:
         return any(is_users(self._graph.format, name) for name in node.mapper_names)

@@ -10,6 +10,7 @@ from cinn_xdsl.frontends.importer.errors import Needs, Undetermined, Unsupported
 from cinn_xdsl.frontends.importer.graph import Node
 
 NO_MAPPER = "there is no mapper for it"
+FALLBACK_HINT = "fallback=True runs what needs it in ONNX Runtime"
 
 
 class Blocked(Exception):

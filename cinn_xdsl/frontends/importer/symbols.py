@@ -49,6 +49,8 @@ def input_shapes(graph: Graph, shapes: Shapes) -> dict[str, tuple[Expr, ...]]:
     names = [input.name for input in graph.fed]
     if unknown := [name for name in shapes if name not in names]:
         raise CinnValueError(f"shapes names {unknown[0]!r}, but the inputs are {listed(names)}")
+    if opaque := [input.name for input in graph.fed if input.is_opaque and shapes.get(input.name)]:
+        raise CinnValueError(f"the input {quoted(opaque[0])} is not compiled, so its shape cannot be pinned")
     if open_ := frozenset(i.name for i in graph.fed if i.shape is None and i.name not in shapes):
         raise Undetermined.of(Needs(shapes=open_), place_in(graph.source))
     symbols = Symbols()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -13,19 +13,49 @@ from onnx import (
     GraphProto,
     NodeProto,
     OperatorSetIdProto,
+    TensorProto,
+    TypeProto,
     ValueInfoProto,
     defs,
 )
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.frontends.importer import Graph, Input, MappedNode, Node, Stored, Unsupported
+from cinn_xdsl.frontends.importer import Graph, Input, MappedNode, ModelBuilder, Node, Stored, Unsupported
 from cinn_xdsl.frontends.importer.errors import place_in, printable, quoted
 from cinn_xdsl.frontends.importer.graph import Constant
-from cinn_xdsl.frontends.onnx.schemas import Schema, schema_of
-from cinn_xdsl.frontends.onnx.tensors import DTYPES, TensorReader, as_array, dtype_named, text
+from cinn_xdsl.frontends.importer.obstacles import FALLBACK_HINT
+from cinn_xdsl.frontends.onnx.schemas import Schema, check_opset, schema_of
+from cinn_xdsl.frontends.onnx.tensors import (
+    CODES,
+    DTYPES,
+    TensorReader,
+    as_array,
+    domain_of,
+    dtype_named,
+    text,
+)
 
 FunctionKey = tuple[str, str, str]
 """A function's domain, name and overload."""
+
+
+@dataclass(frozen=True)
+class Outer:
+    """What a foreign node needs to know of the outermost graph, by the names of its values."""
+
+    read: set[str] = field(default_factory=set)
+    """Those that a node reads."""
+    outputs: set[str] = field(default_factory=set)
+    codes: dict[str, int] = field(default_factory=dict)
+    """The declared dtypes."""
+    ranks: dict[str, int] = field(default_factory=dict)
+    """The declared ranks."""
+    opaque_inputs: dict[str, TypeProto] = field(default_factory=dict)
+    unheld: dict[str, TensorProto] = field(default_factory=dict)
+    """The initializers of dtypes that we lack."""
+    refusals: list[Unsupported] = field(default_factory=list)
+    """What keeps the model from being imported without ONNX Runtime."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +68,7 @@ class Context:
     bindings: Mapping[str, AttributeProto] = field(default_factory=dict)
     """The attributes of the call whose body this is."""
     callers: tuple[FunctionKey, ...] = ()
+    outer: Outer = field(default_factory=Outer)
 
     def importing(self, opsets: Iterable[OperatorSetIdProto]) -> Context:
         return replace(self, opsets={**self.opsets, **{domain_of(o.domain): o.version for o in opsets}})
@@ -49,7 +80,19 @@ class Context:
             info for info in (*proto.value_info, *proto.output) if info.type.tensor_type.elem_type in DTYPES
         )
         declared = {text(info.name): self._input(info) for info in typed}
-        return replace(graph, inputs=inputs, parameters=(), declared=declared)
+        self._describe(proto, graph, declared)
+        refusal = next(iter(self.outer.refusals), None)
+        return replace(graph, inputs=inputs, parameters=(), declared=declared, refusal=refusal)
+
+    def _describe(self, proto: GraphProto, graph: Graph, declared: Mapping[str, Input]) -> None:
+        outer = self.outer
+        outer.read.update(name for node in graph.nodes for name in node.reads)
+        outer.outputs.update(graph.outputs)
+        outer.codes.update((name, CODES[type.dtype]) for name, type in declared.items())
+        outer.ranks.update((name, len(t.shape)) for name, t in declared.items() if t.shape is not None)
+        outer.unheld.update(
+            (text(t.name), deepcopy(t)) for t in proto.initializer if t.data_type not in DTYPES
+        )
 
     def graph(self, proto: GraphProto) -> Graph:
         constants: dict[str, Constant] = {}
@@ -155,8 +198,10 @@ class Context:
                 )
             dtype = dtype_named(tensor.elem_type)
         except Unsupported as refusal:
+            self.outer.opaque_inputs[name] = deepcopy(info.type)
             message = f"cannot take the input {quoted(name)}: {refusal.message}"
-            raise Unsupported(message, place=place_in(self.tensors.source)) from None
+            self.outer.refusals.append(Unsupported(message, hint=FALLBACK_HINT))
+            return Input(name, DType.bool, (), is_opaque=True)
         shape = [d.dim_value if d.HasField("dim_value") else text(d.dim_param) for d in tensor.shape.dim]
         return Input(name, dtype, shape if tensor.HasField("shape") else None)
 
@@ -181,7 +226,20 @@ class OnnxNode(Node):
     def has_body(self) -> bool:
         return self._key in self.context.functions or bool(self._schema and self._schema.has_body)
 
+    @property
+    def is_listable(self) -> bool:
+        """The bodies that ONNX defines are no part of the model, and a constant is no work."""
+        return self.op != "Constant" and all(key in self.context.functions for key in self.context.callers)
+
+    def foreign(self, builder: ModelBuilder, value_of: Callable[[str], Any], reason: str) -> Sequence[Any]:
+        # Few models need it.
+        from cinn_xdsl.frontends.onnx.foreign import ForeignWriter
+
+        return ForeignWriter(self, builder, value_of).outputs(reason)
+
     def check(self, call: MappedNode) -> None:
+        if not self._key[0] and self.version:
+            check_opset(self.version)
         for value in self.attributes.values():
             if isinstance(value, Unsupported):
                 raise Unsupported(value.message)
@@ -204,10 +262,6 @@ class OnnxNode(Node):
         bindings = defaults | {attribute.name: attribute for attribute in self.proto.attribute}
         inner = replace(context, bindings=bindings, callers=(*context.callers, key))
         return inner.importing(function.opset_import).function(function, call.output_count)
-
-
-def domain_of(name: str | bytes) -> str:
-    return "" if name == "ai.onnx" else text(name)
 
 
 def _check_call(node: NodeProto, function: FunctionProto, chain: Sequence[FunctionKey]) -> None:

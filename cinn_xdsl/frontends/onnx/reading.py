@@ -6,19 +6,16 @@ import os
 from copy import deepcopy
 
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
-from onnx import ModelProto, defs
+from onnx import ModelProto
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.frontends.importer import Graph, Unsupported
 from cinn_xdsl.frontends.importer.errors import place_in
 from cinn_xdsl.frontends.importer.files import OpenFile
-from cinn_xdsl.frontends.onnx.graphs import Context, domain_of
-from cinn_xdsl.frontends.onnx.tensors import TensorReader, text
+from cinn_xdsl.frontends.onnx.graphs import Context
+from cinn_xdsl.frontends.onnx.schemas import check_opset
+from cinn_xdsl.frontends.onnx.tensors import TensorReader, domain_of, text
 from cinn_xdsl.frontends.onnx.wire import Malformed, Skimmer
-
-OLDEST_OPSET = 7
-NEWEST_OPSET = min(29, defs.onnx_opset_version())
-"""A later one may change what an op means."""
 
 _DAMAGED = "the file is truncated, or is something else"
 
@@ -46,13 +43,12 @@ def _graph_of(model: ModelProto, tensors: TensorReader) -> Graph:
         lacking = "opset" if model.HasField("graph") else "graph"
         hint = _DAMAGED if tensors.file else None
         raise CinnValueError(f"this is not an ONNX model: it has no {lacking}", place=place, hint=hint)
-    for owner in (model, *model.functions):
-        for opset in owner.opset_import:
-            if not domain_of(opset.domain) and not OLDEST_OPSET <= opset.version <= NEWEST_OPSET:
-                raise Unsupported(
-                    f"opset {opset.version} is not supported: only {OLDEST_OPSET} to {NEWEST_OPSET} are",
-                    place=place,
-                    hint="export it again, or convert it with onnx.version_converter",
-                )
     functions = {(domain_of(f.domain), text(f.name), text(f.overload)): deepcopy(f) for f in model.functions}
-    return Context(tensors, functions).importing(model.opset_import).model(model.graph)
+    context = Context(tensors, functions).importing(model.opset_import)
+    try:
+        for opset in (opset for owner in (model, *model.functions) for opset in owner.opset_import):
+            if not domain_of(opset.domain):
+                check_opset(opset.version)
+    except Unsupported as refusal:
+        context.outer.refusals.append(refusal.with_traceback(None))
+    return context.model(model.graph)

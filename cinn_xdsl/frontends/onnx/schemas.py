@@ -12,8 +12,12 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.wording import counted
-from cinn_xdsl.frontends.importer.errors import listed, quoted
+from cinn_xdsl.frontends.importer.errors import Unsupported, listed, quoted
 from cinn_xdsl.frontends.onnx.tensors import CODES, text
+
+OLDEST_OPSET = 7
+NEWEST_OPSET = min(29, defs.onnx_opset_version())
+"""A later one may change what an op means."""
 
 _SPELLINGS = {dtype: f"tensor({TensorProto.DataType.Name(code).lower()})" for dtype, code in CODES.items()}
 _OPTION = defs.OpSchema.FormalParameterOption
@@ -23,7 +27,7 @@ class Schema:
     """An op at one opset. Reading a field of an `OpSchema` copies it, so this reads each once."""
 
     def __init__(self, schema: defs.OpSchema, version: int) -> None:
-        self._schema, self._version = schema, version
+        self._schema, self._version, self.since_version = schema, version, schema.since_version
         self._inputs = [(p.name, p.option, p.type_str, p.types, p.is_homogeneous) for p in schema.inputs]
         attributes: dict[str, Any] = schema.attributes
         self._attributes = {name: (int(a.type), a.required) for name, a in attributes.items()}
@@ -99,6 +103,14 @@ class Schema:
 
     def _nearest(self, versions: Sequence[int]) -> int:
         return max((version for version in versions if version <= self._version), default=min(versions))
+
+
+def check_opset(version: int) -> None:
+    if not OLDEST_OPSET <= version <= NEWEST_OPSET:
+        raise Unsupported(
+            f"opset {version} is not supported: only {OLDEST_OPSET} to {NEWEST_OPSET} are",
+            hint="export it again, or convert it with onnx.version_converter",
+        )
 
 
 @cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -62,8 +63,24 @@ def text(value: str | bytes) -> str:
     return value if isinstance(value, str) else value.decode(errors="backslashreplace")
 
 
+def domain_of(name: str | bytes) -> str:
+    return "" if name == "ai.onnx" else text(name)
+
+
 def as_array(constant: Constant) -> Array | Unsupported:
     return constant.weight.array.reshape(constant.shape) if isinstance(constant, Stored) else constant
+
+
+def _packed_bytes(tensor: TensorProto) -> int:
+    """The name of a dtype has its width, but for those of the oldest."""
+    name = (
+        TensorProto.DataType.Name(tensor.data_type)
+        if tensor.data_type in TensorProto.DataType.values()
+        else ""
+    )
+    width = re.search(r"\d+", name)
+    bits = int(width[0]) if width else DTYPES.get(tensor.data_type, DType.u8).bytes * 8
+    return (math.prod(tensor.dims) * bits + 7) // 8
 
 
 @dataclass
@@ -133,6 +150,16 @@ class TensorReader:
             values
         )
         return constant_of(array)
+
+    def embed(self, tensor: TensorProto) -> None:
+        """Put the elements into the tensor itself, if they are in a file. It may have any dtype."""
+        if tensor.data_location == TensorProto.EXTERNAL:
+            file, offset, length = self._locate(tensor, _packed_bytes(tensor))
+            tensor.raw_data = bytes(file.read(offset, length))
+        elif self.file and (skipped := self.skipped.get(tensor.doc_string)):
+            tensor.raw_data = bytes(self.file.read(skipped.offset, skipped.length))
+        for name in ("data_location", "external_data", "doc_string"):
+            tensor.ClearField(name)
 
     def _locate(self, tensor: TensorProto, size: int) -> tuple[OpenFile, int, int]:
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
