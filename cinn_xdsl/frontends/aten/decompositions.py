@@ -5,23 +5,40 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from torch._decomp import core_aten_decompositions
+import torch
+from torch._decomp import core_aten_decompositions, get_decompositions
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 
 from cinn_xdsl.base.selection import Selection
+from cinn_xdsl.base.strides import inverse
 from cinn_xdsl.frontends.aten.effects import draws
 from cinn_xdsl.frontends.importer.registry import mappers_of
+
+_ATEN = torch.ops.aten
+_BEYOND_CORE = _ATEN.batch_norm_backward, _ATEN._addmm_activation
 
 
 def decompositions(lists: Selection) -> dict[Any, Callable[..., Any]]:
     """Those to core ATen. An op stays whole if it has a mapper, is denied, or would draw other numbers."""
     mappers, denied = mappers_of("torch"), Selection(deny=lists.deny)
+    theirs = {**core_aten_decompositions(), **get_decompositions(_BEYOND_CORE)}
+    table = {op: decomposition for op, decomposition in theirs.items() if not draws(op)}
+    table[_ATEN.native_dropout.default] = _dropout
     return {
         op: decomposition
-        for op, decomposition in core_aten_decompositions().items()
-        if not (
-            str(op) in mappers
-            or str(op).rpartition(".")[0] in mappers
-            or denied.refusal(str(op))
-            or draws(op)
-        )
+        for op, decomposition in table.items()
+        if not (str(op) in mappers or str(op).rpartition(".")[0] in mappers or denied.refusal(str(op)))
     }
+
+
+def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:
+    """Only the mask is left to PyTorch, and it does not wait for `x`. It draws what `F.dropout` would."""
+    if x.device.type != "cpu" or train is False or not x.is_floating_point():
+        return NotImplemented
+    if p == 1 or statically_known_true(x.numel() == 0):
+        return x * 0, torch.zeros_like(x, dtype=torch.bool)
+    # MKL fills a tensor in the order of its indices, and PyTorch's own loop in that of its memory.
+    order = range(x.dim()) if torch.backends.mkl.is_available() else torch.empty_like(x).dim_order()
+    blank = torch.empty((), dtype=torch.bool, device=x.device).expand([x.shape[axis] for axis in order])
+    mask = _ATEN.bernoulli.p(blank, 1 - p).permute(inverse(order))
+    return x * (mask.to(x.dtype) * (1 / (1 - p))), mask
