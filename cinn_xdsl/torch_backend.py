@@ -13,6 +13,7 @@ from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
 from torch._functorch.partitioners import min_cut_rematerialization_partition
+from torch._inductor import config
 
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.progress import showing_progress
@@ -58,7 +59,9 @@ class Backend:
             decompositions=decompositions(checked.selection),
             partition_fn=min_cut_rematerialization_partition,
         )
-        compiled: Callable[..., Any] = backend(module, inputs)
+        # Without this, PyTorch drops a random op whose result is unused, and later ones draw other numbers.
+        with config.patch(fallback_random=True):
+            compiled: Callable[..., Any] = backend(module, inputs)
         return compiled
 
     def _compile(

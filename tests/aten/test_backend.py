@@ -153,7 +153,7 @@ class TestLists:
             ({"deny": ["aten.exp"]}, ["aten.exp.default"]),
             ({"deny": ["aten.silu", "aten.add.Tensor"]}, ["aten.silu.default", "aten.add.Tensor"]),
             ({"deny": ["aten.add.Scalar"]}, []),
-            ({"deny": ["hlir.sum"]}, ["hlir.sum"]),
+            ({"deny": ["hlir.exp"]}, ["hlir.exp"]),
         ],
     )
     def test_deny(self, options, foreign):

@@ -17,7 +17,7 @@ from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.strides import Layout
 from cinn_xdsl.frontends.aten import memory
-from cinn_xdsl.frontends.aten.effects import has_effects, is_random
+from cinn_xdsl.frontends.aten.effects import has_effects, is_random, may_be_token
 from cinn_xdsl.frontends.aten.examples import Examples, is_strided
 from cinn_xdsl.frontends.aten.extents import SYMBOLIC, Extents, Formula, Source
 from cinn_xdsl.frontends.aten.nodes import NAMED_CONSTANTS, AtenNode, names_read
@@ -92,7 +92,8 @@ class _Reader:
     def read(self) -> Reading:
         self._take_numbers()
         for position, node in enumerate(self._placeholders):
-            self._values[node] = self._input(node.name, node.meta.get("val"), position)
+            example = None if may_be_token(node) else node.meta.get("val")
+            self._values[node] = self._input(node.name, example, position)
         for node in self._module.graph.nodes:
             if node.op == "get_attr":
                 value = operator.attrgetter(str(node.target))(self._module)
