@@ -42,6 +42,11 @@ def _stores_left(op: hlir.TensorOp) -> bool:
     return is_across and min(estimate(n) for n in op.type.shape[-2:]) >= _MIN_TRANSPOSING_EXTENT
 
 
+def _is_stored_left(op: hlir.TensorOp) -> bool:
+    readers = (use.operation for use in op.results[0].uses if use.index == 0)
+    return any(isinstance(each, hlir.ContractionOp) and is_tiled(each) and _stores_left(each) for each in readers)
+
+
 def stored_values(ops: Sequence[hlir.TensorOp]) -> set[SSAValue]:
     """What should not fold into its consumers: the end of each epilogue, and the operands to transpose."""
     riding: set[SSAValue] = set()
@@ -65,6 +70,8 @@ def _keeps_rows(op: hlir.TensorOp) -> bool:
 def check_members(members: Sequence[hlir.TensorOp]) -> None:
     """Raise `Unfusable` if the ops have a tiled contraction, and others that would slow it."""
     if (tiled := next(filter(is_tiled, members), None)) is None:
+        if any(map(_is_stored_left, members)) and any(isinstance(op, hlir.FoldOp) for op in members):
+            raise Unfusable("a matmul's operand is transposed in tiles, which a reduction would prevent")
         return
     if sum(isinstance(op, hlir.FoldOp) for op in members) > 1:
         raise Unfusable(f"{tiled.name} shares its kernel only with an elementwise epilogue")
