@@ -2,18 +2,18 @@
 
 For `C[i, j] += A[i, r] * B[r, j]`:
 
-    for panel of columns parallel { for band of rows parallel {
+    for group of panels parallel { for band of rows parallel {
       for slab of depth {
-        pack B[slab, panel]                 # unless it lies so already
-        for tile of rows {
+        pack B[slab, group]                 # unless it lies so already, and then a group is one panel
+        for tile of rows { for panel {
           for r { for ii unrolled { for ji vector { registers[ii, ji] += ... } } }
-          sums[tile, ii, ji] += registers[ii, ji]
-        }
+          sums[tile, ii, panel, ji] += registers[ii, ji]
+        } }
       }
       the epilogue, from sums
     } }
 
-A slab stays in the nearest cache while the tiles pass over it. Slabs also cascade, which keeps sums accurate.
+A slab stays in the nearer caches while the tiles pass over it. Slabs also cascade, which keeps sums accurate.
 """
 
 from __future__ import annotations
@@ -22,14 +22,12 @@ import math
 from dataclasses import dataclass
 from functools import reduce
 
-from xdsl.ir import SSAValue
-
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.base.expr import ZERO, Expr, flatten, minimum, product
-from cinn_xdsl.base.target import CACHE_LINE_BYTES
+from cinn_xdsl.base.expr import product
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.cpu import tasks, tiling, vectors
+from cinn_xdsl.schedule.cpu import operands, tasks, tiling, vectors
 from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.cpu.operands import is_large, stride_of
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics import nests
 from cinn_xdsl.schedule.tactics.accuracy import bound_additions
@@ -46,8 +44,9 @@ _MIN_PARALLEL_PRODUCTS = 1 << 18
 # From this depth on, a product with few tiles shares the depth among tasks, and slabs are cascaded again.
 _DEEP = 1 << 13
 _MAX_CASCADES = 2
+# Packed panels go in groups this wide. Each row of the other operand then serves them all from the nearest cache,
+# and the copy reads several whole lines of each row.
 _GROUP_BYTES = 256
-_PACE = 8
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
     bands, rows = schedule.split(rows, _band_rows(rows, tile, [*batch, panels], packs, is_deep, costs))
     tiles, rows = schedule.split(rows, tile.height)
     # Threads share the larger operand between them, and each reads all of the other.
-    grid = [*batch, panels, bands] if _is_large(found.right, costs) else [*batch, bands, panels]
+    grid = [*batch, panels, bands] if is_large(found.right, costs) else [*batch, bands, panels]
     if slabs and bands.extent.const is None and not is_deep:
         # Only the rows that there are need zeros.
         schedule.decompose_reduction(block, slabs[0])
@@ -94,12 +93,12 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
 
     number, right = next((n, x) for n, x in enumerate(block.loads()) if rows.var not in loops.symbols_of([x]))
     if packs:
-        ahead = _next_block(right, panels, slabs, [*group, columns], steps, tile, costs)
+        ahead = operands.next_block(right, panels, slabs, [*group, columns], steps, costs)
         _pack(schedule, schedule.cache_read(block, number, [*group, *steps, columns]), bool(group), costs)
         if ahead is not None:
-            _prefetch_block(schedule, ahead, [tiles, *group], steps[0])
+            operands.prefetch_block(schedule, ahead, [tiles, *group], steps[0])
     else:
-        _prefetch_next_slab(schedule, right, tiles, steps, tile, costs)
+        operands.prefetch_next_slab(schedule, right, tiles, steps, tile.width, costs)
     if points.const is None or points.const >= _MIN_PARALLEL_PRODUCTS:
         _divide_into_tasks(schedule, grid, slabs if is_deep else [], costs)
     if is_deep:
@@ -124,24 +123,14 @@ def _choose_tile(found: Contraction, rows: sched.ForOp, columns: sched.ForOp, co
     return _Tile(_even_part(rows.extent.const or most, most), width)
 
 
-def _stride(load: sched.LoadOp, loop: sched.ForOp) -> int | None:
-    """Within a tile, an index into padded panels has no division left."""
-    stride = loops.ranges_at(load).simplify(loops.offset_of(load)).stride(loop.var)
-    return None if stride is None else stride.const
-
-
-def _is_large(load: sched.LoadOp, costs: Costs) -> bool:
-    return costs.size(loop_dialect.buffer_of(load.buffer).bytes) > costs.target.far_cache_bytes // 4
-
-
 def _needs_packing(
     found: Contraction, rows: sched.ForOp, columns: sched.ForOp, tile: _Tile, costs: Costs
 ) -> bool:
-    if _stride(found.right, columns) != 1:
+    if stride_of(found.right, columns) != 1:
         return True
-    step, depth = _stride(found.right, found.depth[-1]), product(loop.extent for loop in found.depth)
+    step, depth = stride_of(found.right, found.depth[-1]), product(loop.extent for loop in found.depth)
     # Even for one tile of rows, a copy reads a large operand faster than strips of it would.
-    pays = rows.extent.const is None or rows.extent.const > 2 * tile.height or _is_large(found.right, costs)
+    pays = rows.extent.const is None or rows.extent.const > 2 * tile.height or is_large(found.right, costs)
     return (step is None or abs(step) > tile.width) and pays and depth.const not in range(33)
 
 
@@ -189,90 +178,10 @@ def _group_panels(
 def _pack(schedule: KernelSchedule, copy: sched.BlockOp, is_grouped: bool, costs: Costs) -> None:
     *outer, depth, columns = loops.loops_around(copy)
     (load,) = copy.loads()
-    if _stride(load, columns) != 1 and _stride(load, depth) == 1:
+    if stride_of(load, columns) != 1 and stride_of(load, depth) == 1:
         tiling.transpose_in_registers(schedule, copy, costs)
     elif is_grouped:
         schedule.reorder(depth, outer[-1])
-
-
-@dataclass(frozen=True)
-class _Block:
-    """What is packed at once: `runs` of contiguous elements, a `stride` apart."""
-
-    buffer: SSAValue
-    start: Expr
-    runs: int
-    stride: int
-    length: int
-
-
-def _next_block(
-    load: sched.LoadOp,
-    panels: sched.ForOp,
-    slabs: list[sched.ForOp],
-    across: list[sched.ForOp],
-    steps: list[sched.ForOp],
-    tile: _Tile,
-    costs: Costs,
-) -> _Block | None:
-    """The block of a large operand that a task packs after this one, if it is a plain part of a matrix."""
-    if len(slabs) != 1 or len(steps) != 1 or (count := slabs[0].extent.const) is None:
-        return None
-    down, along = _stride(load, steps[0]), _stride(load, across[-1])
-    if down is None or along is None or 1 not in (down, along) or not _is_large(load, costs):
-        return None
-    depth, width = (product(map(loops.most_iterations, each)).const for each in (steps, across))
-    if depth is None or width is None:
-        return None
-    offset, following = loops.ranges_at(load).simplify(loops.offset_of(load)), Expr.of(slabs[0].var) + 1
-    moved = {slabs[0].var: following % count, panels.var: following // count + panels.var}
-    start = offset.substitute({**{loop.var: ZERO for loop in (*steps, *across)}, **moved})
-    runs, stride, length = (depth, down, width) if along == 1 else (width, along, depth)
-    return _Block(load.buffer, start, runs, stride, length)
-
-
-def _prefetch_block(
-    schedule: KernelSchedule, block: _Block, tiles: list[sched.ForOp], steps: sched.ForOp
-) -> None:
-    """Asks for its lines at an even pace, so that the last one comes as this block's products end."""
-    type = loop_dialect.buffer_of(block.buffer)
-    line = CACHE_LINE_BYTES // type.dtype.bytes
-    lines = _ceil_div(block.length, line)
-    counts = [loops.most_iterations(loop).const for loop in (*tiles, steps)]
-    if None in counts:
-        return
-    pace = (
-        math.prod(count or 1 for count in counts) // (block.runs * lines) if tiles[0].extent.const else _PACE
-    )
-    paces, _ = schedule.split(steps, 1 << min(max(pace, 4), 32).bit_length() - 1)
-    inner = [*tiles[1:], paces]
-    number = flatten(
-        [Expr.of(loop.var) for loop in (tiles[0], *inner)], [ZERO, *map(loops.most_iterations, inner)]
-    )
-    number = minimum(number, block.runs * lines - 1)
-    ahead = block.start + number // lines * block.stride + number % lines * line
-    schedule.prefetch(paces, schedule.kernel.inputs.index(block.buffer), [*[ZERO] * (type.rank - 1), ahead])
-
-
-def _prefetch_next_slab(
-    schedule: KernelSchedule,
-    load: sched.LoadOp,
-    tiles: sched.ForOp,
-    steps: list[sched.ForOp],
-    tile: _Tile,
-    costs: Costs,
-) -> None:
-    """Each step of each tile asks for one more line, so that weights arrive while the last ones are used."""
-    type, inner = loop_dialect.buffer_of(load.buffer), loops.loops_around(load, tiles)
-    if _stride(load, steps[-1]) != tile.width or costs.size(type.bytes) <= costs.target.near_cache_bytes:
-        return
-    counts = [loops.most_iterations(loop) for loop in steps]
-    slab = loops.ranges_at(load).simplify(loops.offset_of(load)).substitute({loop.var: 0 for loop in inner})
-    lines = flatten([Expr.of(loop.var) for loop in (tiles, *steps)], [ZERO, *counts])
-    ahead = slab + product(counts) * tile.width + lines * (CACHE_LINE_BYTES // type.dtype.bytes)
-    schedule.prefetch(
-        steps[-1], schedule.kernel.inputs.index(load.buffer), [*[ZERO] * (type.rank - 1), ahead]
-    )
 
 
 def _divide_into_tasks(
