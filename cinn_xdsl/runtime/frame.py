@@ -23,6 +23,8 @@ from cinn_xdsl.runtime.signature import Parameter, Signature
 # A dtype's number in a record of the boxed entry.
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DType)}
 
+_NPY_CONTIGUOUS, _NPY_ALIGNED = 0x1, 0x100
+
 _PYTHON_DTYPES = {float: DType.f64, int: DType.i64, bool: DType.bool}
 
 
@@ -47,8 +49,9 @@ class Layout:
         types += [_output_types(p, i in scalar_outputs) for i, p in enumerate(outputs)]
         types += [(None, None)]
         parameters = (*inputs, *outputs, scratch_parameter(signature))
+        flags = _NPY_CONTIGUOUS | (0 if signature.takes_any_address else _NPY_ALIGNED)
         rows = [
-            [*map(_address, (p.dtype.numpy, *kinds)), DTYPE_CODES[p.dtype], len(p.shape), *slots]
+            [*map(_address, (p.dtype.numpy, *kinds)), DTYPE_CODES[p.dtype], len(p.shape), *slots, flags]
             for p, kinds, slots in zip(parameters, types, frame.parameters, strict=True)
         ]
         self._tables = [np.array(table, np.int64) for table in (frame.template, rows, frame.steps)]

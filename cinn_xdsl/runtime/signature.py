@@ -4,10 +4,11 @@ The host function is `i32 @cinn_host(ptr frame)`. The frame is a row of 64-bit w
 
     ptr inputs..., ptr constants..., ptr outputs..., ptr scratch, ptr ticks, i64 symbols...
 
-Arrays are dense and row-major. Inputs are aligned to their element, and may overlap each other. Outputs
-and scratch are aligned to 64 bytes, hold anything on entry, and overlap nothing. `ticks` is null, or one i64
-more than there are launches, all 0. Then the launches run one at a time, and `cinn_tick(ticks, k)` before
-the first and after each, counting from 1, adds up the nanoseconds of each in `ticks[k]`.
+Arrays are dense and row-major. Inputs are aligned to their element unless the signature says otherwise, and
+may overlap each other. Outputs and scratch are aligned to 64 bytes, hold anything on entry, and overlap
+nothing. `ticks` is null, or one i64 more than there are launches, all 0. Then the launches run one at a time,
+and `cinn_tick(ticks, k)` before the first and after each, counting from 1, adds up the nanoseconds of each in
+`ticks[k]`.
 The result is 0, or `k + 1` to report `failures[k]`.
 """
 
@@ -49,3 +50,5 @@ class Signature:
     """A measure of the call's length, which decides whether releasing the GIL pays."""
     failures: tuple[Failure, ...] = ()
     launches: int = 0
+    takes_any_address: bool = False
+    """Whether an input need not be aligned, as weights that are mapped from a file often are not."""

@@ -12,6 +12,10 @@ LAYOUTS = {
     "transposed": lambda: torch.randn(3, 4, 5, 6).permute(2, 0, 3, 1),
     "channels last": lambda: torch.randn(3, 4, 5, 6).contiguous(memory_format=torch.channels_last),
     "offset": lambda: torch.randn(5, 4, 5, 6)[2:],
+    # As the weights of a safetensors file may be.
+    "unaligned": lambda: torch.frombuffer(
+        bytearray(b"\0" + torch.randn(360).numpy().tobytes()), dtype=torch.float32, offset=1
+    ).view(3, 4, 5, 6),
     "sliced": lambda: torch.randn(3, 9, 7, 20)[:, 1::2, 2:, 1:19:3],
     "sliced and transposed": lambda: torch.randn(7, 4, 5, 6)[::3, :, 1:].transpose(0, 3),
     "expanded": lambda: torch.randn(3, 1, 5, 1).expand(3, 4, 5, 6),

@@ -26,6 +26,9 @@ from cinn_xdsl.dialects.loop import LANE
 
 _MIN_STREAMED_BYTES = 16
 
+# An input may lie at any address. It costs nothing: vectors are loaded as unaligned anyway.
+_ANY_ADDRESS = 1
+
 
 @dataclass(frozen=True)
 class Access:
@@ -91,10 +94,10 @@ class Memory:
     def _load(self, access: Access, zero: Any) -> Any:
         builder, active = self.builder, self._plain_lanes(access)
         if access.lanes == 1:
-            return builder.load(self.address(access, access.offset), typ=access.type, align=access.bytes)
+            return builder.load(self.address(access, access.offset), typ=access.type, align=_ANY_ADDRESS)
         if active is not None and len(active) > 1 and self._is_contiguous(access):
             start = self.address(access, access.offset.substitute({LANE: active.start}))
-            run = builder.load(start, typ=vector_of(access.element, len(active)), align=access.bytes)
+            run = builder.load(start, typ=vector_of(access.element, len(active)), align=_ANY_ADDRESS)
             if len(active) == access.lanes:
                 return run
             picks = [lane - active.start if lane in active else len(active) for lane in range(access.lanes)]
@@ -102,7 +105,7 @@ class Memory:
         if active is not None:
             for lane, address in zip(active, self._lane_addresses(access, active)):
                 zero = builder.insert_element(
-                    zero, builder.load(address, typ=access.element, align=access.bytes), I32(lane)
+                    zero, builder.load(address, typ=access.element, align=_ANY_ADDRESS), I32(lane)
                 )
             return zero
         if span := self._span_to_copy(access):
@@ -206,7 +209,7 @@ class Memory:
         address = address if contiguous else splat(self.builder, address, access.lanes)
         mask = splat(self.builder, self.indices.holds(access.conditions, access.lanes), access.lanes)
         operands = (
-            [address, I32(access.bytes), mask, value] if reads else [value, address, I32(access.bytes), mask]
+            [address, I32(_ANY_ADDRESS), mask, value] if reads else [value, address, I32(access.bytes), mask]
         )
         name = f"llvm.masked.{kind}.v{access.lanes}{access.element.intrinsic_name}." + (
             "p0" if contiguous else f"v{access.lanes}p0"

@@ -6,6 +6,7 @@ The host function gives each wave to the runtime as a constant table, which `run
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -23,7 +24,7 @@ from cinn_xdsl.base import natives
 from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import Expr, maximum, total
 from cinn_xdsl.dialects import loop
-from cinn_xdsl.dialects.module import cpu_of, options_of
+from cinn_xdsl.dialects.module import cpu_of, entry_function, options_of
 from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
 
 # A table costs a launch some nanoseconds, which only a program this short would notice. So it calls the
@@ -37,7 +38,10 @@ def translate(module: ModuleOp) -> tuple[str, Signature]:
     """The LLVM IR, and how to call its host function."""
     host = _Host(module)
     text, (scopes,) = host.emit(), arenas(on_gpu=False)
-    return text, host.source.signature(host.source.arena_bytes(scopes), host.failures)
+    signature = host.source.signature(host.source.arena_bytes(scopes), host.failures)
+    # A user's own function may rely on alignment.
+    has_calls = any(isinstance(op, loop.NativeCallOp) for op in entry_function(module).walk())
+    return text, replace(signature, takes_any_address=not has_calls)
 
 
 class _Choice(NamedTuple):

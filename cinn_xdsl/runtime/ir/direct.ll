@@ -97,8 +97,10 @@ entry:
 array:
   %flags.at = getelementptr %Array, ptr %object, i64 0, i32 7
   %flags = load i32, ptr %flags.at
-  %layout = and i32 %flags, $NPY_CONTIGUOUS_ALIGNED
-  %dense = icmp eq i32 %layout, $NPY_CONTIGUOUS_ALIGNED
+  %needed.at = getelementptr %Parameter, ptr %parameter, i64 0, i32 9
+  %needed = load i32, ptr %needed.at
+  %layout = and i32 %flags, %needed
+  %dense = icmp eq i32 %layout, %needed
   br i1 %dense, label %compare, label %mismatch
 compare:
   %dtype.at = getelementptr %Array, ptr %object, i64 0, i32 6

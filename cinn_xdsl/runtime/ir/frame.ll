@@ -7,9 +7,10 @@
 ;               host   template slots parameters inputs outputs steps step count slot of bytes moved
 %Layout = type { ptr,  ptr,     i64,  ptr,       i64,   i64,    ptr,  i64,       i64 }
 
-; The last four are slots. The spare one holds an input's unboxed integer, or an output's object.
-;                   dtype array type scalar type dtype code rank data shape bytes spare
-%Parameter = type { ptr,  ptr,       ptr,        i64,       i64, i64, i64,  i64,  i64 }
+; From the data to the spare, they are slots. The spare one holds an input's unboxed integer, or an output's
+; object. The flags are those of NumPy that an input's array must have.
+;                   dtype array type scalar type dtype code rank data shape bytes spare flags
+%Parameter = type { ptr,  ptr,       ptr,        i64,       i64, i64, i64,  i64,  i64,  i64 }
 
 ; All but the operation are slots.
 ;              operation result left right

@@ -44,8 +44,8 @@ _MIN_PARALLEL_PRODUCTS = 1 << 18
 # From this depth on, a product with few tiles shares the depth among tasks, and slabs are cascaded again.
 _DEEP = 1 << 13
 _MAX_CASCADES = 2
-# Packed panels go in groups this wide. Each row of the other operand then serves them all from the nearest cache,
-# and the copy reads several whole lines of each row.
+# Packed panels go in groups this wide. Each row of the other operand then serves them all from the nearest
+# cache, and the copy reads several whole lines of each row.
 _GROUP_BYTES = 256
 
 
