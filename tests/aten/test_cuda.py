@@ -48,6 +48,11 @@ def test_foreign_ops_random_ops_and_host_tensors():
     assert "aten.exp.default" not in foreign_of(backend)
 
 
+def test_kernels_read_scalars_on_the_host():
+    backend = check(lambda x, s: (x * (s + 1) + s, s * 2, s.cuda()), randn(5), torch.tensor(2.0), foreign=None)
+    assert foreign_of(backend) == ["aten.add.Tensor", "aten.mul.Tensor"]
+
+
 def test_a_denied_op_of_hlir_runs_on_the_host():
     check(lambda x: (x * 2).exp(), randn(5, 6), options={"deny": ["hlir.exp"]}, foreign=["hlir.exp"])
 

@@ -51,9 +51,15 @@ class Examples:
             offset = self._extents.size(example.storage_offset() - root.example.storage_offset())
             if offset is not None:
                 return replace(tensor, layout=replace(tensor.layout, offset=offset), viewed=root), None
-        if root is None and tensor.is_dense and storage not in self._objects_memory:
+        if root is None and self.is_plain(tensor) and storage not in self._objects_memory:
             return tensor, None
-        return replace(tensor, object=Object(f"{name}.object")), "its result has no dense memory of its own"
+        is_here = example.device == self._device
+        obstacle = "its result has no dense memory of its own" if is_here else "its result is on the host"
+        return replace(tensor, object=Object(f"{name}.object")), obstacle
+
+    def is_plain(self, tensor: Tensor) -> bool:
+        """Whether an array of its elements can stand for it."""
+        return tensor.is_dense and tensor.example.device == self._device
 
     def find_extents(self, example: Any) -> bool:
         """Give symbols to those of a result that depend on data. Whether it has any."""
@@ -71,4 +77,6 @@ class Examples:
             return f"of {example.dtype}"
         if example.is_neg():
             return "a negated view"
-        return None if example.device == self._device else f"on {example.device}"
+        # A GPU's op may read a scalar on the host, which is how a float that changes arrives.
+        is_scalar = example.dim() == 0 and example.device.type == "cpu"
+        return None if is_scalar or example.device == self._device else f"on {example.device}"

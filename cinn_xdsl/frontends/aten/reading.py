@@ -139,7 +139,9 @@ class _Reader:
         self._internal(
             "memory.strided" if is_span else "memory.load", stored_name(tensor), name, tensor.layout
         )
-        self._arguments[position] = tensor = tensor if tensor.is_dense else replace(tensor, object=whole)
+        if not self._examples.is_plain(tensor):
+            tensor = replace(tensor, object=whole)
+        self._arguments[position] = tensor
         return tensor
 
     def _output(self, value: Any) -> str | None:

@@ -70,7 +70,7 @@ def _stored_tensor(array: Any, device: torch.device) -> torch.Tensor:
         owner = getattr(array, "owner", None)
         return owner if isinstance(owner, torch.Tensor) else from_dlpack(array)
     if type(memory := array.base) is _Memory:
-        return memory.tensor
+        return memory.tensor if device.type == "cpu" else memory.tensor.to(device)
     if not array.flags.writeable:
         array = array.copy()
     if array.dtype == _BFLOAT16:
