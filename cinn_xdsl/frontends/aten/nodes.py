@@ -19,6 +19,8 @@ from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Node, Unsuppo
 
 NAMED_CONSTANTS = torch.dtype, torch.layout, torch.memory_format
 """Those that print as their name in `torch`."""
+DEVICE = "@device"
+"""The attribute that says where an op runs. No argument of a schema can have this name."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -52,7 +54,9 @@ class AtenNode(Node):
 
         named = mapped(given, self.named)
         types = [result.type if isinstance(result, Tensor) else None for result in self.results]
-        return replace(call, inputs=list(named.values()), attributes=named, types=types)
+        return replace(
+            call, inputs=list(named.values()), attributes={**named, DEVICE: self.device}, types=types
+        )
 
     def finished(self, builder: ModelBuilder, outputs: Any) -> Any:
         """A mapper may give a wider dtype, or a shape that broadcasts to the right one."""

@@ -8,10 +8,10 @@ from typing import Any
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.aten.mappers.conversions import converted, fitted
-from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
+from cinn_xdsl.frontends.aten.mappers.operands import is_on_cpu, maps, result_type
 from cinn_xdsl.frontends.builder import Builder, shape_of, splat_of
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
@@ -22,26 +22,37 @@ def _rounded(b: Builder, value: Any, dtype: DType) -> Term:
     return Term(b, converted(b, value, dtype)).widened()
 
 
-def _precise(b: Builder, value: Any, dtype: DType) -> Term:
-    """The same, except that a single number is never rounded to f16 or bf16."""
-    is_single = not isinstance(value, SSAValue) or not shape_of(value)
-    return _rounded(b, value, dtype.accumulator if is_single else dtype)
+def _operands(b: Builder, node: MappedNode, *, scales: bool) -> list[Term]:
+    """The first two. A single number beside f16 or bf16 keeps the precision of f32 where PyTorch's does.
+
+    On a CPU, that is only as the second operand of an op that `scales`.
+    """
+    dtype = result_type(node).dtype
+    may_keep = (False, scales) if is_on_cpu(node) else (True, True)
+    return [
+        _rounded(b, value, dtype.accumulator if keeps and not _has_axes(value) else dtype)
+        for value, keeps in zip(node.inputs, may_keep)
+    ]
+
+
+def _has_axes(value: Any) -> bool:
+    return isinstance(value, SSAValue) and bool(shape_of(value))
 
 
 @maps("add.Tensor", "add.Scalar", "sub.Tensor", "sub.Scalar", "rsub.Tensor", "rsub.Scalar")
 def _add(b: ModelBuilder, node: MappedNode) -> SSAValue:
     dtype, name, alpha = result_type(node).dtype, node.op.split(".")[1], node.attributes["alpha"]
-    x, y = _rounded(b, node.inputs[0], dtype), _precise(b, node.inputs[1], dtype)
+    x, y = _operands(b, node, scales=False)
     x, y = (y, x) if name == "rsub" else (x, y)
     if alpha != 1:
-        y *= fitted(b, alpha, dtype.accumulator)
+        y *= Term(b, fitted(b, alpha, dtype if is_on_cpu(node) else dtype.accumulator)).widened()
     return (x + y if name == "add" else x - y).value
 
 
 @maps("mul.Tensor", "mul.Scalar")
 def _mul(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    dtype = result_type(node).dtype
-    return (_rounded(b, node.inputs[0], dtype) * _precise(b, node.inputs[1], dtype)).value
+    x, y = _operands(b, node, scales=True)
+    return (x * y).value
 
 
 @maps("div.Tensor", "div.Scalar", "div.Tensor_mode", "div.Scalar_mode", "floor_divide")
@@ -49,14 +60,14 @@ def _div(b: ModelBuilder, node: MappedNode) -> SSAValue:
     """A divisor of integers must be known not to be 0."""
     dtype = result_type(node).dtype
     mode = "floor" if "floor_divide" in node.op else node.attributes.get("rounding_mode")
-    x, y = _rounded(b, node.inputs[0], dtype), _precise(b, node.inputs[1], dtype)
+    x, y = _operands(b, node, scales=True)
     if dtype.kind != "f":
         _expect_nonzero(b, node.inputs[1], y.value, dtype)
         return ((x if mode == "floor" else x - _fmod(x, y)) // y).value
     if mode is None:
         return (x / y).value
-    if dtype is not dtype.accumulator:
-        raise Unsupported(f"PyTorch's kernels differ in how they round the steps of it in {dtype}")
+    if dtype is not dtype.accumulator and _has_axes(node.inputs[1]):
+        raise Unsupported(f"PyTorch rounds each step of it to {dtype}")
     return (x // y if mode == "floor" else (x / y).apply(hlir.TruncOp)).value
 
 
@@ -108,10 +119,7 @@ def _pow(b: ModelBuilder, node: MappedNode) -> SSAValue:
     if not node.op.endswith("Tensor_Scalar"):
         y = _rounded(b, exponent, dtype)
         return (_integer_power(x, y) if dtype.kind == "i" else x**y).value
-    if dtype.kind != "f" and (
-        isinstance(exponent, SSAValue)
-        or not b.ranges.holds(Expr.of(int(exponent)) if isinstance(exponent, int) else exponent)
-    ):
+    if dtype.kind != "f" and (isinstance(exponent, SSAValue) or not b.ranges.holds(ZERO + exponent)):
         raise Unsupported("its integer exponent may be negative, and then it must raise")
     if isinstance(exponent, int | float) and exponent in _POWERS:
         return _POWERS[exponent](x).value

@@ -65,8 +65,8 @@ def _scattered(
     """`updates` combined into `x` by the reduction that PyTorch calls `how`."""
     dtype, combine, counts_self = dtype_of(x), _COMBINERS[how], node.attributes.get("include_self", True)
     if not counts_self:
-        # Every update is at least as large as the least of them.
-        start = {"add": 0, "mul": 1}.get(str(combine))
+        # Where an update lands, start from the identity. For an extreme, any of the updates does as well.
+        start = {"add": 0, "mul": 1}.get(combine or "")
         x = b.scatter(x, index, updates if start is None else b.constant(start, dtype), axis)
     y = b.scatter(x, index, updates, axis, combine)
     if how != "mean":
@@ -197,3 +197,13 @@ def _put_where(
     values = b.reshape(values, replaced(shape, axis, *[ONE] * len(covered)))
     mask = b.reshape(b.cast(mask, DType.bool), [*covered, *[ONE] * inner])
     return b.select(mask, b.apply(hlir.AddOp, x, values) if accumulates else values, x)
+
+
+@maps("masked_scatter.default")
+def _masked_scatter(b: ModelBuilder, node: MappedNode) -> SSAValue:
+    x, mask, source = node.inputs
+    shape, source = result_type(node).shape, b.ravel(source)
+    picks = Term(b, b.ravel(b.broadcast(mask, shape)))
+    # What the mask leaves reads a zero before the source, which may be empty.
+    ranks = Term(b, b.scan(hlir.SumOp, picks.cast(DType.i64).value, 0)).where(picks, 0)
+    return b.select(mask, b.reshape(b.take(b.pad(source, [1], [0]), ranks.value, 0), shape), x)

@@ -16,6 +16,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.aten.nodes import DEVICE
 from cinn_xdsl.frontends.builder import Builder
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, register_op_mapper
 
@@ -37,6 +38,11 @@ def result_type(node: MappedNode, position: int = 0) -> hlir.TensorType:
     type = node.types[position]
     assert type is not None
     return type
+
+
+def is_on_cpu(node: MappedNode) -> bool:
+    """Some of PyTorch's kernels round otherwise on a GPU."""
+    return bool(node.attributes[DEVICE] == "cpu")
 
 
 def operand(b: Builder, value: Any, dtype: DType) -> SSAValue:

@@ -12,7 +12,7 @@ from cinn_xdsl.base.expr import ZERO
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.aten.mappers.arguments import with_axis
 from cinn_xdsl.frontends.aten.mappers.conversions import converted
-from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
+from cinn_xdsl.frontends.aten.mappers.operands import is_on_cpu, maps, result_type
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import Span
 from cinn_xdsl.frontends.builder.terms import Term
@@ -26,7 +26,7 @@ def _scan(b: ModelBuilder, node: MappedNode) -> SSAValue:
     type = result_type(node)
     x, axis = with_axis(b, converted(b, node.inputs[0], type.dtype), node.attributes["dim"])
     # On a CPU, PyTorch keeps the running total of f32 in f64.
-    x = b.cast(x, DType.f64) if type.dtype is DType.f32 else x
+    x = b.cast(x, DType.f64) if type.dtype is DType.f32 and is_on_cpu(node) else x
     return b.reshape(b.scan(hlir.SumOp if "cumsum" in node.op else hlir.ProdOp, x, axis), type.shape)
 
 
