@@ -38,4 +38,6 @@ def writes_in_place(node: fx.Node) -> bool:
 def may_be_token(node: fx.Node) -> bool:
     """An input that only orders ops with effects, or is only passed on, may be `None` at the call."""
     ordering = torch.ops.higher_order.with_effects
-    return all(user.op == "output" or (user.target is ordering and user.args[0] is node) for user in node.users)
+    return all(
+        user.op == "output" or (user.target is ordering and user.args[0] is node) for user in node.users
+    )

@@ -12,6 +12,11 @@ from cinn_xdsl.base.strides import Layout, is_dense, memory_order
 from cinn_xdsl.frontends.aten.extents import Extents
 from cinn_xdsl.frontends.aten.values import DTYPES, Object, Tensor
 
+# What `x[:, 1:] = y` becomes. Their results keep the strides of that view, but nothing reads its gaps.
+_FUNCTIONAL_WRITES = {
+    f"aten.{name}.default" for name in ("copy", "slice_scatter", "select_scatter", "diagonal_scatter")
+}
+
 
 def is_strided(example: Any) -> bool:
     return isinstance(example, torch.Tensor) and example.layout is torch.strided and not example.is_nested
@@ -40,7 +45,7 @@ class Examples:
         return kind or "of a shape that only PyTorch knows"
 
     def result(
-        self, name: str, example: Any, operands: Sequence[Tensor]
+        self, name: str, example: Any, operands: Sequence[Tensor], op: Any
     ) -> tuple[Tensor | Object, str | None]:
         """The result of an op, and why no kernel could make it, if so."""
         if isinstance(tensor := self.tensor(name, example), str):
@@ -51,9 +56,10 @@ class Examples:
             offset = self._extents.size(example.storage_offset() - root.example.storage_offset())
             if offset is not None:
                 return replace(tensor, layout=replace(tensor.layout, offset=offset), viewed=root), None
-        if root is None and self.is_plain(tensor) and storage not in self._objects_memory:
-            return tensor, None
         is_here = example.device == self._device
+        is_own = tensor.is_dense or (str(op) in _FUNCTIONAL_WRITES and not self._overlaps(tensor))
+        if root is None and is_here and is_own and storage not in self._objects_memory:
+            return tensor, None
         obstacle = "its result has no dense memory of its own" if is_here else "its result is on the host"
         return replace(tensor, object=Object(f"{name}.object")), obstacle
 
@@ -69,6 +75,15 @@ class Examples:
                 self._extents.find(size)
                 found = True
         return found
+
+    def _overlaps(self, tensor: Tensor) -> bool:
+        reach = 1
+        for axis in reversed(tensor.layout.order):
+            size, stride = map(self._extents.hint, (tensor.example.size(axis), tensor.example.stride(axis)))
+            if size > 1 and stride < reach:
+                return True
+            reach += (size - 1) * stride
+        return False
 
     def _unreadable(self, example: Any) -> str | None:
         if not is_strided(example):

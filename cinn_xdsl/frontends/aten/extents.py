@@ -9,11 +9,13 @@ from typing import Any, NamedTuple
 
 import sympy
 import torch
+from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.utils._sympy import functions
 from torch.utils._sympy.interp import sympy_interp
 from torch.utils._sympy.reference import PythonReferenceAnalysis
 
-from cinn_xdsl.base.expr import Expr, maximum, minimum, product, total
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.expr import ONE, Expr, maximum, minimum, product, total
 
 SYMBOLIC = torch.SymInt, torch.SymFloat, torch.SymBool
 
@@ -99,6 +101,9 @@ class Extents:
 
     def size(self, value: Any) -> Expr | None:
         """The same for one that is never negative. If we cannot spell it, the call works it out."""
+        # An extent broadcasts only as the constant, and a guard such as `n % 3 == 1` is not substituted.
+        if isinstance(value, torch.SymInt) and value.node.hint == 1 and statically_known_true(value == 1):
+            return ONE
         if (extent := self.of(value)) is None and (formula := self.formula(value)) is not None:
             return self._given_symbol(value.node.expr, formula)
         return extent
@@ -135,7 +140,19 @@ class Extents:
         if function is None:
             return None
         operands = [self._converted(argument) for argument in arguments]
-        return None if any(operand is None for operand in operands) else function(*operands)
+        known = [operand for operand in operands if operand is not None]
+        if len(known) < len(operands):
+            return None
+        return self._divided(function, *known) if function in (floordiv, mod) else function(*known)
+
+    def _divided(self, function: Callable[..., Expr], dividend: Expr, divisor: Expr) -> Expr | None:
+        """The divisor of an `Expr` is never negative."""
+        ranges = Ranges().assuming(self.guarantees)
+        if ranges.holds(divisor):
+            return function(dividend, divisor)
+        if not ranges.holds(-divisor):
+            return None
+        return -(-dividend % -divisor) if function is mod else -dividend // -divisor
 
 
 def _power(exponent: int, base: Expr) -> Expr:

@@ -174,9 +174,9 @@ class _Reader:
 
         def result(leaf: Any) -> Tensor | Object | None:
             made = None
-            if leaf is not None or "val" not in node.meta:
+            if leaf is not None or ("val" not in node.meta and (not is_op or target._schema.returns)):
                 name = node.name if leaf is example else f"{node.name}.{len(results)}"
-                made, obstacle = self._examples.result(name, leaf, operands)
+                made, obstacle = self._examples.result(name, leaf, operands, target)
                 obstacles.append(obstacle)
             results.append(made)
             return made

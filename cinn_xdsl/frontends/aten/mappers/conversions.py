@@ -15,7 +15,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.frontends.aten.mappers.operands import maps, operand, result_type
 from cinn_xdsl.frontends.aten.values import DTYPES
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
-from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
+from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported, register_op_mapper
 
 _IN_TORCH = {dtype: theirs for theirs, dtype in DTYPES.items()}
 _CATEGORIES = {"b": 0, "i": 1, "u": 1, "f": 2}
@@ -76,6 +76,7 @@ def _own_dtype(value: Any) -> DType:
     return DType.i64 if isinstance(value, int | Expr) else DType.f64
 
 
+@register_op_mapper("torch", "prims.convert_element_type")
 @maps("_to_copy", "clone", "alias", "detach", "lift_fresh", "lift_fresh_copy")
 def _same_elements(b: ModelBuilder, node: MappedNode) -> SSAValue:
     """A float beyond an i32 or i64 saturates, and NaN gives 0. PyTorch leaves those to the processor."""
