@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
@@ -39,6 +39,15 @@ class Launch:
     def work(self) -> Expr:
         """A measure of its length, in bytes."""
         return self.bytes_moved + self.flops
+
+    def substitute(self, values: Mapping[str, Expr]) -> Launch:
+        return replace(
+            self,
+            bytes_moved=self.bytes_moved.substitute(values),
+            flops=self.flops.substitute(values),
+            blocks=tuple(count.substitute(values) for count in self.blocks),
+            loops=tuple((name, a.substitute(values), b.substitute(values)) for name, a, b in self.loops),
+        )
 
 
 def launches(module: ModuleOp) -> list[Launch]:

@@ -79,9 +79,10 @@ def checked_module(source: object) -> ModuleOp:
 
 def pin_shapes(module: ModuleOp, shapes: Shapes) -> None:
     function = entry_function(module)
-    if stage_of(module) != "hlir" or not all(isinstance(a.type, hlir.TensorType) for a in function.args):
+    tensors = {name: a for name, a in zip(names_of(function)[0], function.args) if not hlir.is_opaque(a)}
+    if stage_of(module) != "hlir" or not all(isinstance(a.type, hlir.TensorType) for a in tensors.values()):
         raise CinnValueError("shapes can only be pinned at the hlir stage", place=place_of(function))
-    declared = dict(zip(names_of(function)[0], map(hlir.type_of, function.args)))
+    declared = {name: hlir.type_of(argument) for name, argument in tensors.items()}
     if unknown := [name for name in shapes if name not in declared]:
         raise CinnValueError(f"shapes names {unknown[0]!r}, but the inputs are {', '.join(declared)}")
     pinned = {name: Spec(shape, declared[name].dtype).shape for name, shape in shapes.items()}

@@ -15,13 +15,16 @@ from xdsl.ir import Operation, SSAValue
 from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.api import reports
 from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.foreign import extents_of
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of
-from cinn_xdsl.dialects.partitions import REASON, subgraphs_of
+from cinn_xdsl.dialects.partitions import REASON, is_partitioned, subgraphs_of
 from cinn_xdsl.passes.hlir_partition import partition_module
+from cinn_xdsl.passes.pipelines import stages_between
 from cinn_xdsl.runtime import foreign, hosting
 from cinn_xdsl.runtime.hosting import Action, HostedPlan, Step, Symbols
 from cinn_xdsl.runtime.signature import Parameter, Signature
@@ -36,26 +39,30 @@ class Partitioned:
     def __init__(
         self, given: ModuleOp, options: CompileOptions, compile: Callable[[ModuleOp, CompileOptions], Program]
     ) -> None:
-        self._given, self._module = given, given.clone()
+        self._module = given.clone()
+        self._whole = None if options.selection or options.passes or is_partitioned(given) else given
+        """The module before it was partitioned, if compiling that gives this program."""
         partition_module(self._module, options.selection)
         function = entry_function(self._module)
         *self._ops, end = function.body.block.ops
         self._programs: dict[str, Program] = {}
         # Finding that a framework is missing takes far less time than compiling does.
         self._actions = {op: _host_action(op) for op in self._ops if not isinstance(op, hlir.SubgraphOp)}
-        for name, module in subgraphs_of(self._module).items():
+        subgraphs = subgraphs_of(self._module)
+        inner_options = replace(options, allow=None, deny=(), tune=_share(options.tune, len(subgraphs)))
+        for name, module in subgraphs.items():
             (unnamed := module.clone()).sym_name = None
-            self._programs[name] = compile(unnamed, replace(options, allow=None, deny=()))
+            self._programs[name] = compile(unnamed, inner_options)
         slots: dict[SSAValue, int] = {value: at for at, value in enumerate(function.args)}
         steps = []
         for op in self._ops:
             if isinstance(op, hlir.SubgraphOp):
                 executable = self._programs[op.label]._executable
-                self._actions[op] = hosting.subgraph_action(executable, extents_of(op))
+                self._actions[op] = hosting.subgraph_action(executable, extents_of(op), self._symbols(op))
             writes = [slots.setdefault(value, len(slots)) for value in op.results]
             steps.append(Step(self._actions[op], [slots[value] for value in op.operands], writes))
         inputs, outputs = names_of(function)
-        signature = Signature(_parameters(function.args, inputs), _parameters(end.operands, outputs))
+        signature = Signature(parameters_of(function.args, inputs), parameters_of(end.operands, outputs))
         device = options.target if options.is_for_gpu else None
         self.plan = HostedPlan(signature, steps, [slots[value] for value in end.operands], device)
 
@@ -66,16 +73,23 @@ class Partitioned:
     @property
     def launches(self) -> tuple[Launch, ...]:
         calls = (op for op in self._ops if isinstance(op, hlir.SubgraphOp))
-        return tuple(
-            replace(launch, name=f"{op.label}/{launch.name}")
-            for op in calls
-            for launch in self._programs[op.label].kernels
-        )
+        return tuple(replace(k, name=f"{op.label}/{k.name}") for op in calls for k in self._launches(op))
+
+    def _launches(self, op: hlir.SubgraphOp) -> list[Launch]:
+        values = self._symbols(op)
+        return [launch.substitute(values) for launch in self._programs[op.label].kernels]
+
+    def _symbols(self, op: hlir.SubgraphOp) -> dict[str, Expr]:
+        """Each of the subgraph's, in the host's."""
+        given = [*(hlir.type_of(value).shape for value in op.inputs), *((n,) for n in extents_of(op))]
+        taken = (parameter.shape for parameter in self._programs[op.label]._signature.inputs)
+        pairs = (pair for shapes in zip(taken, given) for pair in zip(*shapes))
+        return {inner.symbol: outer for inner, outer in pairs if inner.symbol}
 
     def at(self, stage: str) -> ModuleOp:
-        """The host's steps, with each subgraph at that stage. At `hlir` it is not partitioned yet."""
-        if stage == "hlir" and not subgraphs_of(self._given):
-            return self._given
+        """The host's steps, with each subgraph at that stage."""
+        if not stages_between("hlir", stage) and self._whole is not None:
+            return self._whole
         module = self._module.clone()
         for name, old in subgraphs_of(module).items():
             new = self._programs[name]._at(stage).clone()
@@ -91,7 +105,7 @@ class Partitioned:
         rows: list[tuple[str, ...]] = []
         for op in self._ops:
             if isinstance(op, hlir.SubgraphOp):
-                rows += _within(op, self._programs[op.label].explain().rows)
+                rows += _within(op, self._programs[op.label]._explanation(self._launches(op)).rows)
             elif _is_uncompiled(op):
                 rows.append(reports.host_row(_name(op), _runner(op), op, _reason(op)))
         width = len(reports.EXPLANATION)
@@ -111,6 +125,11 @@ class Partitioned:
 
         self.plan.run(values, symbols, measure)
         return reports.profile(timings)
+
+
+def _share(budget: bool | float, subgraphs: int) -> bool | float:
+    """A budget for tuning is for the whole program."""
+    return budget and (DEFAULT_SECONDS if budget is True else budget) / max(subgraphs, 1)
 
 
 def _host_action(op: Operation) -> Action:
@@ -143,14 +162,14 @@ def _call_of(op: hlir.ForeignOp) -> foreign.ForeignCall:
         op.op_name.data,
         op.call.data if op.call else "",
         extents_of(op),
-        _parameters(op.inputs, [f"input{n}" for n in range(len(op.inputs))]),
-        _parameters(op.outputs, [f"output{n}" for n in range(len(op.outputs))]),
+        parameters_of(op.inputs, [f"input{n}" for n in range(len(op.inputs))]),
+        parameters_of(op.outputs, [f"output{n}" for n in range(len(op.outputs))]),
         constants,
         place_of(op),
     )
 
 
-def _parameters(values: Sequence[SSAValue], names: Sequence[str]) -> tuple[Parameter, ...]:
+def parameters_of(values: Sequence[SSAValue], names: Sequence[str]) -> tuple[Parameter, ...]:
     return tuple(
         Parameter(name, DType.bool, (), is_opaque=True)
         if hlir.is_opaque(value)

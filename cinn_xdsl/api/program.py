@@ -135,10 +135,7 @@ class Program:
     def explain(self) -> reports.Table:
         """What fused into each kernel, from which source lines, and why not more. And each foreign op."""
         self._require_kernels("explain")
-        if self._parts is not None:
-            return self._parts.explain()
-        fused = self._stages.at("fused") if stage_of(self._module) in ("hlir", "fused") else None
-        return reports.explanation(self._launches, fused)
+        return self._explanation(self._launches) if self._parts is None else self._parts.explain()
 
     def profile(self, /, *args: Any, **named: Any) -> reports.Table:
         """Run it several times, and give each kernel's time, GB/s and GFLOP/s."""
@@ -178,6 +175,10 @@ class Program:
 
     def _at(self, stage: str) -> ModuleOp:
         return (self._parts or self._stages).at(stage)
+
+    def _explanation(self, launches: Sequence[Launch]) -> reports.Table:
+        fused = self._stages.at("fused") if stage_of(self._module) in ("hlir", "fused") else None
+        return reports.explanation(launches, fused)
 
     def _timings(self, inputs: Sequence[Any]) -> list[reports.Timing]:
         executable = cast("Native", self._executable)

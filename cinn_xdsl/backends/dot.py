@@ -117,7 +117,8 @@ class _Graph:
 
     def text(self, function: FuncOp) -> str:
         body = (f"  {line}" for line in (*_STYLES, *self.lines, *self.edges))
-        return "\n".join([f"digraph {_quoted([function.sym_name.data])} {{", *body, "}\n"])
+        name = getattr(function.parent_op(), "sym_name", None) or function.sym_name
+        return "\n".join([f"digraph {_quoted([name.data])} {{", *body, "}\n"])
 
     def node(self, label: Sequence[str], style: str = "") -> str:
         name, self._nodes = f"n{self._nodes}", self._nodes + 1
@@ -134,6 +135,8 @@ class _Graph:
         title = op.name.removeprefix("hlir.")
         if isinstance(op, hlir.CustomCallOp):
             title += f" {op.kernel_name.data}"
+        if isinstance(op, hlir.ForeignOp | hlir.SubgraphOp):
+            title = op.label if isinstance(op, hlir.SubgraphOp) else f"foreign {op.op_name.data}"
         if isinstance(op, hlir.ConstantOp) and op.splat is not None:
             title += f" {op.splat!s}"
         elif isinstance(op, hlir.ReduceOp | hlir.VarianceOp):

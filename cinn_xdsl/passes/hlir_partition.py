@@ -9,7 +9,8 @@ An op of hlir that the lists keep out stays in the function too, and the host ru
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 
@@ -18,6 +19,7 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
+from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis.subgraphs import Subgraph, partition
 from cinn_xdsl.base.dtypes import DType
@@ -25,7 +27,7 @@ from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.contents import symbols_of, whole_extents
+from cinn_xdsl.dialects.contents import exprs_of, symbols_of, whole_extents
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, stage_of
 from cinn_xdsl.dialects.names import Names
@@ -83,31 +85,65 @@ def _check(module: ModuleOp, selection: Selection) -> None:
         )
 
 
+def _symbols_in_order(op: Operation) -> list[str]:
+    attributes = *op.result_types, *op.properties.values()
+    return [symbol for each in attributes for expr in exprs_of(each) for symbol in sorted(expr.symbols)]
+
+
+class _Requirements:
+    """Gives out each requirement as soon as its symbols have values."""
+
+    def __init__(self, block: Block) -> None:
+        self._known: dict[str, int] = {}
+        """Each symbol that has a value, with its turn."""
+        self._symbols = {op: symbols_of(op) for op in block.ops if isinstance(op, hlir.RequireOp)}
+        self._positions = {op: at for at, op in enumerate(self._symbols)}
+        self._waiting: dict[str | None, list[hlir.RequireOp]] = defaultdict(list, {None: [*self._symbols]})
+        """By a symbol that each lacks."""
+        self._checked: dict[str, list[hlir.RequireOp]] = defaultdict(list)
+        """By the symbol that came last of each one's."""
+
+    def ready(self, symbols: Sequence[str]) -> list[hlir.RequireOp]:
+        """Those that can be checked now that these symbols have values too."""
+        for symbol in symbols:
+            self._known.setdefault(symbol, len(self._known))
+        ready = []
+        for op in [op for key in (None, *symbols) for op in self._waiting.pop(key, ())]:
+            if lacking := self._symbols[op].difference(self._known):
+                self._waiting[min(lacking)].append(op)
+                continue
+            ready.append(op)
+            if self._symbols[op]:
+                self._checked[max(self._symbols[op], key=self._known.__getitem__)].append(op)
+        return sorted(ready, key=self._positions.__getitem__)
+
+    def facts(self, symbols: Collection[str]) -> set[Expr]:
+        """What the host has checked of just these symbols."""
+        ops = (op for symbol in symbols for op in self._checked[symbol])
+        return {c for op in ops if all(s in symbols for s in self._symbols[op]) for c in op.conditions.data}
+
+
 class _Rebuilder:
     def __init__(self, module: ModuleOp, function: FuncOp) -> None:
         self._module, self._function = module, function
         self._old = function.body.block
         self._new = Block(arg_types=self._old.arg_types)
         self._values: dict[SSAValue, SSAValue] = dict(zip(self._old.args, self._new.args))
-        self._given = whole_extents(self._old.args)
-        self._known = set(self._given)
-        self._requires = [op for op in self._old.ops if isinstance(op, hlir.RequireOp)]
-        self._unchecked = list(self._requires)
-        self._names = Names(op.sym_name.data for op in module.ops if isinstance(op, FuncOp))
+        self._requirements = _Requirements(self._old)
+        self._names = Names(name.data for op in module.ops if (name := getattr(op, "sym_name", None)))
         self._count = 0
 
     def rebuild(self, steps: Sequence[Subgraph | Operation]) -> None:
         for old, new in zip(self._old.args, self._new.args):
             new.name_hint = old.name_hint
-        self._check_what_is_known()
+        self._check(whole_extents(self._old.args))
         for step in steps:
             if isinstance(step, Subgraph):
                 self._values.update(zip(step.outputs, self._call(step)))
                 continue
             self._new.add_op(step.clone_without_regions(self._values))
-            if isinstance(step, hlir.ForeignOp) and not self._known.issuperset(step.result_symbols):
-                self._known.update(step.result_symbols)
-                self._check_what_is_known()
+            if isinstance(step, hlir.ForeignOp):
+                self._check(step.result_symbols)
         assert self._old.last_op is not None
         end = ReturnOp(*self._own_results(self._old.last_op.operands))
         end.location = self._old.last_op.location
@@ -115,10 +151,8 @@ class _Rebuilder:
         self._function.body.erase_block(self._old, safe_erase=False)
         self._function.body.add_block(self._new)
 
-    def _check_what_is_known(self) -> None:
-        """Each requirement is checked as soon as its symbols have values."""
-        self._new.add_ops([op.clone() for op in self._unchecked if symbols_of(op) <= self._known])
-        self._unchecked = [op for op in self._unchecked if not symbols_of(op) <= self._known]
+    def _check(self, symbols: Sequence[str]) -> None:
+        self._new.add_ops([op.clone() for op in self._requirements.ready(symbols)])
 
     def _own_results(self, values: Sequence[SSAValue]) -> list[SSAValue]:
         """No result shares memory with an input or another result, so a last subgraph copies those."""
@@ -136,15 +170,19 @@ class _Rebuilder:
 
     def _call(self, subgraph: Subgraph) -> Sequence[SSAValue]:
         told = whole_extents(subgraph.inputs)
-        used = {symbol for op in subgraph.ops for symbol in symbols_of(op)}
-        used.update(s for value in subgraph.inputs for e in hlir.type_of(value).shape for s in e.symbols)
-        carried = sorted(used.difference(told))
+        used = [s for value in subgraph.inputs for e in hlir.type_of(value).shape for s in sorted(e.symbols)]
+        used += (symbol for op in subgraph.ops for inner in op.walk() for symbol in _symbols_in_order(inner))
+        carried = [symbol for symbol in dict.fromkeys(used) if symbol not in told]
         name, self._count = self._names.fresh(f"subgraph{self._count}"), self._count + 1
-        function = self._function_of(subgraph, carried, used)
-        # Symbols that foreign ops bring are renamed, so that equal subgraphs are equal in those too.
-        fresh = Names(self._given)
-        if born := {s: fresh.fresh("found") for s in (*told, *carried) if s not in self._given}:
-            substitute_symbols(function, born)
+        function = self._function_of(subgraph, carried)
+        # Symbols are named by their position, so that equal subgraphs are equal in those too.
+        renaming = {symbol: f"d{at}" for at, symbol in enumerate((*told, *carried))}
+        substitute_symbols(function, renaming)
+        # They tell the passes the ranges of the symbols.
+        if facts := sorted((c.substitute(renaming) for c in self._requirements.facts(renaming)), key=str):
+            require = hlir.RequireOp(facts, "ValueError", "the host rules out these extents")
+            require.location = self._function.location
+            Rewriter.insert_op(require, InsertPoint.at_start(function.body.block))
         inner = ModuleOp([function], dict(self._module.attributes), StringAttr(name))
         self._module.body.block.insert_op_before(inner, self._function)
         inputs = [self._values[value] for value in subgraph.inputs]
@@ -155,14 +193,12 @@ class _Rebuilder:
         self._new.add_op(call)
         return call.outputs
 
-    def _function_of(self, subgraph: Subgraph, carried: Sequence[str], symbols: set[str]) -> FuncOp:
+    def _function_of(self, subgraph: Subgraph, carried: Sequence[str]) -> FuncOp:
         carriers = [hlir.TensorType.of(DType.bool, [symbol, 0]) for symbol in carried]
         body = Block(arg_types=[*(value.type for value in subgraph.inputs), *carriers])
         inner: dict[SSAValue, SSAValue] = dict(zip(subgraph.inputs, body.args))
         for value, argument in zip(subgraph.inputs, body.args):
             argument.name_hint = value.name_hint
-        # The host has checked them, but they also tell the passes the ranges of the symbols.
-        body.add_ops([op.clone() for op in self._requires if symbols_of(op) <= symbols])
         body.add_ops([op.clone(inner) for op in subgraph.ops])
         body.add_op(ReturnOp(*(inner[value] for value in subgraph.outputs)))
         return FuncOp("main", (body.arg_types, [value.type for value in subgraph.outputs]), Region(body))

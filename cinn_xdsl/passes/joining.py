@@ -19,6 +19,7 @@ from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import STAGES, stage_of
+from cinn_xdsl.dialects.partitions import is_partitioned, subgraphs_of
 from cinn_xdsl.passes.base import Rewriter, apply_patterns
 from cinn_xdsl.passes.hlir_decompose import decompose
 from cinn_xdsl.passes.registry import load_pass
@@ -116,6 +117,12 @@ def run_where_named(each: ModulePass, context: Context, module: ModuleOp, verify
     stage, actual = getattr(each, "stage", None), _stage_reached(module)
     if stage is None:
         run_pass(each, context, module, verify)
+        return
+    if is_partitioned(module):
+        for inner in subgraphs_of(module).values():
+            run_where_named(each, context, inner, verify)
+        if verify:
+            verify_after(each, module)
         return
     holds_it = any(content_of(op) == stage for op in module.ops)
     if stage_for(each) != actual and not holds_it and (stage in _LOWERED or actual in _LOWERED):

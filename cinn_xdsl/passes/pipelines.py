@@ -127,7 +127,7 @@ def compile_for(
     """`run_pipeline` on IR that a user gave, for a machine of this kind."""
     choose_target(module, machine)
     verify_program(module)
-    if until != "hlir" and not is_partitioned(module) and first_for_host(module):
+    if (stages_between("hlir", until) or passes) and not is_partitioned(module) and first_for_host(module):
         run_pass(load_pass("hlir-partition")(), new_context(), module, verify=True)
     if is_partitioned(module):
         for inner in subgraphs_of(module).values():

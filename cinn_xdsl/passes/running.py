@@ -61,6 +61,8 @@ def run_pass(each: ModulePass, context: Context, module: ModuleOp, verify: bool)
     if each.name != _PARTITION and is_partitioned(module):
         for inner in subgraphs_of(module).values():
             run_pass(each, context, inner, verify)
+        if verify:
+            verify_after(each, module)
         return
     if each.name != _PARTITION and is_ours(type(each)) and (op := first_for_host(module)):
         message = f"the pass {each.name} cannot work on a function with foreign ops or opaque values"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cinn_xdsl.base.errors import CinnValueError, Failure, Place
+from cinn_xdsl.base.errors import CinnIndexError, CinnValueError, Failure, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.runtime import arguments
 from cinn_xdsl.runtime.signature import Parameter, Signature
@@ -95,9 +96,17 @@ def carriers(extents: Sequence[Expr], symbols: Mapping[str, int]) -> list[Any]:
     return [np.empty((extent.evaluate(symbols), 0), bool) for extent in extents]
 
 
-def subgraph_action(executable: Callable[..., Any], extents: Sequence[Expr]) -> Action:
+def subgraph_action(
+    executable: Callable[..., Any], extents: Sequence[Expr], values: Mapping[str, Expr]
+) -> Action:
+    """`values` has the subgraph's own symbols in those of the host, which its errors should use."""
+
     def run(operands: list[Any], symbols: Symbols) -> Sequence[Any]:
-        results = executable(*operands, *carriers(extents, symbols)) if extents else executable(*operands)
+        try:
+            results = executable(*operands, *carriers(extents, symbols)) if extents else executable(*operands)
+        except CinnIndexError as error:
+            message = re.sub(r"\w+", lambda word: str(values.get(word[0], word[0])), error.message)
+            raise CinnIndexError(message, place=error.place, hint=error.hint) from None
         return results if type(results) is tuple else (results,)
 
     return run

@@ -10,7 +10,10 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.utils.target import Target as Format
 
+from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
 from cinn_xdsl.passes.loop_check_bounds import check_bounds
 from cinn_xdsl.passes.pipelines import compile_for
 
@@ -31,6 +34,12 @@ class _CFormat(Format):
     def translate(self, module: ModuleOp) -> Translation:
         from cinn_xdsl.backends.c.module import translate
 
+        if op := first_for_host(module) or (module if is_partitioned(module) else None):
+            raise CinnValueError(
+                "a file of C cannot run foreign ops or the host's other steps, which need Python",
+                place=place_of(op),
+                hint="to run such a module with its subgraphs in C, use cinn-run --target c",
+            )
         compile_for(Target.host() if self.simd else _ANY_MACHINE, module)
         check_bounds(module)
         return translate(module, self.simd, self.prefix)

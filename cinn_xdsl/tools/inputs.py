@@ -16,6 +16,7 @@ from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function, stage_of
+from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
 from cinn_xdsl.runtime.signature import Parameter
 
 DEFAULT_EXTENT = 64
@@ -39,6 +40,9 @@ def make_inputs(
     by_name = {parameter.name: parameter for parameter in parameters}
     if unknown := [name for name in files if name not in by_name]:
         raise CinnValueError(f"there is no input `{unknown[0]}`", hint=f"the inputs are {', '.join(by_name)}")
+    if opaque := [p.name for p in parameters if p.is_opaque and p.name not in files]:
+        hint = f"give it with --input {opaque[0]}=x.npy, or call the program from Python"
+        raise CinnValueError(f"cannot make up the input `{opaque[0]}`, whose type is not compiled", hint=hint)
     given = {name: load_array(file, by_name[name].dtype) for name, file in files.items()}
     symbols = _with_defaults(module, parameters, _bind_symbols(parameters, given, extents), is_model)
     limit = 2 if module is None else _integer_limit(module, parameters, symbols)
@@ -99,6 +103,7 @@ def _with_defaults(
     names = sorted(inner.union(*(p.shape[0].symbols for p in parameters if p.shape)).difference(fixed))
     batches = {p.shape[0].symbol for p in parameters if is_model and len(p.shape) > 1} - inner
     sums = _mask_lengths(module, parameters, names) if module is not None and is_model else {}
+    conditions = [condition for condition in conditions if condition.symbols <= {*names, *fixed}]
 
     def choose(size: int) -> dict[str, int]:
         symbols = dict(fixed)
@@ -141,12 +146,16 @@ def _around(size: int) -> list[int]:
     return sorted(range(1, _LARGEST_DEFAULT + 1), key=lambda n: abs(n - size))
 
 
+def _axis_of(op: hlir.GatherOp) -> Expr:
+    return hlir.type_of(op.input).shape[op.axis.data]
+
+
 def _table_lengths(module: ModuleOp, symbols: Mapping[str, int]) -> dict[int, int]:
     """For each input that is used as it is to index, by position, the shortest axis that it indexes."""
     lengths: dict[int, int] = {}
     for op in entry_function(module).walk():
-        if isinstance(op, hlir.GatherOp):
-            index, length = op.indices, hlir.type_of(op.input).shape[op.axis.data].evaluate(symbols)
+        if isinstance(op, hlir.GatherOp) and _axis_of(op).symbols <= symbols.keys():
+            index, length = op.indices, _axis_of(op).evaluate(symbols)
             while isinstance(index.owner, hlir.ViewOp | hlir.CastOp):
                 index = index.owner.input
             if isinstance(index, BlockArgument) and (dtype := hlir.type_of(index).dtype).kind in "iu":
@@ -158,9 +167,12 @@ def _table_lengths(module: ModuleOp, symbols: Mapping[str, int]) -> dict[int, in
 
 def _integer_limit(module: ModuleOp, parameters: Sequence[Parameter], symbols: Mapping[str, int]) -> int:
     """Integers below this are valid indices into every axis that the program gathers from."""
+    if is_partitioned(module) or first_for_host(module):
+        # Nothing says what a foreign op does with an integer.
+        return 2
     if stage_of(module) in ("hlir", "fused"):
         gathers = (op for op in entry_function(module).walk() if isinstance(op, hlir.GatherOp))
-        axes = [hlir.type_of(op.input).shape[op.axis.data] for op in gathers]
+        axes = [*map(_axis_of, gathers)]
     else:
         # Lowered IR no longer says which axes those are, so any may be.
         axes = [extent for parameter in parameters for extent in parameter.shape if extent != 1]

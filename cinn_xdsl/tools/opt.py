@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from importlib.metadata import version
 from io import BytesIO
-from typing import IO, Any
+from typing import Any
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass, PassPipeline
@@ -22,19 +22,17 @@ from cinn_xdsl.analysis.verification import verify_module
 from cinn_xdsl.api.models import format_of
 from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.base.errors import CinnError, CinnValueError
-from cinn_xdsl.base.gpu import Gpu
-from cinn_xdsl.base.target import Target
-from cinn_xdsl.dialects.module import cpu_of, gpu_of, options_of, target_of
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.dialects.weight_files import write_weights
 from cinn_xdsl.passes import lookup
 from cinn_xdsl.passes.joining import run_where_named
-from cinn_xdsl.passes.pipelines import PIPELINE, CinnCpu, CinnCuda, compile_for
+from cinn_xdsl.passes.pipelines import PIPELINE, CinnCpu, CinnCuda
 from cinn_xdsl.passes.registry import load_pass, pass_names
 from cinn_xdsl.passes.running import watched_by
 from cinn_xdsl.tools.c_formats import FORMATS as C_FORMATS
 from cinn_xdsl.tools.common import describe, exit_status, load_file, open_output, read_input, usage_error
-from cinn_xdsl.tools.models import add_shape_flag, model_module, pinned_shapes
+from cinn_xdsl.tools.formats import FORMATS
+from cinn_xdsl.tools.models import add_model_flags, model_module, partition_options, pinned_shapes
 from cinn_xdsl.tools.progress import Progress
 from cinn_xdsl.universe import UNIVERSE
 
@@ -74,47 +72,6 @@ def _installed() -> Universe:
     return Universe.get_multiverse()
 
 
-def _llvm_ir(module: ModuleOp) -> str:
-    from cinn_xdsl.backends.llvm.module import translate
-
-    compile_for(Target.host(), module)
-    return translate(module)[0]
-
-
-def _cuda_source(module: ModuleOp) -> str:
-    from cinn_xdsl.backends.cuda.module import translate
-
-    compile_for(Gpu(), module)
-    return translate(module).source
-
-
-def _emit_llvm(module: ModuleOp, output: IO[str]) -> None:
-    output.write(_llvm_ir(module))
-
-
-def _emit_assembly(module: ModuleOp, output: IO[str]) -> None:
-    from cinn_xdsl.runtime.engine import assembly
-
-    output.write(assembly(_llvm_ir(module), cpu_of(module), options_of(module).opt_level))
-
-
-def _emit_cuda(module: ModuleOp, output: IO[str]) -> None:
-    output.write(_cuda_source(module))
-
-
-def _emit_ptx(module: ModuleOp, output: IO[str]) -> None:
-    from cinn_xdsl.runtime.cuda.nvrtc import compile_source
-
-    output.write(compile_source(_cuda_source(module), gpu_of(module).arch, options_of(module).fast_math).ptx)
-
-
-def _emit_dot(module: ModuleOp, output: IO[str]) -> None:
-    from cinn_xdsl.backends.dot import graph_of, stage_to_draw
-
-    compile_for(target_of(module), module, until=stage_to_draw(module))
-    output.write(graph_of(module))
-
-
 class _Store(argparse.Action):
     """argparse's usual action, except that pipelines add up."""
 
@@ -140,21 +97,13 @@ class CinnOpt(xDSLOptMain):
         self.available_passes.update(_installed().all_passes | UNIVERSE.all_passes)
 
     def register_all_targets(self) -> None:
-        self.available_targets.update(
-            mlir=_installed().all_targets["mlir"],
-            llvm=_emit_llvm,
-            asm=_emit_assembly,
-            **C_FORMATS,
-            cuda=_emit_cuda,
-            ptx=_emit_ptx,
-            dot=_emit_dot,
-        )
+        self.available_targets.update(mlir=_installed().all_targets["mlir"], **FORMATS)
 
     def register_all_arguments(self, arg_parser: argparse.ArgumentParser) -> None:
         add = arg_parser.add_argument
         add("--list-passes", action="store_true", help="describe each pass, and exit")
         add("--load", action="append", default=[], metavar="FILE.py", help="make its passes known to -p")
-        add_shape_flag(arg_parser)
+        add_model_flags(arg_parser)
         Progress.add_flags(arg_parser)
         # With xDSL's own definition, a second -p silently replaces the first.
         arg_parser.register("action", None, _Store)
@@ -182,9 +131,11 @@ class CinnOpt(xDSLOptMain):
             print(_pass_list())
             return
         file = self.args.input_file or "-"
+        options = partition_options(self.args)
         readers: list[Callable[[], ModuleOp]]
         if format_of(file) is not None and self.args.frontend is None:
-            readers = [partial(model_module, file, pinned_shapes(self.args.shape))]
+            readers = [partial(model_module, file, pinned_shapes(self.args.shape), options)]
+            options = options.after_import()
         else:
             text, file = read_input(file)
             chunks = _chunks(text) if self.args.split_input_file else [text]
@@ -194,6 +145,11 @@ class CinnOpt(xDSLOptMain):
             try:
                 with showing_progress(not Progress.is_printing(self.args)):
                     module = read()
+                    if options.selection:
+                        # Importing it would slow the start of every other command.
+                        from cinn_xdsl.passes.hlir_partition import partition_module
+
+                        partition_module(module, options.selection)
                     outputs.append(self._process(module))
                 modules.append(module)
             except CinnError as error:

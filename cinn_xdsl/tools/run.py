@@ -7,12 +7,10 @@ import statistics
 import sys
 import timeit
 import warnings
-import zipfile
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
@@ -23,13 +21,14 @@ from cinn_xdsl.api.program import Program
 from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.api.tuning.progress import collect_outcomes
-from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.reading import parse_module
-from cinn_xdsl.tools.common import exit_status, load_file, open_output, pairs_of, read_input, usage_error
-from cinn_xdsl.tools.comparing import difference, tolerance_for
+from cinn_xdsl.tools.common import exit_status, load_file, pairs_of, read_input, usage_error
+from cinn_xdsl.tools.comparing import tolerance_for
 from cinn_xdsl.tools.inputs import DEFAULT_EXTENT, make_inputs
-from cinn_xdsl.tools.models import add_shape_flag, model_with_inputs, pinned_shapes
+from cinn_xdsl.tools.models import add_model_flags, model_with_inputs, partition_options, pinned_shapes
+from cinn_xdsl.tools.outputs import check, save, show
 
 COMMAND = "cinn-run"
 
@@ -47,7 +46,8 @@ examples:
   cinn-run softmax.mlir --extent rows=4096 --bench     time it at one size
   cinn-run softmax.mlir --tune 30 --bench              search for a faster schedule, and keep it
   cinn-run softmax.mlir --input x=x.npy -o out.npz     run it on your own data
-  cinn-run model.onnx --extent batch_size=8 --bench    time an ONNX or Paddle model"""
+  cinn-run model.onnx --extent batch_size=8 --bench    time an ONNX or Paddle model
+  cinn-run model.onnx --deny Softmax -o out.npz        leave those nodes to ONNX Runtime"""
 
 _TARGET_HELP = (
     "`cuda-sim` runs the CUDA kernels without a GPU; `reference` runs each op in NumPy (default: cpu)"
@@ -71,7 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     add("file", metavar="FILE", nargs="?", help="textual IR or a model; `-` reads standard input")
     add("--input", **pairs, metavar="NAME=x.npy", help="read an input from a file")
     add("--extent", **pairs, metavar="SYMBOL=N", help=f"for random inputs (default: {DEFAULT_EXTENT})")
-    add_shape_flag(parser)
+    add_model_flags(parser)
     add("--seed", type=int, default=0, help="for random inputs (default: 0)")
     add("--target", choices=TARGETS, default="cpu", help=_TARGET_HELP)
     add("--opt-level", type=int, choices=range(4), help="LLVM's effort (default: the module's, or 2)")
@@ -126,14 +126,20 @@ def _run(argv: Sequence[str] | None) -> int:
     names = "target", "opt_level", "fast_math", "grid_reduce", "passes"
     options = {name: value for name in names if (value := getattr(args, name)) is not None}
     shapes, inputs = pinned_shapes(args.shape), None
+    lists = partition_options(args)
     with showing_progress():
         if format_of(args.file) is not None:
-            module, inputs = model_with_inputs(args.file, shapes, args.input, args.extent, args.seed)
+            module, inputs = model_with_inputs(args.file, shapes, args.input, args.extent, args.seed, lists)
+            lists = lists.after_import()
         else:
             module = parse_module(*read_input(args.file))
             if shapes:
                 pin_shapes(module := checked_module(module), shapes)
+        options.update(allow=lists.allow, deny=lists.deny)
         program = compile(module, **options)
+    if args.check and (op := next((op for op in module.walk() if "ordered" in op.properties), None)):
+        message = "--check cannot compare two runs of a program with a random op, or another that is ordered"
+        raise CinnValueError(message, place=place_of(op))
     reference = compile(module, target="reference") if args.check else None
     if inputs is None:
         inputs = make_inputs(module, program._signature.inputs, args.input, args.extent, args.seed)
@@ -148,13 +154,9 @@ def _run(argv: Sequence[str] | None) -> int:
             error.hint = f"these inputs are made up: {', '.join(made_up)}; choose with --extent or --input"
         raise
     if args.output is not None:
-        _save(outputs, args.output)
-    show_values = not (args.output or args.check or args.bench or args.profile)
-    for name, array in outputs.items():
-        print(f"{name}: {DType.of(array.dtype)}{list(array.shape)}")
-        if show_values:
-            print(np.array2string(array, threshold=64, edgeitems=3, max_line_width=110))
-    if reference is not None and not _check(outputs, reference.run(inputs), tolerance_for(module)):
+        save(outputs, args.output)
+    show(outputs, with_values=not (args.output or args.check or args.bench or args.profile))
+    if reference is not None and not check(outputs, reference.run(inputs), tolerance_for(module)):
         return 1
     if args.bench:
         print(_bench(program, inputs, args.target))
@@ -173,29 +175,6 @@ def _tuned(module: ModuleOp, budget: bool | float, options: Mapping[str, Any]) -
     return program
 
 
-def _save(outputs: Arrays, file: str) -> None:
-    # `np.savez` would add its own suffix to the path, and cannot take an output called `file`.
-    with open_output(file, "wb") as stream, zipfile.ZipFile(stream, "w") as archive:
-        for name, array in outputs.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array)
-
-
-def _check(outputs: Arrays, expected: Arrays, tolerance: float) -> bool:
-    passed = True
-    for name, array in outputs.items():
-        if found := difference(array, expected[name], tolerance):
-            print(
-                f"check failed: {found.count} of {array.size} elements of {name} differ; "
-                f"at {found.index} it is {found.actual}, and the reference has {found.expected}",
-                file=sys.stderr,
-            )
-            passed = False
-    if passed:
-        print("check passed: every output matches the reference evaluator")
-    return passed
-
-
 def _bench(program: Program, inputs: Arrays, target: str) -> str:
     timer = timeit.Timer(_whole_call(program, list(inputs.values()), target))
     calls = max(1, int(_BENCH_ROUND_SECONDS / timer.timeit(1)))
@@ -208,16 +187,18 @@ def _bench(program: Program, inputs: Arrays, target: str) -> str:
 
 def _whole_call(program: Program, arrays: Sequence[NDArray[Any]], target: str) -> Callable[[], object]:
     """On a GPU, the arrays stay there, and the call lasts until its kernels have finished."""
-    if not CompileOptions(target).is_for_gpu or not arrays:
+    tensors = [at for at, spec in enumerate(program.inputs.values()) if spec is not None]
+    if not CompileOptions(target).is_for_gpu or not tensors:
         return lambda: program(*arrays)
     from cinn_xdsl.runtime.cuda.array import DeviceArray
 
-    on_device = [DeviceArray.from_numpy(array, target) for array in arrays]
+    on_device = {at: DeviceArray.from_numpy(arrays[at], target) for at in tensors}
+    given = [on_device.get(at, array) for at, array in enumerate(arrays)]
 
     def call() -> None:
-        program(*on_device)
+        program(*given)
         # The kernels run on the stream of their inputs.
-        on_device[0].synchronize()
+        on_device[tensors[0]].synchronize()
 
     return call
 

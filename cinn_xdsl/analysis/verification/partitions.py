@@ -16,6 +16,7 @@ from cinn_xdsl.dialects.hlir.foreign import extents_of
 from cinn_xdsl.dialects.hlir.types import as_tensor_type
 from cinn_xdsl.dialects.module import PARTITIONED, entry_function, stage_of
 from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned, subgraphs_of
+from cinn_xdsl.dialects.wording import counted
 
 _STEPS = hlir.PureOp, hlir.ForeignOp, hlir.SubgraphOp, hlir.RequireOp, ReturnOp
 
@@ -45,6 +46,10 @@ def check_partition(module: ModuleOp, verify_program: Callable[[ModuleOp], None]
 def _check_call(op: hlir.SubgraphOp, function: FuncOp) -> None:
     given = [*map(hlir.type_of, op.inputs), *(hlir.TensorType.of(DType.bool, [n, 0]) for n in extents_of(op))]
     sides = function.function_type.inputs, function.function_type.outputs
+    if sides[1] and len(given) != len(sides[0]):
+        raise error(
+            op, f"@{op.label} takes {counted(len(sides[0]), 'input')}, but this gives it {len(given)}"
+        )
     # At the loop stage the function takes buffers, and those for its results come last.
     declared = [t if isinstance(t, ArrayType) else as_tensor_type(t) for side in sides for t in side]
     values: dict[str, Expr] = {}
@@ -54,7 +59,7 @@ def _check_call(op: hlir.SubgraphOp, function: FuncOp) -> None:
                 values.setdefault(extent.symbol, value)
     expected = [hlir.TensorType.of(t.dtype, (e.substitute(values) for e in t.shape)) for t in declared]
     found = [*given, *map(hlir.type_of, op.outputs)]
-    if found != expected or (sides[1] and len(given) != len(sides[0])):
+    if found != expected:
         raise error(op, f"@{op.label} takes and gives {_listed(expected)}, but this has {_listed(found)}")
 
 

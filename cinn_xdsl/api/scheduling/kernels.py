@@ -17,6 +17,7 @@ from cinn_xdsl.base.errors import CinnTypeError, CinnValueError, ScheduleError
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.locations import location_of, place_of
 from cinn_xdsl.dialects.module import stage_of
+from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
 from cinn_xdsl.frontends.compute.nodes import here
 from cinn_xdsl.frontends.compute.tensors import Tensor
 from cinn_xdsl.passes.convert_hlir_to_sched import ConvertHlirToSched
@@ -43,6 +44,12 @@ class Kernels:
 
     def __init__(self, module: ModuleOp) -> None:
         """Takes `module` as far as plain loops, and takes its scripts out of it."""
+        if op := module if is_partitioned(module) else first_for_host(module):
+            raise CinnValueError(
+                "cannot schedule a module with foreign ops or subgraphs",
+                place=place_of(op),
+                hint="print it with cinn-opt -p 'cinn-cpu{until=sched}', and edit the scripts as text",
+            )
         if stage_of(module) == "hlir":
             run_pipeline(module, until="fused")
         if stage_of(module) == "fused":

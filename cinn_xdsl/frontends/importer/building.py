@@ -20,7 +20,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
-from cinn_xdsl.frontends.builder.axes import Shape, as_shape
+from cinn_xdsl.frontends.builder.axes import Axes, Shape, as_shape
 from cinn_xdsl.frontends.importer.errors import Needs, Undetermined, Unsupported, quoted
 from cinn_xdsl.frontends.importer.evaluating import Evaluator, Partial, bottom_up, open_symbols
 from cinn_xdsl.frontends.importer.scalars import Arithmetic, Opaque, Ratio
@@ -163,6 +163,11 @@ class ModelBuilder(Builder):
     def broadcast(self, value: SSAValue, shape: Sequence[ExprLike]) -> SSAValue:
         self._note_stretches(shape_of(value), as_shape(shape))
         return super().broadcast(value, shape)
+
+    def squeeze(self, value: SSAValue, axes: Axes = None) -> SSAValue:
+        if axes is None and not self._is_checked and not self._is_given(*shape_of(value)):
+            raise Unsupported("its rank depends on the result of a foreign op")
+        return super().squeeze(value, axes)
 
     def _note_stretches(self, shape: Shape, target: Shape) -> None:
         for a, b in zip(reversed(shape), reversed(target)):
