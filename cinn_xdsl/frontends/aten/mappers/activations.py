@@ -6,7 +6,7 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.aten.mappers.formulas import like, wide
-from cinn_xdsl.frontends.aten.mappers.operands import maps
+from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder
 
@@ -14,6 +14,11 @@ from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder
 @maps("relu")
 def _relu(b: ModelBuilder, node: MappedNode) -> SSAValue:
     return b.emit(hlir.ReluOp(node.inputs[0]))
+
+
+@maps("sigmoid")
+def _sigmoid(b: ModelBuilder, node: MappedNode) -> SSAValue:
+    return b.emit(hlir.SigmoidOp(b.cast(node.inputs[0], result_type(node).dtype)))
 
 
 @maps("gelu")
