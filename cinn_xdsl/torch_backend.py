@@ -21,6 +21,7 @@ from cinn_xdsl.api.torch_graphs import TorchGraph
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.frontends.aten.decompositions import decompositions
 from cinn_xdsl.frontends.aten.effects import writes_in_place
+from cinn_xdsl.frontends.aten.widening import widen_dynamic_axes
 
 __all__ = ["Backend"]
 
@@ -51,6 +52,7 @@ class Backend:
             )
         given = {**self._given, **(options or {})}
         checked = _checked(given)
+        widen_dynamic_axes(module)
         compile = partial(self._compile, checked, "target" in given)
         backend = aot_autograd(
             inference_compiler=partial(compile, "inference"),

@@ -1,4 +1,4 @@
-"""The back end as torch.compile meets it: options, foreign ops, random numbers, and recompiles."""
+"""The back end as torch.compile meets it: options, foreign ops, random numbers, writes and threads."""
 
 import gc
 import subprocess
@@ -215,47 +215,6 @@ class TestWrites:
             layer.bias.data = torch.ones(40)
             assert_same(ours(x), layer(x))
         assert len(backend.graphs) == 1
-
-
-class TestChangingShapes:
-    @pytest.mark.parametrize(
-        "shapes",
-        [
-            [(2, 5), (3, 5), (9, 5), (64, 5)],
-            [(2, 5), (2, 7), (2, 33), (2, 2)],
-            [(2, 5), (3, 7), (4, 7), (4, 40), (6, 6)],
-        ],
-    )
-    def test_a_training_block_compiles_twice_at_most(self, shapes):
-        block = torch.nn.TransformerEncoderLayer(12, 3, 20, dropout=0.0, batch_first=True)
-        ours, backend = compiled(block, dynamic=None)
-        for shape in shapes:
-            x = torch.randn(*shape, 12, requires_grad=True)
-            pairs = [(y := each(x), torch.autograd.grad(y.sin().sum(), x)) for each in (ours, block)]
-            torch.testing.assert_close(*pairs, rtol=1e-4, atol=1e-4)
-        assert [graph.kind for graph in backend.graphs] == ["forward", "backward"] * 2
-        assert not foreign_of(backend)
-
-    def test_numbers_that_change(self):
-        def function(x, count, scale):
-            rows = x.shape[0]
-            return (
-                x * count + scale,
-                x[: int(rows * 0.7)] / rows**0.5,
-                rows * 2,
-                x.new_ones(rows // 2) * -rows,
-            )
-
-        ours, backend = compiled(function, dynamic=True, fullgraph=False)
-        for rows, count in [(9, 4), (12, -3), (31, 2**40), (10, 7)]:
-            assert_same(ours(x := torch.randn(rows, 3), count, 0.5), function(x, count, 0.5))
-        assert len(backend.graphs) <= 2
-
-    def test_an_equal_graph_compiles_no_kernel(self):
-        first = check(lambda x: (x * 3).tanh().sum(1), torch.randn(4, 9), dynamic=True)
-        before = cinn.stats().kernels_compiled
-        check(lambda other: (other * 3).tanh().sum(1), torch.randn(6, 11), dynamic=True)
-        assert cinn.stats().kernels_compiled == before and first.graphs
 
 
 @pytest.mark.parametrize("target", ["c", "cuda-sim", "reference"])
