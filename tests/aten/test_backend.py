@@ -141,6 +141,16 @@ class TestRandomOps:
             states.append((each(x), each(x), torch.get_rng_state()))
         assert_same(*states)
 
+    @pytest.mark.parametrize("dynamic", [False, True])
+    def test_dropout_keeps_eagers_elements_in_any_layout(self, dynamic):
+        def function(x):
+            views = x, x.permute(2, 0, 1), x.transpose(0, 1)[:, ::2], x[0, :, :1].expand(-1, 3)
+            return [torch.nn.functional.dropout(view, 0.3) for view in views]
+
+        check(
+            function, torch.randn(4, 5, 6, requires_grad=True), dynamic=dynamic, foreign=["aten.bernoulli.p"]
+        )
+
 
 class TestLists:
     @staticmethod

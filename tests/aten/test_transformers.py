@@ -19,7 +19,7 @@ def test_it_matches_eager_and_compiles_twice(name):
         pytest.skip(f"cannot download {name}: {error}")
     ours, backend = compiled(model, dynamic=None, fullgraph=False)
     torch.manual_seed(0)
-    for shape in [(2, 12), (3, 17), (5, 17), (2, 70)]:
+    for shape in [(2, 12), (3, 12), (3, 17), (5, 70)]:
         mask = torch.ones(shape, dtype=torch.long)
         mask[-1, 7:] = 0
         feed = {"input_ids": torch.randint(1000, 20000, shape), "attention_mask": mask}

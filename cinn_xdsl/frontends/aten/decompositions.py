@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch._decomp import core_aten_decompositions, get_decompositions
 from torch.fx.experimental.symbolic_shapes import statically_known_true
+from torch.utils._python_dispatch import _disable_current_modes
 
 from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.base.strides import inverse
@@ -16,6 +17,18 @@ from cinn_xdsl.frontends.importer.registry import mappers_of
 
 _ATEN = torch.ops.aten
 _BEYOND_CORE = _ATEN.batch_norm_backward, _ATEN._addmm_activation
+
+
+def _draws_in_memory_order() -> bool:
+    """Some builds of PyTorch fill a tensor in the order of its indices instead."""
+    with _disable_current_modes():
+        rows, columns = torch.empty(2, 8, 8, device="cpu")
+        for tensor in (rows, columns.t()):
+            tensor.bernoulli_(0.5, generator=torch.Generator().manual_seed(0))
+        return torch.equal(rows, columns)
+
+
+_DRAWS_IN_MEMORY_ORDER = _draws_in_memory_order()
 
 
 def decompositions(lists: Selection) -> dict[Any, Callable[..., Any]]:
@@ -37,8 +50,7 @@ def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:
         return NotImplemented
     if p == 1 or statically_known_true(x.numel() == 0):
         return x * 0, torch.zeros_like(x, dtype=torch.bool)
-    # MKL fills a tensor in the order of its indices, and PyTorch's own loop in that of its memory.
-    order = range(x.dim()) if torch.backends.mkl.is_available() else torch.empty_like(x).dim_order()
+    order = torch.empty_like(x).dim_order() if _DRAWS_IN_MEMORY_ORDER else range(x.dim())
     blank = torch.empty((), dtype=torch.bool, device=x.device).expand([x.shape[axis] for axis in order])
     mask = _ATEN.bernoulli.p(blank, 1 - p).permute(inverse(order))
     return x * (mask.to(x.dtype) * (1 / (1 - p))), mask
