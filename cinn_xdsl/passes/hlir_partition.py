@@ -100,8 +100,8 @@ class _Requirements:
         self._positions = {op: at for at, op in enumerate(self._symbols)}
         self._waiting: dict[str | None, list[hlir.RequireOp]] = defaultdict(list, {None: [*self._symbols]})
         """By a symbol that each lacks."""
-        self._checked: dict[str, list[hlir.RequireOp]] = defaultdict(list)
-        """By the symbol that came last of each one's."""
+        self._checked: dict[str, dict[Expr, int]] = defaultdict(dict)
+        """Each bounded expression with its tightest lower bound, by the symbol that came last of its own."""
 
     def ready(self, symbols: Sequence[str]) -> list[hlir.RequireOp]:
         """Those that can be checked now that these symbols have values too."""
@@ -113,14 +113,21 @@ class _Requirements:
                 self._waiting[min(lacking)].append(op)
                 continue
             ready.append(op)
-            if self._symbols[op]:
-                self._checked[max(self._symbols[op], key=self._known.__getitem__)].append(op)
+            for condition in op.conditions.data:
+                self._note(condition)
         return sorted(ready, key=self._positions.__getitem__)
 
     def facts(self, symbols: Collection[str]) -> set[Expr]:
         """What the host has checked of just these symbols."""
-        ops = (op for symbol in symbols for op in self._checked[symbol])
-        return {c for op in ops if all(s in symbols for s in self._symbols[op]) for c in op.conditions.data}
+        bounds = (bound for symbol in symbols for bound in self._checked[symbol].items())
+        return {expr - least for expr, least in bounds if all(s in symbols for s in expr.symbols)}
+
+    def _note(self, condition: Expr) -> None:
+        """Each layer may bound an extent again, and each subgraph would repeat all of those bounds."""
+        if condition.symbols:
+            bounds = self._checked[max(condition.symbols, key=self._known.__getitem__)]
+            least = -dict(condition.terms).get((), 0)
+            bounds[condition + least] = max(least, bounds.get(condition + least, least))
 
 
 class _Rebuilder:

@@ -1,13 +1,11 @@
 """Compiling ten times the graph takes at most twelve times the work, counted in calls and in memory."""
 
-import cProfile
-import gc
-import tracemalloc
 from itertools import product
 
 import numpy as np
 import pytest
 from execution.compare import assert_close, in_float64, normal
+from execution.work import calls, peak_memory
 
 import cinn_xdsl as cinn
 
@@ -41,22 +39,6 @@ def independent_reductions(x, size):
 
 def concatenation(x, size):
     return np.concatenate([x * (step + 2) for step in range(3 * size)], axis=-1)
-
-
-def calls(action):
-    with cProfile.Profile() as profile:
-        action()
-    return sum(entry.callcount for entry in profile.getstats())
-
-
-def peak_memory(action):
-    gc.collect()
-    tracemalloc.start()
-    try:
-        action()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize(

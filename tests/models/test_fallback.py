@@ -278,6 +278,19 @@ def test_a_listed_node_changes_no_other():
     check(model(GELU), ["com.microsoft.Gelu"], [floats(3, 4)], deny=["com.microsoft"])
 
 
+@pytest.mark.parametrize("width", [23, 83], ids=["constants", "weights"])
+def test_equal_subgraphs_compile_once_whatever_their_names_and_weights(width):
+    before, programs = cinn.stats().kernels_compiled, []
+    for seed, (x, rows, columns) in enumerate(["xab", "vzy"]):
+        random, type = np.random.default_rng(seed), f"float[{rows}, {columns}, {width}]"
+        layers = (f"m{n} = MatMul({x}{n}, w{n})  {x}{n + 1} = com.microsoft.Gelu(m{n})" for n in range(3))
+        weights = {f"w{n}": random.standard_normal((width, width), np.float32) / 8 for n in range(3)}
+        proto = model(f"({type} {x}0) => ({type} {x}3) {{ {' '.join(layers)} }}", **weights)
+        programs.append(check(proto, ["com.microsoft.Gelu"] * 3, [floats(2, 3, width)], target="cpu"))
+    assert [len(program.kernels) for program in programs] == [3, 3]
+    assert cinn.stats().kernels_compiled == before + 1
+
+
 def test_equal_nodes_share_a_session_unless_their_constants_differ():
     proto = model(
         """(float[n, 11] x) => (float[n, 11] y) {

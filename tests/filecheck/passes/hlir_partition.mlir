@@ -138,3 +138,20 @@ func.func @found(%x: !hlir.tensor<f32[n]>) -> !hlir.tensor<i64[k]> {
   %i = hlir.iota : !hlir.tensor<i64[k]>
   func.return %i : !hlir.tensor<i64[k]>
 }
+
+// -----
+
+// The host checks every requirement, and a subgraph learns the tightest bounds on its own symbols.
+// CHECK-LABEL: builtin.module @subgraph0
+// CHECK-NEXT:    func.func
+// CHECK-NEXT:    hlir.require [d0 < 513, d0 >= 5] else
+// CHECK-NEXT:    hlir.exp
+// CHECK:       func.func @bounds
+// CHECK-COUNT-3: hlir.require
+func.func @bounds(%x: !hlir.tensor<f32[n]>, %unused: !hlir.tensor<f32[m]>) -> !hlir.tensor<f32[n]> {
+  hlir.require [n >= 3, n <= 512] else ValueError "first"
+  hlir.require [n >= 5, m >= n] else ValueError "second"
+  hlir.require [n >= 4, n <= 600] else ValueError "third"
+  %y = hlir.exp %x : !hlir.tensor<f32[n]>
+  func.return %y : !hlir.tensor<f32[n]>
+}
