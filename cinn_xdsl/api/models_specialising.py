@@ -27,6 +27,7 @@ from cinn_xdsl.frontends.importer import Graph, Undetermined
 from cinn_xdsl.frontends.importer.building import SMALL_INPUT, bulk_data
 from cinn_xdsl.frontends.importer.errors import Needs, listed, place_in
 from cinn_xdsl.frontends.importer.importing import output_names
+from cinn_xdsl.frontends.importer.obstacles import FALLBACK_HINT
 from cinn_xdsl.frontends.importer.stretching import Stretching
 from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
 from cinn_xdsl.runtime import arguments
@@ -146,6 +147,8 @@ class Variants:
         if np.prod(array.shape) > SMALL_INPUT:
             error = bulk_data(name, f"{DType.of(array.dtype)}{list(array.shape)}")
             error.place = place_in(self.graph.source)
+            if self.graph.format == "onnx" and not self.options.fallback:
+                error.hint = FALLBACK_HINT
             raise error
         if isinstance(array, np.ndarray):
             return arguments.dense(array)

@@ -82,6 +82,13 @@ def test_an_extent_that_only_running_tells(target):
     check(proto, ["NonZero"], [floats(300)], [floats(7)], [-np.ones(3, np.float32)], target=target)
 
 
+def test_a_shape_that_depends_on_bulk_data():
+    proto = model("(float[n] x) => (float[?] y) { k = ArgMax(x)  top, at = TopK(x, k)  y = Neg(top) }")
+    with pytest.raises(cinn.CinnError, match=r"depends on the data of the input `x`.*\nfallback=True"):
+        compiled(proto)(floats(600))
+    check(proto, ["TopK"], [floats(600)], [floats(5)])
+
+
 def test_a_found_extent_of_1_broadcasts():
     proto = model("(float[n] x, float[3] z) => (float[3] y) { u = Unique(x)  s = Add(u, z)  y = Neg(s) }")
     check(proto, ["Unique", "Add"], [floats(3), floats(3)], [np.ones(5, np.float32), floats(3)])
@@ -173,6 +180,28 @@ BODIES = {
 @pytest.mark.parametrize("op", BODIES)
 def test_a_body_with_a_foreign_node_runs_whole(op):
     check(model(BODIES[op]), [op], [floats(3, 4)], [-floats(3, 4)])
+
+
+def test_nested_bodies_read_values_of_the_outermost_graph():
+    proto = model("""(float[n] x, bool p, bool q) => (float[?] y) {
+        t = Tanh(x)  e = Exp(x)
+        r = If<then_branch = a () => (float[?] inner) {
+                   inner = If<then_branch = c () => (float[?] u) { u = Unique(t) },
+                              else_branch = d () => (float[?] v) { v = Identity(e) }>(q) },
+               else_branch = b () => (float[?] w) { w = Concat<axis=0>(x, t) }>(p)
+        y = Neg(r) }""")
+    check(proto, ["If"], *([floats(5), p, q] for p in (True, False) for q in (True, False)))
+
+
+def test_sequences_and_optionals_as_inputs():
+    proto = model("""(seq(float[?]) s, optional(float[1]) o, int64 i) => (float[?] y, bool has) {
+        picked = SequenceAt(s, i)  y = Neg(picked)  has = OptionalHasElement(o) }""")
+    program, sequence = compiled(proto, fallback=True), [floats(3), floats(5)]
+    for at, optional in enumerate([None, floats(1)]):
+        y, has = program(sequence, optional, np.array(at))
+        assert y.tolist() == (-sequence[at]).tolist() and has == (optional is not None)
+    with pytest.raises(ValueError, match=r"model\[picked\]: error: SequenceAt failed in ONNX Runtime"):
+        program(sequence, None, np.array(2))
 
 
 def test_weights_in_files_and_of_dtypes_that_we_lack(tmp_path):
