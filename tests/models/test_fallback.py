@@ -246,6 +246,8 @@ def test_bfloat16_and_narrower_dtypes_pass_between_nodes():
 def test_what_onnx_runtime_accepts_beyond_the_standard():
     text = "(float[n, 4] x, float[4] s) => (float[n, 4] y) { l = LayerNormalization(x, s)  y = Neg(l) }"
     check(model(text, opset=14), ["LayerNormalization"], [floats(3, 4), floats(4)])
+    with pytest.raises(ValueError, match="opset 14 does not have this op yet\nfallback=True"):
+        compiled(model(text, opset=14))
     check(model("(bool[n] x) => (bool[n] y) { y = Not(x) }", opset=1), ["Not"], [floats(3) > 0])
 
 

@@ -39,6 +39,9 @@ from cinn_xdsl.frontends.onnx.tensors import (
 FunctionKey = tuple[str, str, str]
 """A function's domain, name and overload."""
 
+# ONNX Runtime has these in every opset, and its optimiser writes the first into older models.
+_EARLY_IN_ONNX_RUNTIME = "LayerNormalization", "MeanVarianceNormalization", "ThresholdedRelu"
+
 
 @dataclass(frozen=True)
 class Outer:
@@ -247,7 +250,8 @@ class OnnxNode(Node):
             schema.check_node(self.proto)
             schema.check_types(call.inputs)
         elif self._key not in self.context.functions and not self._key[0] and defs.has(self.op):
-            raise CinnValueError(f"opset {self.version} does not have this op yet")
+            hint = FALLBACK_HINT if self.op in _EARLY_IN_ONNX_RUNTIME else None
+            raise CinnValueError(f"opset {self.version} does not have this op yet", hint=hint)
 
     def body(self, call: MappedNode) -> Graph | None:
         context, key = self.context, self._key
