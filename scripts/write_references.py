@@ -51,7 +51,7 @@ narrower than ours are refused.
 An input that decides a shape or an axis, such as the `shape` of `Reshape`, may be a constant or be computed
 from other shapes. If it is a small input of the model, the model is compiled for each value that it is given.
 Sequences and optionals may join nodes, but cannot be inputs or outputs of the model.
-With [`fallback=True`](partitioning.md#fallback-for-onnx-models), ONNX Runtime runs the nodes that are refused.
+With [`fallback=True`](partitioning.md#fallback-for-onnx-models), ONNX Runtime runs what is refused.
 
 `make conformance` runs ONNX's own node tests, and lists each one's reason for a refusal."""
 

@@ -29,9 +29,11 @@ def call_of(model: ModelProto) -> str:
 
 
 def model_of(call: str) -> ModelProto:
+    model = ModelProto()
     if call.startswith(_BASE64):
-        return ModelProto.FromString(base64.b64decode(call.removeprefix(_BASE64), validate=True))
-    text_format.Parse(call, model := ModelProto())
+        model.ParseFromString(base64.b64decode(call.removeprefix(_BASE64), validate=True))
+    else:
+        text_format.Parse(call, model)
     return model
 
 

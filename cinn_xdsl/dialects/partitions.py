@@ -29,8 +29,9 @@ def first_for_host(module: ModuleOp) -> Operation | None:
     """A foreign op, or a function with an opaque input. With either, the module must be partitioned."""
     for function in module.ops:
         for block in function.body.blocks if isinstance(function, FuncOp) else ():
-            if found := next((op for op in block.ops if isinstance(op, hlir.ForeignOp)), None):
-                return found
+            for op in block.ops:
+                if isinstance(op, hlir.ForeignOp):
+                    return op
             if any(map(hlir.is_opaque, block.args)):
                 return function
     return None

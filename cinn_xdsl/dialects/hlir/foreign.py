@@ -135,7 +135,7 @@ class SubgraphOp(IRDLOperation):
 
     @property
     def label(self) -> str:
-        return self.callee.string_value()
+        return ".".join(part.data for part in (self.callee.root_reference, *self.callee.nested_references))
 
     def verify_(self) -> None:
         for value in (*self.inputs, *self.outputs):

@@ -93,7 +93,7 @@ class ForeignWriter:
             # With the types that its mapper gives, a node on a list changes nothing in those after it.
             mapped = self._value_of(name)
             if isinstance(mapped, SSAValue) and hlir.type_of(mapped).dtype is dtype:
-                return mapped.type
+                return hlir.type_of(mapped)
         if shape is None and (rank := self._declared_rank(name)):
             shape = [None] * rank
         if shape is None:

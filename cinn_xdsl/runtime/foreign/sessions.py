@@ -150,7 +150,8 @@ def _seeded(model: ModelProto) -> ModelProto:
     """ONNX Runtime seeds a node by its position, so different sessions would draw the same numbers."""
     if all(map(has_seed, random_nodes(model))):
         return model
-    seeded = ModelProto.FromString(model.SerializeToString())
+    seeded = ModelProto()
+    seeded.CopyFrom(model)
     for node in random_nodes(seeded):
         if not has_seed(node):
             seed = secrets.randbits(_SEED_BITS)
