@@ -27,11 +27,11 @@ def subgraphs_of(module: ModuleOp) -> dict[str, ModuleOp]:
 
 def first_for_host(module: ModuleOp) -> Operation | None:
     """A foreign op, or a function with an opaque input. With either, the module must be partitioned."""
-    for function in module.ops:
-        for block in function.body.blocks if isinstance(function, FuncOp) else ():
-            for op in block.ops:
-                if isinstance(op, hlir.ForeignOp):
-                    return op
+    functions: list[FuncOp] = [op for op in module.ops if isinstance(op, FuncOp)]
+    for function in functions:
+        for block in function.body.blocks:
+            if found := next((op for op in block.ops if isinstance(op, hlir.ForeignOp)), None):
+                return found
             if any(map(hlir.is_opaque, block.args)):
                 return function
     return None

@@ -44,7 +44,9 @@ def _stores_left(op: hlir.TensorOp) -> bool:
 
 def _is_stored_left(op: hlir.TensorOp) -> bool:
     readers = (use.operation for use in op.results[0].uses if use.index == 0)
-    return any(isinstance(each, hlir.ContractionOp) and is_tiled(each) and _stores_left(each) for each in readers)
+    return any(
+        isinstance(each, hlir.ContractionOp) and is_tiled(each) and _stores_left(each) for each in readers
+    )
 
 
 def stored_values(ops: Sequence[hlir.TensorOp]) -> set[SSAValue]:
