@@ -88,11 +88,19 @@ def test_casts_take_the_same_steps():
         lambda x: x % 0,
         lambda x: x.half().masked_fill(x > 0, -1e9),
         lambda x: x.byte().clamp(max=300),
+        lambda x: torch.nn.functional.hardtanh(x.char(), -1, 300),
+        lambda x: x - (x > 0),
+        lambda x: x[None].float() @ x[:, None].double(),
+        lambda x: x.index_put((x,), x.int()),
+        lambda x: x.index_add(0, x, x.int()),
+        lambda x: torch.nn.functional.binary_cross_entropy(x * 1.0, x / 2),
     ],
 )
 def test_what_eager_refuses_is_refused(f):
     for each in (f, compiled(f, **REFERENCE)[0]):
-        with pytest.raises(RuntimeError, match=r"ZeroDivisionError|overflow"):
+        with pytest.raises(
+            RuntimeError, match=r"ZeroDivisionError|overflow|bool tensor|dtype|scalar type|between 0 and 1"
+        ):
             each(torch.arange(3))
 
 

@@ -17,6 +17,8 @@ from cinn_xdsl.frontends.importer.registry import mappers_of
 
 _ATEN = torch.ops.aten
 _BEYOND_CORE = _ATEN.batch_norm_backward, _ATEN._addmm_activation
+# Its decomposition does not check that the probabilities are between 0 and 1.
+_UNFAITHFUL = {_ATEN.binary_cross_entropy.default}
 
 
 def _draws_in_memory_order() -> bool:
@@ -33,15 +35,22 @@ _DRAWS_IN_MEMORY_ORDER = _draws_in_memory_order()
 
 def decompositions(lists: Selection) -> dict[Any, Callable[..., Any]]:
     """Those to core ATen. An op stays whole if it has a mapper, is denied, or would draw other numbers."""
-    mappers, denied = mappers_of("torch"), Selection(deny=lists.deny)
+    denied = Selection(deny=lists.deny)
     theirs = {**core_aten_decompositions(), **get_decompositions(_BEYOND_CORE)}
-    table = {op: decomposition for op, decomposition in theirs.items() if not draws(op)}
+    table = {
+        op: decomposition for op, decomposition in theirs.items() if not (draws(op) or op in _UNFAITHFUL)
+    }
     table[_ATEN.native_dropout.default] = _dropout
     return {
         op: decomposition
         for op, decomposition in table.items()
-        if not (str(op) in mappers or str(op).rpartition(".")[0] in mappers or denied.refusal(str(op)))
+        if not (has_mapper(op) or denied.refusal(str(op)))
     }
+
+
+def has_mapper(op: Any) -> bool:
+    mappers = mappers_of("torch")
+    return str(op) in mappers or str(op).rpartition(".")[0] in mappers
 
 
 def _dropout(x: torch.Tensor, p: float, train: bool | None) -> Any:

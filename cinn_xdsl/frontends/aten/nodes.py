@@ -21,6 +21,8 @@ NAMED_CONSTANTS = torch.dtype, torch.layout, torch.memory_format
 """Those that print as their name in `torch`."""
 DEVICE = "@device"
 """The attribute that says where an op runs. No argument of a schema can have this name."""
+SHAPES = "@shapes"
+"""The attribute that has the shape of each tensor argument in the call that is being compiled."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -35,6 +37,8 @@ class AtenNode(Node):
     """Every argument of its schema, in order."""
     results: Sequence[Tensor | Object | None]
     device: str
+    hint: Callable[[Any], int]
+    """The value of one of PyTorch's sizes in the call that is being compiled."""
     obstacle: str | None
     """Why no mapper could compile it."""
 
@@ -54,9 +58,10 @@ class AtenNode(Node):
 
         named = mapped(given, self.named)
         types = [result.type if isinstance(result, Tensor) else None for result in self.results]
-        return replace(
-            call, inputs=list(named.values()), attributes={**named, DEVICE: self.device}, types=types
-        )
+        tensors = {name: each.example for name, each in self.named.items() if isinstance(each, Tensor)}
+        shapes = {name: [*map(self.hint, example.shape)] for name, example in tensors.items()}
+        attributes = {**named, DEVICE: self.device, SHAPES: shapes}
+        return replace(call, inputs=list(named.values()), attributes=attributes, types=types)
 
     def finished(self, builder: ModelBuilder, outputs: Any) -> Any:
         """A mapper may give a wider dtype, or a shape that broadcasts to the right one."""

@@ -158,7 +158,8 @@ class _Reader:
         return stored_name(value)
 
     def _call(self, node: fx.Node) -> Any:
-        target, example = node.target, node.meta.get("val")
+        target: Any = node.target
+        example = node.meta.get("val")
         args, kwargs = self._argument(node.args), self._argument(node.kwargs)
         if target is operator.getitem and isinstance(args[0], list | tuple):
             return args[0][args[1]]
@@ -202,6 +203,7 @@ class _Reader:
                 named=named,
                 results=results,
                 device=str(self._device),
+                hint=self._extents.hint,
                 obstacle=next(filter(None, obstacles), None),
             )
         )

@@ -5,8 +5,10 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.aten.mappers.conversions import fitted
 from cinn_xdsl.frontends.aten.mappers.formulas import like, wide
 from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
+from cinn_xdsl.frontends.builder import dtype_of
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder
 
@@ -43,7 +45,7 @@ def _elu(b: ModelBuilder, node: MappedNode) -> SSAValue:
 @maps("hardtanh")
 def _hardtanh(b: ModelBuilder, node: MappedNode) -> SSAValue:
     x = Term(b, node.inputs[0])
-    return x.clip(*(like(b, bound, x) for bound in node.inputs[1:])).value
+    return x.clip(*(fitted(b, bound, dtype_of(x.value)) for bound in node.inputs[1:])).value
 
 
 @maps("hardshrink_backward", "softshrink_backward")

@@ -12,7 +12,7 @@ from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.aten.mappers.conversions import converted, fitted
 from cinn_xdsl.frontends.aten.mappers.operands import is_on_cpu, maps, result_type
-from cinn_xdsl.frontends.builder import Builder, shape_of, splat_of
+from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of, splat_of
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
 
@@ -42,6 +42,8 @@ def _has_axes(value: Any) -> bool:
 @maps("add.Tensor", "add.Scalar", "sub.Tensor", "sub.Scalar", "rsub.Tensor", "rsub.Scalar")
 def _add(b: ModelBuilder, node: MappedNode) -> SSAValue:
     dtype, name, alpha = result_type(node).dtype, node.op.split(".")[1], node.attributes["alpha"]
+    if name != "add" and any(isinstance(x, SSAValue) and dtype_of(x) is DType.bool for x in node.inputs[:2]):
+        raise Unsupported("it subtracts bools, and must raise")
     x, y = _operands(b, node, scales=False)
     x, y = (y, x) if name == "rsub" else (x, y)
     if alpha != 1:
@@ -55,7 +57,7 @@ def _mul(b: ModelBuilder, node: MappedNode) -> SSAValue:
     return (x * y).value
 
 
-@maps("div.Tensor", "div.Scalar", "div.Tensor_mode", "div.Scalar_mode", "floor_divide")
+@maps("div", "true_divide", "floor_divide")
 def _div(b: ModelBuilder, node: MappedNode) -> SSAValue:
     """A divisor of integers must be known not to be 0."""
     dtype = result_type(node).dtype

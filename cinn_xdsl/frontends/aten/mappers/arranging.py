@@ -127,4 +127,5 @@ def _slice_scatter(b: ModelBuilder, node: MappedNode) -> SSAValue:
         before, after = (b.window(x, {axis: side}) for side in sides)
         return b.concat([before, part, after], axis)
     marks = b.constant(True, DType.bool, replaced((ONE,) * len(shape), axis, span.count))
-    return b.select(*(_among_zeros(b, each, axis, span, shape[axis]) for each in (marks, part)), x)
+    marks, part = (_among_zeros(b, each, axis, span, shape[axis]) for each in (marks, part))
+    return b.select(marks, part, x)

@@ -10,16 +10,22 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.aten.mappers.formulas import like, summed, wide
 from cinn_xdsl.frontends.aten.mappers.operands import maps
 from cinn_xdsl.frontends.aten.mappers.softmax import exponentials
+from cinn_xdsl.frontends.aten.nodes import SHAPES
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
+
+# Our kernels store all the scores, and PyTorch's only a block. Beyond this many, the memory matters more.
+_MOST_SCORES = 2**26
 
 
 class _Attention:
     """What the two directions share. A head of keys and values may serve a run of heads of queries."""
 
     def __init__(self, b: ModelBuilder, node: MappedNode) -> None:
-        self._b, self._given = b, node.attributes
+        self._b, self._given, shapes = b, node.attributes, node.attributes[SHAPES]
+        if math.prod(shapes["query"][:3]) * shapes["key"][2] > _MOST_SCORES:
+            raise Unsupported("its scores would take too much memory")
         self.q, self.k, self.v = (wide(b, node.attributes[name]) for name in ("query", "key", "value"))
         (batch, self._heads, _, features), (keys_batch, self._shared, *_) = map(
             shape_of, (self.q.value, self.k.value)
@@ -64,6 +70,7 @@ class _Attention:
 
 @maps("_scaled_dot_product_flash_attention_for_cpu")
 def _attention(b: ModelBuilder, node: MappedNode) -> list[SSAValue]:
+    """PyTorch runs it, and its gradient, if the first call has more than 2^26 scores."""
     attention = _Attention(b, node)
     exps, total, top = exponentials(b, attention.scores(), 3)
     logsumexp = top + total.apply(hlir.LogOp)

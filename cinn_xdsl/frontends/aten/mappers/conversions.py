@@ -51,6 +51,12 @@ def _fits(number: float, dtype: DType) -> bool:
     return bool(limits.min <= number <= limits.max)
 
 
+def expect_one_dtype(*values: Any) -> None:
+    """For an op that does not promote its tensors. Tracing often lets a mixture pass, and a call raises."""
+    if len({dtype_of(value) for value in values if isinstance(value, SSAValue)}) > 1:
+        raise Unsupported("its tensors differ in dtype, and it must raise")
+
+
 def promoted(tensors: Sequence[Any], numbers: Sequence[Any] = ()) -> DType:
     """`torch.result_type`. A tensor of rank 0 counts only if its kind is higher, and a number even less."""
     values = [each for each in tensors if isinstance(each, SSAValue)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.ir import SSAValue
 
@@ -104,7 +104,7 @@ def _convolution_backward(b: ModelBuilder, node: MappedNode) -> list[SSAValue | 
     gradient, x = (wide(b, each).value for each in node.inputs[:2])
     direction = convolution.image if is_transposed else convolution.source
     pixels = [0, *range(2, len(shape_of(x)))]
-    makers = (
+    makers: tuple[Callable[[], SSAValue], ...] = (
         lambda: direction(gradient, shape_of(x)[2:]),
         lambda: convolution.weights(*((gradient, x) if is_transposed else (x, gradient))),
         lambda: summed(b, Term(b, gradient), pixels, keepdims=False).value,

@@ -87,7 +87,7 @@ def _round_decimals(b: ModelBuilder, node: MappedNode) -> SSAValue:
     x, decimals = Term(b, node.inputs[0]).widened(), as_constant(node.inputs[1], "decimals")
     if dtype_of(x.value).kind != "f" or abs(decimals) > 38:
         raise Unsupported("it rounds integers, or to more decimals than an f32 has")
-    scale = 10.0 ** abs(decimals)
+    scale: float = 10.0 ** abs(decimals)
     if decimals < 0:
         return ((x / scale).apply(hlir.RintOp) * scale).value
     return ((x * scale).apply(hlir.RintOp) / scale).value

@@ -16,6 +16,7 @@ _FILLS: dict[str, int | str] = {
     **dict.fromkeys(("new_empty", "new_empty_strided", "zeros", "zeros_like", "new_zeros", "zero"), 0),
     **dict.fromkeys(("ones", "ones_like", "new_ones"), 1),
     **dict.fromkeys(("full", "full_like", "new_full"), "fill_value"),
+    "_efficientzerotensor": 0,
     "fill.Scalar": "value",
     "scalar_tensor": "s",
 }

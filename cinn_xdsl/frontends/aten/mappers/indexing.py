@@ -11,7 +11,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, product
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.aten.mappers.arguments import with_axis
-from cinn_xdsl.frontends.aten.mappers.conversions import converted, fitted
+from cinn_xdsl.frontends.aten.mappers.conversions import expect_one_dtype, fitted
 from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import Shape, Span, replaced
@@ -20,7 +20,6 @@ from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
 
 _MASKS = DType.bool, DType.u8
 _COMBINERS = {
-    None: None,
     **dict.fromkeys(("add", "sum", "mean"), "add"),
     **dict.fromkeys(("multiply", "prod"), "mul"),
     "amin": "min",
@@ -63,7 +62,11 @@ def _scattered(
     b: Builder, node: MappedNode, x: SSAValue, index: SSAValue, updates: SSAValue, axis: int, how: str | None
 ) -> SSAValue:
     """`updates` combined into `x` by the reduction that PyTorch calls `how`."""
-    dtype, combine, counts_self = dtype_of(x), _COMBINERS[how], node.attributes.get("include_self", True)
+    dtype, combine, counts_self = (
+        dtype_of(x),
+        how and _COMBINERS[how],
+        node.attributes.get("include_self", True),
+    )
     if not counts_self:
         # Where an update lands, start from the identity. For an extreme, any of the updates does as well.
         start = {"add": 0, "mul": 1}.get(combine or "")
@@ -117,6 +120,8 @@ def _scatter(b: ModelBuilder, node: MappedNode) -> SSAValue:
 def _index_update(b: ModelBuilder, node: MappedNode) -> SSAValue:
     (x, axis), index, source = with_axis(b, *node.inputs[:2]), b.ravel(node.inputs[2]), node.inputs[3]
     shape, dtype, (count,) = shape_of(x), dtype_of(x), shape_of(index)
+    if "index_fill" not in node.op:
+        expect_one_dtype(x, source)
     updates = fitted(b, source, dtype)
     if (alpha := node.attributes.get("alpha", 1)) != 1:
         updates = b.apply(hlir.MulOp, updates, fitted(b, alpha, dtype))
@@ -174,7 +179,7 @@ def _index_put(b: ModelBuilder, node: MappedNode) -> SSAValue:
     """A mask must be the only index, and all that it picks must get the same values."""
     x, indices, values, accumulates = node.inputs
     given = [(axis, index) for axis, index in enumerate(indices) if index is not None]
-    values = converted(b, values, dtype_of(x))
+    expect_one_dtype(x, values)
     if len(given) == 1 and dtype_of(given[0][1]) in _MASKS:
         return _put_where(b, x, *given[0], values, accumulates)
     at = _Subscript.of(b, x, indices)

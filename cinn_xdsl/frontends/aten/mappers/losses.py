@@ -5,6 +5,7 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.frontends.aten.mappers.conversions import expect_one_dtype
 from cinn_xdsl.frontends.aten.mappers.embeddings import from_the_front
 from cinn_xdsl.frontends.aten.mappers.formulas import expect_elements, like, summed, wide
 from cinn_xdsl.frontends.aten.mappers.operands import maps
@@ -28,6 +29,7 @@ class _Targets:
         self.counts = target.differs(node.attributes["ignore_index"])
         self.index = from_the_front(b, target.where(self.counts, 0).value, shape[self.axis])
         weight = node.attributes["weight"]
+        expect_one_dtype(node.attributes["self"], weight)
         self.weights = like(b, 1 if weight is None else b.take(b.ravel(weight), self.index, 0), self.scores)
 
 
@@ -45,7 +47,6 @@ def _nll_loss(b: ModelBuilder, node: MappedNode) -> list[SSAValue]:
 
 @maps("nll_loss_backward", "nll_loss2d_backward")
 def _nll_loss_backward(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    """A comparison in the place of PyTorch's scatter, so that it fuses with the gradient of the softmax."""
     targets, reduction, gradient = _Targets(b, node), node.attributes["reduction"], wide(b, node.inputs[0])
     if reduction == _NONE:
         gradient = Term(b, b.reshape(gradient.value, targets.shape))
@@ -53,5 +54,6 @@ def _nll_loss_backward(b: ModelBuilder, node: MappedNode) -> SSAValue:
         gradient /= wide(b, node.attributes["total_weight"])
     shape = shape_of(targets.scores.value)
     classes = b.positions(shape[targets.axis], len(shape) - 1 - targets.axis)
+    # Unlike a scatter, a comparison fuses with the gradient of the softmax.
     share = (-gradient * targets.weights).where(targets.counts, 0)
     return share.where(classes.equals(targets.index), 0).value

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.frontends.aten.mappers.conversions import expect_one_dtype
 from cinn_xdsl.frontends.aten.mappers.formulas import like, summed, wide
 from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
 from cinn_xdsl.frontends.builder.terms import Term
@@ -12,12 +13,14 @@ from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
 
 @maps("mm", "bmm", "mv", "dot", "vdot")
 def _product(b: ModelBuilder, node: MappedNode) -> SSAValue:
+    expect_one_dtype(*node.inputs[:2])
     x, y = (b.cast(each, result_type(node).dtype) for each in node.inputs[:2])
     return b.matmul(x, y)
 
 
 @maps("addmm", "baddbmm", "addmv", "addbmm")
 def _added_product(b: ModelBuilder, node: MappedNode) -> SSAValue:
+    expect_one_dtype(*node.inputs[:3])
     added, x, y = (wide(b, each) for each in node.inputs[:3])
     alpha, beta = node.attributes["alpha"], node.attributes["beta"]
     if alpha == 0:

@@ -1,8 +1,8 @@
 """What mappers share.
 
 A mapper's `node.inputs` are all the arguments of the op's schema, in order, and `node.attributes` has them
-by name. A tensor is an SSA value, and a symbolic integer an `Expr`. Any other number that changes between calls
-is a value of rank 0. `node.types` are PyTorch's types for the results, to which they are cast and broadcast.
+by name. A tensor is an SSA value, and a symbolic integer an `Expr`. Any other number that changes between
+calls is a value of rank 0. The results are cast and broadcast to `node.types`, which are PyTorch's for them.
 """
 
 from __future__ import annotations

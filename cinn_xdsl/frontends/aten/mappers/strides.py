@@ -26,6 +26,6 @@ def _strided(b: ModelBuilder, node: MappedNode) -> SSAValue:
 
 @maps("as_strided.default")
 def _as_strided(b: ModelBuilder, node: MappedNode) -> SSAValue:
-    """The reader gives it the tensor that owns the memory, with its layout and that of the view."""
+    # The reader gives it the tensor that owns the memory, with its layout and that of the view.
     owner, owners_layout, layout = node.inputs
     return memory.strided(b, b.ravel(memory.stored(b, owner, owners_layout.order)), layout)
