@@ -1,4 +1,4 @@
-"""Writes the generated pages of docs/. Run it after changing an op, a pass or an ONNX op mapper."""
+"""Writes the generated pages of docs/. Run it after changing an op, a pass or an op mapper."""
 
 from __future__ import annotations
 
@@ -54,6 +54,13 @@ Sequences and optionals may join nodes, but cannot be inputs or outputs of the m
 With [`fallback=True`](partitioning.md#fallback-for-onnx-models), ONNX Runtime runs what is refused.
 
 `make conformance` runs ONNX's own node tests, and lists each one's reason for a refusal."""
+
+_TORCH_HEAD = """# PyTorch ops
+
+`python scripts/write_references.py` writes this page from the code and from torch {version}. These ops of
+`torch.ops.aten` have mappers for [the back end](torch.md), and a name with no overload stands for them all.
+PyTorch decomposes most other ops into these, gradients included, and runs the rest itself. It also runs any
+op on complex, sparse or nested tensors, and any call that a mapper refuses."""
 
 # Their bodies draw random numbers.
 _RANDOM_BODIES = {"Bernoulli"}
@@ -162,19 +169,24 @@ def _names(ops: Iterable[str]) -> str:
     return ", ".join(f"`{op}`" for op in sorted(ops))
 
 
-def onnx_reference() -> str:
-    """A table for each file of mappers, in which a mapper's docstring is the note on its ops."""
-    import onnx
-
+def _mapped_ops(format: str) -> dict[str, dict[str, list[str]]]:
+    """By the file of the mapper, and then by its docstring, which is the note on its ops."""
     homes: dict[str, dict[str, list[str]]] = {}
-    for op, mapper in (mappers := mappers_of("onnx")).items():
+    for op, mapper in mappers_of(format).items():
         function = getattr(mapper, "func", mapper)
         if function.__module__.startswith("cinn_xdsl."):
             homes.setdefault(function.__module__, {}).setdefault(_prose(function), []).append(op)
+    return dict(sorted(homes.items()))
+
+
+def onnx_reference() -> str:
+    import onnx
+
+    mappers = mappers_of("onnx")
     parts = [
         _ONNX_HEAD.format(version=onnx.__version__.rpartition(".")[0], opset=onnx.defs.onnx_opset_version())
     ]
-    for home, groups in sorted(homes.items()):
+    for home, groups in _mapped_ops("onnx").items():
         table = _table(["ops", "notes"], ([_names(ops), note] for note, ops in sorted(groups.items())))
         parts += [f"## {home.rpartition('.')[2].capitalize()}", _summary(sys.modules[home]), table]
 
@@ -188,7 +200,37 @@ def onnx_reference() -> str:
     return "\n\n".join(parts) + "\n"
 
 
-PAGES = {"op-reference.md": op_reference, "pass-reference.md": pass_reference, "onnx-ops.md": onnx_reference}
+def torch_reference() -> str:
+    import torch
+
+    from cinn_xdsl.base.selection import Selection
+    from cinn_xdsl.frontends.aten.decompositions import decompositions, has_mapper
+
+    rows = [
+        [home.rpartition(".")[2], _names(names), note]
+        for home, groups in _mapped_ops("torch").items()
+        for note, ops in sorted(groups.items())
+        if (names := [op.removeprefix("aten.") for op in ops if op.startswith("aten.")])
+    ]
+    decomposed, left = decompositions(Selection()), set()
+    for name in torch._C._dispatch_get_all_op_names():
+        if name.startswith("aten::"):
+            packet, _, overload = name.removeprefix("aten::").partition(".")
+            op = getattr(getattr(torch.ops.aten, packet), overload or "default")
+            is_met = not (op in decomposed or op._can_decompose() or op._schema.is_mutable)
+            if torch.Tag.core in op.tags and is_met and not has_mapper(op):
+                left.add(packet)
+    head = _TORCH_HEAD.format(version=".".join(torch.__version__.split(".")[:2]))
+    tail = f"These are the ops of core ATen that PyTorch always runs: {_names(left)}."
+    return "\n\n".join([head, _table(["file", "ops", "notes"], rows), tail]) + "\n"
+
+
+PAGES = {
+    "op-reference.md": op_reference,
+    "pass-reference.md": pass_reference,
+    "onnx-ops.md": onnx_reference,
+    "torch-ops.md": torch_reference,
+}
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or PAGES:
