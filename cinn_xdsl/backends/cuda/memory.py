@@ -98,7 +98,7 @@ class Memory:
         )
         whole = self.indices.holds(ends)
         self.lines.add(_only_if(whole, packed(width, f"&{access.buffer.name}[{self.indices.text(start)}]")))
-        if any(map(self.indices.varies, conditions)):
+        if whole != "true" and any(map(self.indices.varies, conditions)):
             self.lines.add(
                 f"else {for_lanes(access.lanes, _only_if(self.indices.holds(conditions), each()))}"
             )
