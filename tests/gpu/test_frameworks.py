@@ -156,6 +156,18 @@ def test_a_tensor_that_needs_a_gradient_is_refused(torch):
         double(torch.ones(3, device="cuda", requires_grad=True))
 
 
+def test_a_plain_tensor_is_read_without_an_export(torch, monkeypatch):
+    x = torch.from_numpy(X).cuda()
+    monkeypatch.delattr(torch.Tensor, "__dlpack__")
+    for tensor in (x, torch.nn.Parameter(x, requires_grad=False)):
+        assert_array_equal(double.compile(X)(tensor), X + X)
+
+
+def test_a_lazily_negated_tensor_has_its_sign(torch):
+    x = torch.from_numpy(X).cuda()
+    assert_array_equal(double(torch.complex(x, x).conj().imag), -X - X)
+
+
 def test_a_call_within_their_graph_capture_is_refused(torch):
     x = torch.ones(3, device="cuda")
     double(x + 1).synchronize()

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import as_array, unreadable
@@ -23,6 +27,8 @@ def borrow(value: Any, name: str) -> View | None:
         return value._view
     if type(value) is View:
         return value
+    if (view := _plain_tensor(value)) is not None:
+        return view
     if (place := dlpack.device_of(value)) is None:
         return None
     context = _context_at(place, name)
@@ -84,6 +90,32 @@ def fill(destination: View, result: DeviceArray | NDArray[Any]) -> None:
         if destination.origin is Origin.UNKNOWN:
             # DLPack has no way to tell a producer when a write is done.
             context.device.synchronize(stream)
+
+
+def _plain_tensor(value: Any) -> View | None:
+    """PyTorch's `__dlpack__` takes longer than a launch, so an ordinary CUDA tensor is asked directly."""
+    if (torch := sys.modules.get("torch")) is None or not getattr(value, "is_cuda", False):
+        return None
+    if type(value) not in (torch.Tensor, torch.nn.Parameter) or value.requires_grad or torch.version.hip:
+        return None
+    if (dtype := _torch_dtype(value.dtype)) is None or value.layout is not torch.strided:
+        return None
+    # A view may be negated lazily, which its memory does not show.
+    tensor = value.resolve_neg() if value.is_neg() else value
+    try:
+        address, shape = tensor.data_ptr(), tuple(tensor.shape)
+    except RuntimeError:
+        return None
+    strides = None if tensor.is_contiguous() else _unless_dense(shape, tensor.stride(), dtype.itemsize)
+    number = tensor.get_device()
+    context, stream = context_of(driver.card(number)), streams.torch_stream(torch, number)
+    return View(context, address, shape, dtype, stream, tensor, Origin.LIBRARY, strides)
+
+
+@cache
+def _torch_dtype(dtype: object) -> np.dtype[Any] | None:
+    name = str(dtype).removeprefix("torch.")
+    return next((ours.numpy for ours in DType if ours.numpy_name == name), None)
 
 
 def _context_at(place: tuple[int, int], name: str) -> Context:

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any
 
 from cinn_xdsl.runtime.cuda.device import LEGACY_STREAM, Stream
 
@@ -36,11 +37,19 @@ class _Kept(int):
 def library_stream(array: object, number: int) -> Stream | None:
     """The stream on which an array's own library would run its next op, if we know the library."""
     if (torch := sys.modules.get("torch")) is not None and isinstance(array, torch.Tensor):
-        # PyTorch never destroys a stream.
-        return canonical(torch.cuda.current_stream(number).cuda_stream)
+        return torch_stream(torch, number)
     if (cupy := sys.modules.get("cupy")) is not None and isinstance(array, cupy.ndarray):
         owner = cupy.cuda.get_current_stream(number)
         stream = _Kept(owner.ptr)
         stream.owner = owner
         return canonical(stream)
     return None
+
+
+def torch_stream(torch: Any, number: int) -> Stream:
+    """PyTorch's current stream on a card. It never destroys one."""
+    try:
+        # Triton asks this way too. The public way makes an object, and takes many times as long.
+        return canonical(torch._C._cuda_getCurrentRawStream(number))
+    except AttributeError:
+        return canonical(torch.cuda.current_stream(number).cuda_stream)
