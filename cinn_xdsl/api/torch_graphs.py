@@ -23,7 +23,14 @@ from cinn_xdsl.frontends.aten.memory import span
 from cinn_xdsl.frontends.aten.reading import read_graph, stored_name
 from cinn_xdsl.frontends.aten.values import Number, Object, Tensor, leaves, mapped
 from cinn_xdsl.runtime.foreign.pools import sharing_with_torch
-from cinn_xdsl.runtime.foreign.tensors import array_in_order, array_of, placed, reinterpret, tensor_of
+from cinn_xdsl.runtime.foreign.tensors import (
+    array_in_order,
+    array_of,
+    placed,
+    reinterpret,
+    scalar_for_card,
+    tensor_of,
+)
 from cinn_xdsl.runtime.hosting import HostedPlan, Symbols
 
 _MOST_SHAPES = 128
@@ -100,9 +107,9 @@ class TorchGraph:
     def _surroundings(self) -> AbstractContextManager[None]:
         if self._device.type == "cpu":
             return sharing_with_torch()
-        from cinn_xdsl.runtime.cuda.streams import use_stream
+        from cinn_xdsl.runtime.foreign.cards import as_torch_would
 
-        return use_stream(torch._C._cuda_getCurrentRawStream(self._device.index))
+        return as_torch_would(self._device)
 
     def _prepare(self, *numbers: Any) -> _Prepared:
         symbols = {name: formula(numbers) for name, formula in self._extents.given.items()}
@@ -132,6 +139,8 @@ class TorchGraph:
         if kind == "object":
             return position, None, lambda argument: argument
         placement = placements[tensor := self._arguments[position]]
+        if tensor.example.device != self._device:
+            return position, None, scalar_for_card
         if kind == "span":
             return position, (span(tensor.layout).evaluate(symbols),), None
         if placement.is_dense:

@@ -1,6 +1,7 @@
 """CUDA tensors choose the CUDA target, and PyTorch's current stream. These need a card."""
 
 import copy
+import gc
 
 import pytest
 import torch
@@ -49,8 +50,29 @@ def test_foreign_ops_random_ops_and_host_tensors():
 
 
 def test_kernels_read_scalars_on_the_host():
-    backend = check(lambda x, s: (x * (s + 1) + s, s * 2, s.cuda()), randn(5), torch.tensor(2.0), foreign=None)
+    backend = check(
+        lambda x, s: (x * (s + 1) + s, s * 2, s.cuda()), randn(5), torch.tensor(2.0), foreign=None
+    )
     assert foreign_of(backend) == ["aten.add.Tensor", "aten.mul.Tensor"]
+
+
+def test_a_scalar_goes_to_the_host_and_back():
+    check(lambda x: (x.sum().cpu().cuda(), x.max().cpu().cuda().lgamma()), randn(5).abs(), foreign=None)
+
+
+def test_attention_keeps_its_seed_on_the_host():
+    attend = torch.nn.functional.scaled_dot_product_attention
+    check(lambda x: attend(x * 2, x, x, dropout_p=0.2), randn(2, 2, 16, 8, requires_grad=True), foreign=None)
+
+
+def test_results_come_from_pytorchs_allocator():
+    ours, _ = compiled(lambda x: x * 2)
+    ours(x := randn(1 << 10))
+    gc.collect()
+    before = torch.cuda.memory_allocated()
+    found = ours(x)
+    assert torch.cuda.memory_allocated() == before + found.nbytes
+    assert_same(found.resize_(1 << 11)[: 1 << 10], x * 2)
 
 
 def test_a_denied_op_of_hlir_runs_on_the_host():

@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -148,6 +149,12 @@ class Context:
                 while self._loans and self.device.has_happened(self._loans[0][0]):
                     self._loans.popleft()
 
+
+Lender: TypeAlias = Callable[[Context, tuple[int, ...], np.dtype[Any], Stream], View | None]
+"""Gives an array for work on the stream, or `None` to leave that to the pool."""
+
+lender: ContextVar[Lender | None] = ContextVar("cinn_xdsl.lender", default=None)
+"""Another library's allocator, for the results and the scratch of calls."""
 
 contexts: dict[Device, Context] = {}
 

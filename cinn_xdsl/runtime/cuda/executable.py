@@ -22,7 +22,7 @@ from cinn_xdsl.runtime.arguments import checked, dense, is_dense
 from cinn_xdsl.runtime.cuda import driver, nvrtc
 from cinn_xdsl.runtime.cuda.array import DeviceArray
 from cinn_xdsl.runtime.cuda.borrowing import borrow, read, stream_for
-from cinn_xdsl.runtime.cuda.context import Context, View, context_of
+from cinn_xdsl.runtime.cuda.context import Context, View, context_of, lender
 from cinn_xdsl.runtime.cuda.copying import copied
 from cinn_xdsl.runtime.cuda.device import Device, Stream
 from cinn_xdsl.runtime.cuda.plan import Plan
@@ -35,7 +35,7 @@ Array: TypeAlias = "View | NDArray[Any]"
 
 # Of the sets of shapes whose launches and graph one device remembers.
 _MOST_SEQUENCES = 128
-_STATUS = np.dtype(np.uint32)
+_STATUS, _BYTE = np.dtype(np.uint32), np.dtype(np.uint8)
 
 
 class CudaExecutable:
@@ -237,13 +237,18 @@ class _Loaded:
         self, sequence: LaunchSequence, arrays: Sequence[Array], stream: Stream, seconds: list[float] | None
     ) -> list[View]:
         context, regions = self._context, sequence.regions
-        take = context.pool.take
-        inputs = [_readable(array, context, stream) for array in arrays]
-        outputs = []
-        for shape, dtype, size in sequence.outputs:
+        take, lend = context.pool.take, lender.get()
+
+        def empty(shape: tuple[int, ...], dtype: np.dtype[Any], size: int) -> View:
+            if lend and size and (view := lend(context, shape, dtype, stream)):
+                return view
             block = take(size, stream)
-            outputs.append(View(context, block.address, shape, dtype, stream, block))
-        scratch = take(sequence.scratch_bytes, stream) if "scratch" in regions else None
+            return View(context, block.address, shape, dtype, stream, block)
+
+        inputs = [_readable(array, context, stream) for array in arrays]
+        outputs = [empty(*output) for output in sequence.outputs]
+        size = sequence.scratch_bytes
+        scratch = empty((size,), _BYTE, size) if "scratch" in regions else None
         counters = take(sequence.semaphore_bytes, stream, zeroed=True) if "semaphore" in regions else None
         status = take(_STATUS.itemsize, stream, zeroed=True) if "status" in regions else None
         memory: tuple[View | Block | None, ...] = (

@@ -13,7 +13,7 @@ from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.strides import Layout, Placement
 from cinn_xdsl.runtime.foreign import ForeignCall
-from cinn_xdsl.runtime.foreign.tensors import array_in_order, reinterpret, tensor_of
+from cinn_xdsl.runtime.foreign.tensors import array_in_order, reinterpret, scalar_for_card, tensor_of
 from cinn_xdsl.runtime.hosting import Action, Symbols
 
 _Maker: TypeAlias = Callable[[list[Any], Symbols], Any]
@@ -30,7 +30,7 @@ def prepare(call: ForeignCall) -> Action:
 
 
 def _action(call: ForeignCall, spelling: dict[str, Any]) -> Action:
-    reader = _Reader(call, torch.device(spelling["device"]))
+    reader = _Reader(call, device := torch.device(spelling["device"]))
     if "callee" in spelling:
         callee = reader.maker(spelling["callee"])
     else:
@@ -50,7 +50,9 @@ def _action(call: ForeignCall, spelling: dict[str, Any]) -> Action:
             raise
         outputs = []
         for value, (form, order) in zip([result] if forms == [("object", ())] else _leaves(result), forms):
-            if form in ("array", "copy", "both"):
+            if form == "both" and value.device != device:
+                outputs.append(scalar_for_card(value))
+            elif form in ("array", "copy", "both"):
                 outputs.append(array_in_order(value, order, copy=form != "array"))
             if form in ("object", "both"):
                 outputs.append(value)

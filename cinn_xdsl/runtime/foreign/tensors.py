@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import ctypes
 from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -30,7 +32,7 @@ def array_of(tensor: torch.Tensor, shape: tuple[int, ...]) -> Any:
     """A dense array of this shape on the tensor's memory, which it keeps alive."""
     dtype, address = _NUMPY[tensor.dtype], tensor.data_ptr()
     if tensor.is_cuda:
-        return _device_view(tensor, shape, dtype)
+        return _cards().view_of(tensor, shape, dtype)
     if not address:
         return np.zeros(shape, dtype)
     memory = _Memory.from_address(address)
@@ -44,6 +46,11 @@ def array_in_order(tensor: torch.Tensor, order: Sequence[int], copy: bool = Fals
     if copy or not stored.is_contiguous() or stored.is_neg():
         stored = stored.clone(memory_format=torch.contiguous_format)
     return array_of(stored, tuple(stored.shape))
+
+
+def scalar_for_card(tensor: torch.Tensor) -> Any:
+    """The value of a scalar that a GPU's graph has on the host. A tensor made of it is on the card."""
+    return array_in_order(tensor, ()).copy()
 
 
 def tensor_of(array: Any, at: Placement, device: torch.device) -> torch.Tensor:
@@ -67,10 +74,11 @@ def placed(tensor: torch.Tensor, at: Placement) -> torch.Tensor:
 
 def _stored_tensor(array: Any, device: torch.device) -> torch.Tensor:
     if type(array) is not np.ndarray:
-        owner = getattr(array, "owner", None)
+        owner = getattr(getattr(array, "_view", array), "owner", None)
         return owner if isinstance(owner, torch.Tensor) else from_dlpack(array)
     if type(memory := array.base) is _Memory:
-        return memory.tensor if device.type == "cpu" else memory.tensor.to(device)
+        # Even in a GPU's graph: attention keeps its seed on the host, though its example is on the card.
+        return memory.tensor
     if not array.flags.writeable:
         array = array.copy()
     if array.dtype == _BFLOAT16:
@@ -78,13 +86,7 @@ def _stored_tensor(array: Any, device: torch.device) -> torch.Tensor:
     return torch.from_numpy(array) if device.type == "cpu" else torch.from_numpy(array).to(device)
 
 
-def _device_view(tensor: torch.Tensor, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
-    # A CPU's program imports nothing of CUDA's.
-    from cinn_xdsl.runtime.cuda import driver, streams
-    from cinn_xdsl.runtime.cuda.context import Origin, View, context_of
-
-    number = tensor.get_device()
-    stream = streams.canonical(torch._C._cuda_getCurrentRawStream(number))
-    return View(
-        context_of(driver.card(number)), tensor.data_ptr(), shape, dtype, stream, tensor, Origin.LIBRARY
-    )
+@cache
+def _cards() -> Any:
+    """A CPU's program imports nothing of CUDA's."""
+    return import_module("cinn_xdsl.runtime.foreign.cards")

@@ -27,6 +27,7 @@ from cinn_xdsl import DeviceArray
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Failure
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.cuda import driver
+from cinn_xdsl.runtime.cuda.context import lender
 from cinn_xdsl.runtime.cuda.executable import CudaExecutable
 from cinn_xdsl.runtime.cuda.simulator import SimulationError, Simulator
 from cinn_xdsl.runtime.cuda.streams import use_stream
@@ -141,6 +142,23 @@ def test_many_launches_replay_as_a_graph_with_new_addresses(gpu):
     assert (calls["create_graph"], calls["replay"]) == (2, 6)
     for (x, y), result in zip(inputs, results):
         assert_array_equal(result, np.asarray(x) + 6 * np.asarray(y))
+
+
+@pytest.mark.parametrize("lends", [True, False])
+def test_a_lender_may_give_the_memory_of_results(gpu, lends):
+    add, lent = CudaExecutable(chain(3), gpu.target), []
+
+    def lend(*arguments):
+        lent.append(arguments[0].empty(*arguments[1:]))
+        return lent[-1] if lends else None
+
+    token = lender.set(lend)
+    try:
+        result = add(gpu.put(X), gpu.put(Y))
+    finally:
+        lender.reset(token)
+    assert (result._view is lent[0]) is lends
+    assert_array_equal(result, X + 3 * Y)
 
 
 def test_profile_gives_a_time_for_each_launch(gpu):
