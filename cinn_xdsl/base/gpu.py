@@ -9,6 +9,14 @@ ACCESS_BYTES = 16
 """The most that one thread loads or stores at once. Every buffer starts at a multiple of it."""
 MAX_THREADS = 1024
 MAX_SHARED_BYTES = 48 * 1024
+REGISTER_BYTES = 4
+REGISTERS = 64 * 1024
+"""Of a multiprocessor."""
+
+
+def registers_of_a_thread(threads: int) -> int:
+    """The most that it can have in a block of this size."""
+    return min(REGISTERS // threads, 255)
 
 
 @dataclass(frozen=True)

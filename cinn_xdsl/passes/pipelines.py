@@ -49,6 +49,7 @@ PIPELINE: dict[str, tuple[str, ...]] = {
         "convert-sched-to-loop",
         "loop-group-cross-block-reductions",
         "loop-insert-semaphore-fences",
+        "loop-pipeline-loads",
         "loop-overlap-launches",
         "loop-plan-buffers",
         "loop-check-bounds",

@@ -8,13 +8,12 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr, product
+from cinn_xdsl.base.gpu import REGISTER_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.gpu.layout import Layout, element_bytes, global_accesses
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.accuracy import has_fixed_count
 from cinn_xdsl.schedule.tactics.temporaries import inline_temporaries
-
-_REGISTER_BYTES = 4
 
 
 def inline_large_temporaries(
@@ -47,7 +46,7 @@ def keep_rows(schedule: KernelSchedule, layout: Layout) -> None:
         assert isinstance(parent, loops.Parent)
         for loads in _repeated_loads(parent):
             leaf = loops.loops_around(loads[0])[-1]
-            size = loops.ranges_at(leaf).upper(leaf.extent * max(element_bytes(loads[0]), _REGISTER_BYTES))
+            size = loops.ranges_at(leaf).upper(leaf.extent * max(element_bytes(loads[0]), REGISTER_BYTES))
             if size is not None and kept_bytes(schedule.kernel) + size <= room:
                 for load in loads:
                     schedule.cache_load(load, loops.loops_around(load)[-1:])
@@ -78,7 +77,7 @@ def arrays_in(parent: loops.Parent) -> list[sched.AllocOp]:
 
 def register_bytes(alloc: sched.AllocOp) -> int:
     """Of one element."""
-    return max(loop_dialect.buffer_of(alloc.result).dtype.bytes, _REGISTER_BYTES)
+    return max(loop_dialect.buffer_of(alloc.result).dtype.bytes, REGISTER_BYTES)
 
 
 def _repeated_loads(parent: loops.Parent) -> list[list[sched.LoadOp]]:
