@@ -142,6 +142,21 @@ def test_padding_never_meets_an_infinity():
         assert_equal(program(a, b), (a[:, :, None] * b).sum(1))
 
 
+@pytest.mark.parametrize("depth", [100, 2100])
+def test_the_next_step_is_loaded_early(depth):
+    a, b = integers((70, depth)), integers((depth, 60), seed=1)
+    program = compile_for(gpu(multiprocessors=2), lambda a, b: a @ b, a, b)
+    assert "%early_a" in program.ir("loop") and "%early_b" in program.ir("loop")
+    assert_equal(in_every_order(program, a, b, orders=2), a @ b)
+
+
+def test_a_transposed_left_operand_is_read_as_it_lies():
+    a, b = integers((20, 260)), integers((20, 256), seed=1)
+    assert_tiled(program := compile_for(gpu(), lambda a, b: a.T @ b, a, b))
+    assert len(program.kernels) == 1
+    assert_equal(program(a, b), a.T @ b)
+
+
 def test_a_long_symbolic_depth_is_shared_by_blocks():
     program = compile_for(gpu(), lambda x: x.T @ x, cinn.Spec(("n", 12), np.float32))
     assert_tiled(program)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis.estimates import estimate
@@ -15,7 +16,9 @@ from cinn_xdsl.analysis.fusion.instances import Instances, Unfusable
 from cinn_xdsl.analysis.fusion.nesting import Nest
 from cinn_xdsl.analysis.fusion.stages import Stage, cost_of
 from cinn_xdsl.base.expr import ONE, Expr, flatten, product
+from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.module import target_of
 
 _MIN_TRANSPOSING_EXTENT = 256
 
@@ -38,8 +41,17 @@ def is_prologue(op: hlir.TensorOp) -> bool:
 def _stores_left(op: hlir.TensorOp) -> bool:
     """Whether the left operand lies across its depth, and is read often enough to pay for transposing it."""
     view = op.operands[0].owner
-    is_across = isinstance(view, hlir.TransposeOp) and view.axes.data[-1] != view.type.rank - 1
-    return is_across and min(estimate(n) for n in op.type.shape[-2:]) >= _MIN_TRANSPOSING_EXTENT
+    if not isinstance(view, hlir.TransposeOp) or view.axes.data[-1] == (last := view.type.rank - 1):
+        return False
+    # A GPU's tiles run along the rows in shared memory, so it reads such an operand as it lies.
+    if isinstance(op, hlir.MatmulOp) and view.axes.data[-2] == last and _is_for_a_gpu(op):
+        return False
+    return min(estimate(n) for n in op.type.shape[-2:]) >= _MIN_TRANSPOSING_EXTENT
+
+
+def _is_for_a_gpu(op: Operation) -> bool:
+    module = op.get_toplevel_object()
+    return isinstance(module, ModuleOp) and isinstance(target_of(module), Gpu)
 
 
 def _is_stored_left(op: hlir.TensorOp) -> bool:

@@ -69,9 +69,11 @@ def _split_reduction(schedule: KernelSchedule, loop: sched.ForOp, tiles: Expr, l
     foldable = maximum(
         gpu.far_cache_bytes // max(layout.size(left), 1), Expr.of(gpu.multiprocessors) // tiles
     )
-    chunks = maximum(
-        minimum(Expr.of(gpu.multiprocessors * gpu.blocks_per_multiprocessor) // tiles, foldable), 1
+    # Fewer large blocks fit a multiprocessor at once, and more chunks would only queue for it.
+    each = max(
+        gpu.blocks_per_multiprocessor * gpu.threads // max(layout.width * layout.height, gpu.threads), 1
     )
+    chunks = maximum(minimum(Expr.of(gpu.multiprocessors * each) // tiles, foldable), 1)
     unit = layout.height if loop in layout.rows else layout.width if is_leaf(loop) else 1
     unit *= BYTES_IN_FLIGHT // ACCESS_BYTES if is_leaf(loop) else 1
     fewest = max(gpu.min_bytes_per_task // max(layout.size(layout.body_work(loop)), 1), 1)

@@ -38,7 +38,7 @@ from cinn_xdsl.schedule.tactics.estimates import Estimates, instructions
 _RUNS = 4
 # With less, there is too little reuse to pay for the barriers.
 _MIN_DEPTH, _MIN_RESULTS = 3, 4 * WARP
-_MAX_UNROLLED_PRODUCTS = 512
+_MAX_UNROLLED_PRODUCTS = 1024
 # A chunk of a symbolic depth has at least this many steps.
 _MIN_STEPS = 8
 

@@ -8,20 +8,23 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple
 
-from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP, Gpu
+from cinn_xdsl.base.gpu import ACCESS_BYTES, REGISTERS, WARP, Gpu
 
 _THREADS_ALONG_A_SIDE = 1, 2, 4, 8, 16, 32
 _RESULTS_ALONG_A_SIDE = 1, 2, 4, 8
 _STEPS = 32, 16, 8, 4, 2, 1
 
-# A multiprocessor's registers, and what it does in a clock: multiply-adds, and words from each memory.
-_REGISTERS = 64 * 1024
-_PRODUCTS_A_CLOCK, _SHARED_WORDS_A_CLOCK, _GLOBAL_WORDS_A_CLOCK = 128, 64, 8
-# In clocks, for a load from global memory and the barrier after it.
-_LATENCY = 600
+# These are fitted to an H100's times for 20 shapes, with up to 170 tilings of each.
+# What a multiprocessor does in a clock: multiply-adds, words from each memory, and words of results.
+_PRODUCTS_A_CLOCK, _SHARED_WORDS_A_CLOCK, _GLOBAL_WORDS_A_CLOCK = 128, 96, 32
+_WRITTEN_WORDS_A_CLOCK, _FOLDED_WORDS_A_CLOCK = 8, 16
+# The clocks that it waits: when blocks start, at each of their steps, and for the loads of a fold.
+_START_CLOCKS, _STEP_CLOCKS, _LOAD_CLOCKS = 2000, 300, 400
+# With this many blocks for each multiprocessor, it no longer matters that some have one more.
+_MAX_SPLIT_BLOCKS = 12
 _SECTOR_WORDS = 8
-# A thread needs about this many for its indices, and loads at most this many words of a step's tiles.
-_OTHER_REGISTERS, _MAX_STAGED_WORDS = 40, 32
+# A thread needs about this many beside its sums, and loads at most this many words of a step's tiles.
+_OTHER_REGISTERS, _MAX_STAGED_WORDS = 56, 32
 # The epilogue is repeated for each result of a thread.
 _MAX_EPILOGUE_INSTRUCTIONS = 4096
 
@@ -89,9 +92,8 @@ def _candidates(sizes: Sizes, gpu: Gpu) -> Iterator[Tiling]:
             continue
         kept, tiles = results * max(sizes.sum_bytes, 4), _tiles(rows, columns, sizes)
         for step in itertools.islice(_steps(rows, columns, sizes, gpu), 2):
-            # As for any reduction, the depth is split only if the tiles leave the device idle.
-            splits = sizes.may_split and 2 * tiles <= gpu.multiprocessors
-            most = min(2 * gpu.multiprocessors // tiles, sizes.depth // step // 4) if splits else 1
+            room = _MAX_SPLIT_BLOCKS * gpu.multiprocessors // tiles
+            most = min(room, sizes.depth // step // 4) if sizes.may_split else 1
             for chunks in (1 << n for n in range(max(most, 1).bit_length())):
                 if kept * max(1 + sizes.cascades(chunks), 2) <= 2 * gpu.register_bytes:
                     yield Tiling(rows, columns, step, chunks)
@@ -119,7 +121,7 @@ def _tiles(rows: Side, columns: Side, sizes: Sizes) -> int:
 
 
 def _clocks(tiling: Tiling, sizes: Sizes, gpu: Gpu) -> float:
-    """A multiprocessor is either busy with all its blocks, or waits for memory once for each few of them."""
+    """A multiprocessor works through all its blocks, and waits once for each wave of them."""
     (rows, columns, step, chunks), threads = tiling, tiling.threads
     words, sum_words = sizes.operand_bytes / 4, max(sizes.sum_bytes / 4, 1)
     area, edges, fragments = rows.size * columns.size, rows.size + columns.size, rows.each + columns.each
@@ -130,17 +132,16 @@ def _clocks(tiling: Tiling, sizes: Sizes, gpu: Gpu) -> float:
         + step * threads * fragments * max(words, 1) / _SHARED_WORDS_A_CLOCK
         + fetched / _GLOBAL_WORDS_A_CLOCK
     )
-    kept = rows.each * columns.each * (1 + sizes.cascades(chunks)) + 2 * fragments
+    kept = rows.each * columns.each * (1 + sizes.cascades(chunks))
     registers = kept * sum_words + step * edges * max(words, 1) / threads + _OTHER_REGISTERS
     blocks = _ceil(_tiles(rows, columns, sizes) * chunks, gpu.multiprocessors)
-    waves = _ceil(blocks, max(int(_REGISTERS / threads / registers), 1))
-    # Fewer than four warps cannot use the whole multiprocessor.
-    alone = work * max(4 * WARP / threads, 1) + _LATENCY
-    written = rows.size * max(columns.size * sum_words, _SECTOR_WORDS) / _GLOBAL_WORDS_A_CLOCK
+    waves = _ceil(blocks, max(int(REGISTERS / threads / registers), 1))
+    written = rows.size * max(columns.size * sum_words, _SECTOR_WORDS)
     # The last block of a tile reads what each chunk has left, a few loads at a time.
     loads = _ceil(rows.each * columns.each, 4) * _ceil(chunks, 4)
-    fold = 0 if chunks == 1 else (2 + loads) * _LATENCY + chunks * written
-    return _ceil(sizes.depth, step * chunks) * max(blocks * work, waves * alone) + blocks * written + fold
+    fold = 0 if chunks == 1 else (2 + loads) * _LOAD_CLOCKS + chunks * written / _FOLDED_WORDS_A_CLOCK
+    ends = waves * _START_CLOCKS + blocks * written / _WRITTEN_WORDS_A_CLOCK + fold
+    return _ceil(sizes.depth, step * chunks) * (blocks * work + waves * _STEP_CLOCKS) + ends
 
 
 def _ceil(count: int, unit: int) -> int:
