@@ -142,6 +142,25 @@ def test_arithmetic_rounds_once_for_each_operation():
     assert "fma" not in assert_no_spills(program).ptx
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, ml_dtypes.bfloat16], ids=name_of)
+def test_a_zero_divides_as_any_number_does(dtype):
+    limits = ml_dtypes.finfo(dtype)
+    sizes = np.array([0, limits.smallest_subnormal, limits.tiny, 3, limits.max, np.inf, np.nan], dtype)
+    x, y = np.array([[0.0], [-0.0], [1]], dtype), np.concatenate([sizes, -sizes])
+    found = cinn.jit(lambda x, y: x / y, target=TARGET)(x, y).astype(np.float64)
+    with np.errstate(all="ignore"):
+        expected = (x / y).astype(np.float64)
+    np.testing.assert_array_equal(found, expected)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+def test_loads_start_before_the_divisions_that_would_hold_them_up():
+    x = np.random.default_rng(0).standard_normal((2, 1 << 14), np.float32)
+    program = compile_for(gpu(multiprocessors=1), lambda x: x / 3, x)
+    assert "%early_x" in program.ir("loop")
+    check(lambda x: x / 3, x, program=program)
+
+
 def test_offsets_past_31_bits():
     def function(x, rows):
         return x[-1], x[:, -1], x[rows, 5], x[::4096].max(axis=1), x[::4096].sum(axis=0)

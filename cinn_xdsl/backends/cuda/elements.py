@@ -14,7 +14,7 @@ from cinn_xdsl.backends.cuda.element_emitter import CudaEmitter, register_dtype
 from cinn_xdsl.backends.cuda.element_library import FROM_FLOAT, HEADERS, TO_FLOAT, Library
 from cinn_xdsl.backends.cuda.element_syntax import TYPES
 from cinn_xdsl.backends.elements import casts, reducers, table
-from cinn_xdsl.backends.elements.emitter import Value, Values
+from cinn_xdsl.backends.elements.emitter import Value, Values, where
 from cinn_xdsl.base.dtypes import DType
 
 # What the library defines ends in a dtype. The rest are the builtins that expressions call.
@@ -79,6 +79,8 @@ class Elements:
         if name in _SIGNLESS and dtype.kind == "u":
             dtype = register_dtype(dtype)
         dtypes = table.operand_dtypes(name, dtype, len(operands))
+        if name == "divide" and dtype.accumulator is DType.f32:
+            return self._form(f"divide_{dtype}", dtypes, lambda xs: _divide(xs[0], xs[1], dtype))(*operands)
         return self._form(f"{name}_{dtype}", dtypes, lambda xs: table.apply(name, dtype, xs))(*operands)
 
     def cast(self, value: str, source: DType, result: DType) -> str:
@@ -119,6 +121,16 @@ class Elements:
                 emitter.define(name, result)
                 self._forms[name] = lambda *texts: syntax.call(name, *texts)
         return self._forms[name]
+
+
+def _divide(x: Value, y: Value, dtype: DType) -> Value:
+    """A zero, as in a masked softmax, would take its whole warp down the slow path of the division.
+
+    The number in its place is so small that only dividing it by 0 overflows.
+    """
+    is_zero = x == 0
+    quotient = table.apply("divide", dtype, [where(is_zero, 2.0**-24, x), y])
+    return where(is_zero, x * quotient, quotient)
 
 
 def _is_short(result: Node, parameters: Sequence[Node]) -> bool:
