@@ -41,9 +41,20 @@ TESTS = [
     "tests/runtime/cuda/test_executable.py",
     "tests/runtime/cuda/test_array.py",
     "tests/api/test_cuda.py",
+    "tests/aten/test_cuda.py",
     "tests/backends/test_cuda_elements.py::test_gives_the_bits_of_the_llvm_back_end",
     "tests/gpu",
     "--ignore=tests/gpu/test_planted_bugs.py",
+    "tests/api/test_custom_kernels.py",
+    "tests/execution/test_debugging.py",
+    "tests/execution/test_host_loops.py",
+    "tests/execution/test_ordering.py",
+    "tests/passes/test_sched_split_kernels.py",
+    "tests/plan/test_plan_execution.py",
+    "tests/schedule/test_random_gpu_scripts.py",
+    "tests/schedule/test_schedule.py",
+    "-k",
+    "cuda or gpu",
 ]
 # The semaphore in every layout, every workload with a ragged extent, tiles, and the kernel that copies.
 SANITIZED_TESTS = [

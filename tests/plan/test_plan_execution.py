@@ -7,6 +7,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from gpus import TARGET
 from runtime.hosts import run_script
 
 import cinn_xdsl as cinn
@@ -57,7 +58,7 @@ def symbolic():
     return compiled("cpu")
 
 
-@pytest.mark.parametrize("target", ["cpu", "c", "cuda-sim"])
+@pytest.mark.parametrize("target", ["cpu", "c", TARGET])
 def test_overlapping_launches(target):
     program = compiled(target)
     assert program.ir("loop").count("wave 0") > 1
@@ -122,7 +123,7 @@ def test_a_step_that_launches_nothing_still_orders_the_others():
     assert among_launches([(), (), (0, 1), (2,)], [1, 2, 0, 1]) == [(), (), (1,), (0, 2)]
 
 
-@pytest.mark.parametrize("target", ["cpu", "cuda-sim"])
+@pytest.mark.parametrize("target", ["cpu", TARGET])
 def test_the_error_of_several_failures_is_always_the_same(target, restore_threads):
     def lookups(x, y, i, j):
         a = x[i]
