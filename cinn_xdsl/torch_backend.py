@@ -5,23 +5,24 @@ from __future__ import annotations
 import logging
 import warnings
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import Any
 
-import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
 from torch._functorch._aot_autograd.utils import make_boxed_func
-from torch._functorch.partitioners import min_cut_rematerialization_partition
 from torch._inductor import config
 
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.torch_graphs import TorchGraph
-from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.frontends.aten.decompositions import decompositions
-from cinn_xdsl.frontends.aten.effects import writes_in_place
+from cinn_xdsl.frontends.aten.effects import bars_its_graph
+from cinn_xdsl.frontends.aten.halves import halves
+from cinn_xdsl.frontends.aten.lists import check_names
 from cinn_xdsl.frontends.aten.widening import widen_dynamic_axes
+from cinn_xdsl.frontends.importer.errors import is_from_a_users_mapper
 
 __all__ = ["Backend"]
 
@@ -59,7 +60,7 @@ class Backend:
             fw_compiler=partial(compile, "forward"),
             bw_compiler=partial(compile, "backward"),
             decompositions=decompositions(checked.selection),
-            partition_fn=min_cut_rematerialization_partition,
+            partition_fn=halves,
         )
         # Without this, PyTorch drops a random op whose result is unused, and later ones draw other numbers.
         with config.patch(fallback_random=True):
@@ -74,14 +75,15 @@ class Backend:
         module: fx.GraphModule,
         inputs: Sequence[Any],
     ) -> Any:
-        # AOTAutograd takes nearly every write out of the graph, and does it after the call.
-        if writer := next(filter(writes_in_place, module.graph.nodes), None):
-            warnings.warn(
-                f"PyTorch runs this whole graph, since {writer.target} writes in place", stacklevel=1
-            )
-            return make_boxed_func(module.forward)
-        with showing_progress(not options.tune):
-            graph = TorchGraph(module, kind, options, has_target)
+        if reason := next(filter(None, map(bars_its_graph, module.graph.nodes)), None):
+            return _left_to_pytorch(module, reason)
+        try:
+            with showing_progress(not options.tune):
+                graph = TorchGraph(module, kind, options, has_target)
+        except Exception as error:
+            if isinstance(error, CinnError | MemoryError) or is_from_a_users_mapper(error):
+                raise
+            return _left_to_pytorch(module, f"compiling it failed with {error!r}, which is our fault")
         self.graphs.append(graph)
         if graph.program.foreign:
             _LOG.info("%r: PyTorch runs %s", graph, ", ".join(dict.fromkeys(graph.program.foreign)))
@@ -100,16 +102,12 @@ def _by_name(module: fx.GraphModule, inputs: Sequence[Any], **settings: Any) -> 
 
 def _checked(options: Mapping[str, Any]) -> CompileOptions:
     checked = CompileOptions.of(**options)
-    for name in checked.selection.of_framework().names:
-        if "." not in name or not _is_op(name):
-            hint = "name one as in aten.add, aten.add.Tensor or hlir.exp"
-            raise CinnValueError(f"there is no op `{name}` to allow or deny", hint=hint)
+    if options.get("fallback") is False:
+        raise CinnValueError("PyTorch always runs what we cannot compile", hint="leave `fallback` out")
+    check_names(checked.selection.of_framework())
     return checked
 
 
-def _is_op(name: str) -> bool:
-    try:
-        reduce(getattr, name.split("."), torch.ops)
-    except (AttributeError, RuntimeError):
-        return False
-    return True
+def _left_to_pytorch(module: fx.GraphModule, reason: str) -> Any:
+    warnings.warn(f"PyTorch runs this whole graph, since {reason}", stacklevel=1)
+    return make_boxed_func(module.forward)

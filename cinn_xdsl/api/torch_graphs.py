@@ -17,17 +17,18 @@ from cinn_xdsl.api.program import Program
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.strides import Placement
+from cinn_xdsl.base.trees import leaves, mapped
 from cinn_xdsl.dialects.module import entry_function, names_of
 from cinn_xdsl.frontends.aten.importing import module_of
 from cinn_xdsl.frontends.aten.memory import span
 from cinn_xdsl.frontends.aten.reading import read_graph, stored_name
-from cinn_xdsl.frontends.aten.values import Number, Object, Tensor, leaves, mapped
+from cinn_xdsl.frontends.aten.values import Number, Object, Tensor
 from cinn_xdsl.runtime.foreign.pools import sharing_with_torch
 from cinn_xdsl.runtime.foreign.tensors import (
+    alias_of,
     array_in_order,
     array_of,
     placed,
-    reinterpret,
     scalar_for_card,
     tensor_of,
 )
@@ -171,13 +172,13 @@ class TorchGraph:
                     tensor = roots[root] = whole(root)
                 if leaf is root:
                     return tensor
-                return reinterpret(tensor, *(placements.get(leaf) or leaf.layout.at(symbols))[:3])
+                return alias_of(tensor, placements.get(leaf) or leaf.layout.at(symbols))
             if isinstance(leaf, Object):
                 at = self._output_at.get(leaf.name)
                 return args[self._feeds[leaf.name].position] if at is None else outputs[at]
             if isinstance(leaf, Number):
                 formula = self._feeds[leaf.name].formula
-                return formula and formula(numbers)
+                return None if formula is None else formula(numbers)
             return leaf.evaluate(symbols) if isinstance(leaf, Expr) else leaf
 
         return [*map(result, self._results)] if self._is_flat else mapped(result, self._results)

@@ -126,8 +126,68 @@ class TestForeignOps:
 
         check(lambda x: twice(x) + 1, torch.randn(3))
 
+    def test_a_fault_in_a_users_mapper_is_raised(self, monkeypatch):
+        monkeypatch.setattr(registry, "_USERS", {})
+        cinn.register_op_mapper("torch", "cinn_tests.twice")(lambda builder, node: node.inputs[9])
+        with pytest.raises(Exception, match=r"(?s)out of range.*in the op mapper of cinn_tests.twice"):
+            compiled(lambda x: twice(x) + 1)[0](torch.randn(3))
+
+    @pytest.mark.parametrize("training", [False, True])
+    def test_a_result_that_pytorch_leaves_out(self, training):
+        layer = torch.nn.LSTM(4, 5, 2, batch_first=True)
+        with torch._dynamo.config.patch(allow_rnn=True), torch.set_grad_enabled(training):
+            check(layer, torch.randn(2, 3, 4, requires_grad=training), foreign=None)
+
+    def test_an_op_with_effects_has_its_own_name(self):
+        def function(x):
+            torch.ops.aten._print("running")
+            return x + 1
+
+        check(function, torch.randn(3), foreign=["aten._print.default"])
+
+
+class TestOtherTensors:
+    def test_jagged(self):
+        ours, _ = compiled(lambda x: x.sin() * 2, dynamic=None)
+        for lengths in [(2, 5), (4, 1), (3, 3, 6)]:
+            x = torch.nested.nested_tensor([torch.randn(n, 4) for n in lengths], layout=torch.jagged)
+            assert_same(ours(x).unbind(), (x.sin() * 2).unbind())
+
+    def test_a_graph_that_quantises_is_left_whole(self):
+        def function(x):
+            return torch.quantize_per_tensor(x * 2, 0.1, 3, torch.quint8).dequantize() + 1
+
+        with pytest.warns(UserWarning, match="whole graph, since aten.quantize_per_tensor.default makes"):
+            assert_same(compiled(function)[0](x := torch.randn(4)), function(x))
+
+
+def test_a_fault_of_ours_leaves_the_graph_to_pytorch_with_a_warning(monkeypatch):
+    monkeypatch.setattr("cinn_xdsl.api.torch_graphs.read_graph", lambda module: {}["oops"])
+    with pytest.warns(UserWarning, match="whole graph, since compiling it failed with KeyError"):
+        assert_same(compiled(torch.sin)[0](x := torch.randn(4)), x.sin())
+
 
 class TestRandomOps:
+    @pytest.mark.parametrize(
+        "settings",
+        [{}, {"aggressive_recomputation": True}, *({"activation_memory_budget": b} for b in (0.0, 0.1))],
+        ids=str,
+    )
+    def test_the_backward_pass_sees_what_the_forward_pass_drew(self, settings):
+        def function(x):
+            noise = torch.randn_like(x).sin() * torch.randn_like(x).cos()
+            return torch.nn.functional.dropout(x.sin(), 0.5).cos() * noise
+
+        with torch._functorch.config.patch(settings):
+            check(function, torch.randn(8, 9, requires_grad=True), foreign=None)
+
+    def test_within_a_checkpoint(self):
+        def function(x):
+            inner = lambda y: torch.nn.functional.dropout(y.sin(), 0.5).cos()  # noqa: E731
+            return torch.utils.checkpoint.checkpoint(inner, x * 2, use_reentrant=False).exp()
+
+        check(function, torch.randn(8, 9, requires_grad=True), foreign=None)
+
     def test_they_draw_in_eagers_order(self):
         def function(x):
             late = torch.bernoulli(torch.sigmoid(twice(x.exp())))
@@ -173,6 +233,10 @@ class TestLists:
         backend = check(self.function, torch.randn(3, 4), options={"allow": ["aten.exp"]}, foreign=None)
         assert len(foreign_of(backend)) == backend.graphs[0].ops - 1
 
+    def test_to_allow_an_op_is_to_allow_its_parts(self):
+        function, x = lambda x: torch.nn.functional.hardswish(x).exp(), torch.randn(9)
+        check(function, x, options={"allow": ["aten.hardswish"]}, foreign=["aten.exp.default"])
+
     @pytest.mark.parametrize("dynamic", [False, True])
     def test_with_nothing_allowed_a_whole_model_runs_in_pytorch(self, dynamic):
         block = torch.nn.TransformerEncoderLayer(8, 2, 16, batch_first=True)
@@ -185,6 +249,12 @@ class TestLists:
         [
             ({"deny": ["aten.epx"]}, "there is no op `aten.epx`"),
             ({"allow": ["exp"]}, "there is no op `exp`"),
+            ({"deny": ["aten.exp.name"]}, "there is no op `aten.exp.name`"),
+            *(
+                ({"deny": [f"aten.{name}"]}, f"PyTorch replaces `aten.{name}` with other ops")
+                for name in ("linear", "conv2d", "softmax", "layer_norm", "add_", "add.out")
+            ),
+            ({"fallback": False}, "PyTorch always runs what we cannot compile"),
             ({"deny": "aten.exp"}, "deny must be a list"),
             ({"speed": 3}, "there is no option `speed`"),
         ],
@@ -215,6 +285,36 @@ class TestWrites:
         ours, _ = compiled(function)
         a, b = torch.arange(5.0), torch.arange(5.0)
         assert_same((ours(a, a[1:]), a), (function(b, b[1:]), b))
+
+    def test_to_a_tensor_that_the_backward_pass_needs(self):
+        ours, _ = compiled(lambda x, w: x @ w.t())
+        x, w = (torch.randn(4, 4, requires_grad=True) for _ in range(2))
+        y = ours(x, w)
+        with torch.no_grad():
+            w.add_(1)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            y.sum().backward()
+
+    @pytest.mark.parametrize(
+        "function",
+        [
+            lambda x: [torch.view_as_complex(x.clone())],
+            lambda x: [(x * 1).view(torch.uint8), x.clone()[1:].view(torch.int32)],
+            lambda x: [torch.ones(3, 2).view(torch.int32)],
+            lambda x: [(y := x.exp()), y.clone().view(torch.int32), y.view(torch.int32)],
+            lambda x: [(y := twice(x)), y.clone(), twice(x), y.clone().t()],
+        ],
+    )
+    def test_to_a_result_reach_what_they_would_in_eager(self, function):
+        found = []
+        for each in (compiled(function)[0], function):
+            x, seen = torch.arange(6.0).reshape(3, 2), []
+            for written in range(len(function(x))):
+                results = each(x)
+                results[written].zero_()
+                seen.append((results, x.clone(), [result.clone() for result in each(x)]))
+            found.append(seen)
+        assert_same(*found)
 
     def test_to_a_parameter_between_calls(self):
         layer, x = torch.nn.Linear(40, 40), torch.randn(8, 40)

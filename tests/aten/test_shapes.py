@@ -46,6 +46,12 @@ def test_a_mask_that_has_not_changed_yet_does_not_fix_the_length():
     assert len(run_on(function, calls).graphs) == 2
 
 
+@pytest.mark.parametrize("axis", [1, 2])
+def test_heads_and_length_in_either_order(axis):
+    shapes = [(b, t, 3, 8) if axis == 1 else (b, 3, t, 8) for b, t in [(2, 5), (4, 5), (4, 9), (7, 6)]]
+    assert len(run_on(lambda x: x.softmax(-1), [(torch.randn(shape),) for shape in shapes]).graphs) == 2
+
+
 def test_a_signal_with_its_length_last():
     layer = torch.nn.Conv1d(6, 4, 3, padding=1)
     assert len(run_on(layer, [(torch.randn(b, 6, t),) for b, t in [(2, 9), (3, 9), (3, 14)]]).graphs) == 2

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import torch
 from torch import fx
+
+_QUANTISES = re.compile(r"aten\.(quantize_per_|_make_per_|_?empty_\w*quantized)")
 
 
 def draws(op: Any) -> bool:
@@ -31,8 +34,15 @@ def has_effects(node: fx.Node) -> bool:
     return isinstance(node.target, torch._ops.HigherOrderOperator) or node.is_impure()
 
 
-def writes_in_place(node: fx.Node) -> bool:
-    return isinstance(node.target, torch._ops.OpOverload) and bool(node.target._schema.is_mutable)
+def bars_its_graph(node: fx.Node) -> str | None:
+    """Why no part of the graph can be compiled beside this node, if so."""
+    if not isinstance(op := node.target, torch._ops.OpOverload):
+        return None
+    # AOTAutograd takes nearly every write out of the graph, and does it after the call.
+    if op._schema.is_mutable:
+        return f"{op} writes in place"
+    # Its fake tensor, and those that follow, claim to hold floats.
+    return f"{op} makes a quantised tensor" if _QUANTISES.match(str(op)) else None
 
 
 def may_be_token(node: fx.Node) -> bool:

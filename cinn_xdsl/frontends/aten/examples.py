@@ -23,9 +23,10 @@ def is_strided(example: Any) -> bool:
 
 
 class Examples:
-    def __init__(self, extents: Extents, device: torch.device) -> None:
-        self._extents, self._device = extents, device
-        self._objects_memory: set[torch.UntypedStorage] = set()
+    def __init__(self, extents: Extents, device: torch.device, pinned: set[torch.UntypedStorage]) -> None:
+        """The tensors on the `pinned` storages must be PyTorch's own."""
+        self._extents, self._device, self._pinned = extents, device, pinned
+        self._objects_memory = set(pinned)
 
     def tensor(self, name: str, example: Any) -> Tensor | str:
         """Or else what it is, that kernels cannot take it."""
@@ -61,11 +62,14 @@ class Examples:
         if root is None and is_here and is_own and storage not in self._objects_memory:
             return tensor, None
         obstacle = "its result has no dense memory of its own" if is_here else "its result is on the host"
+        if storage in self._pinned:
+            obstacle = "its result shares memory with a tensor of another kind"
         return replace(tensor, object=Object(f"{name}.object")), obstacle
 
     def is_plain(self, tensor: Tensor) -> bool:
         """Whether an array of its elements can stand for it."""
-        return tensor.is_dense and tensor.example.device == self._device
+        is_pinned = tensor.example.untyped_storage() in self._pinned
+        return tensor.is_dense and tensor.example.device == self._device and not is_pinned
 
     def find_extents(self, example: Any) -> bool:
         """Give symbols to those of a result that depend on data. Whether it has any."""

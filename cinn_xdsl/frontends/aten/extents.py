@@ -71,6 +71,8 @@ class Extents:
         """Learn a number from a call's arguments, unless it follows from those that are known."""
         if not isinstance(value, SYMBOLIC) or self.formula(value) is not None:
             return
+        if is_ragged(value):
+            return
         expression = value.node.expr
         number = expression if expression.is_Symbol else sympy.Dummy(integer=expression.is_integer)
         self.sources.append(source)
@@ -153,6 +155,11 @@ class Extents:
         if not ranges.holds(-divisor):
             return None
         return -(-dividend % -divisor) if function is mod else -dividend // -divisor
+
+
+def is_ragged(value: Any) -> bool:
+    """The length of a nested tensor's rows looks like a symbol, but is no number."""
+    return isinstance(hint := value.node.hint, torch.SymInt) and hint.node.is_nested_int()
 
 
 def _power(exponent: int, base: Expr) -> Expr:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,10 +11,12 @@ import torch
 from xdsl.ir import Attribute, SSAValue
 
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.base.strides import Layout
+from cinn_xdsl.base.trees import leaves, mapped
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.aten import memory
-from cinn_xdsl.frontends.aten.values import Number, Object, Tensor, leaves, mapped
+from cinn_xdsl.frontends.aten.values import Number, Object, Tensor
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Node, Unsupported
 
 NAMED_CONSTANTS = torch.dtype, torch.layout, torch.memory_format
@@ -41,10 +43,19 @@ class AtenNode(Node):
     """The value of one of PyTorch's sizes in the call that is being compiled."""
     obstacle: str | None
     """Why no mapper could compile it."""
+    unread: Collection[int]
+    """The positions of the results that nothing needs. PyTorch may give `None` for those."""
+    origin: str
+    """The op whose decomposition it is part of, or else its own."""
 
     @property
     def mapper_names(self) -> Sequence[str]:
         return self.op, self.op.rpartition(".")[0]
+
+    def refusal(self, lists: Selection) -> str | None:
+        """To allow an op is to allow its parts."""
+        is_part = lists.allow is not None and not lists.refusal(self.origin)
+        return (Selection(deny=lists.deny) if is_part else lists).refusal(self.op)
 
     def prepared(self, call: MappedNode) -> MappedNode:
         if self.obstacle is not None:
@@ -75,12 +86,13 @@ class AtenNode(Node):
 
     def foreign(self, builder: ModelBuilder, value_of: Callable[[str], Any], reason: str) -> Sequence[Any]:
         writer = _CallWriter(builder, value_of)
+        results = [None if at in self.unread else result for at, result in enumerate(self.results)]
         call = {
             "device": self.device,
             **({} if self.callee is None else {"callee": writer.argument(self.callee)}),
             "args": [writer.argument(argument) for argument in self.args],
             "kwargs": {name: writer.argument(argument) for name, argument in self.kwargs.items()},
-            "results": [writer.result(result) for result in self.results],
+            "results": [writer.result(result) for result in results],
         }
         text = json.dumps(call, separators=(",", ":")).replace('"', "'")
         inputs, extents = list(writer.operands), list(writer.extents)
@@ -97,13 +109,14 @@ class AtenNode(Node):
         builder.insert(op)
         made = iter(op.outputs)
         outputs: list[SSAValue | None] = []
-        objects: list[SSAValue] = []
-        for result in self.results:
-            if isinstance(result, Tensor):
-                outputs.append(memory.loaded(builder, next(made), result.layout.order))
-                objects += [next(made)] if result.object else []
-            else:
-                outputs.append(None if result is None else next(made))
+        objects: list[SSAValue | None] = []
+        for result, declared in zip(results, self.results):
+            output: SSAValue | None = None if result is None else next(made)
+            if isinstance(result, Tensor) and output is not None:
+                output = memory.loaded(builder, output, result.layout.order)
+            outputs.append(output)
+            if isinstance(declared, Tensor) and declared.object:
+                objects.append(None if result is None else next(made))
         return [*outputs, *objects]
 
 

@@ -16,12 +16,14 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.strides import Layout
+from cinn_xdsl.base.trees import leaves, mapped
 from cinn_xdsl.frontends.aten import memory
+from cinn_xdsl.frontends.aten.aliases import shared_with_objects
 from cinn_xdsl.frontends.aten.effects import has_effects, is_random, may_be_token
 from cinn_xdsl.frontends.aten.examples import Examples, is_strided
 from cinn_xdsl.frontends.aten.extents import SYMBOLIC, Extents, Formula, Source
 from cinn_xdsl.frontends.aten.nodes import NAMED_CONSTANTS, AtenNode, names_read
-from cinn_xdsl.frontends.aten.values import Number, Object, Tensor, leaves, mapped
+from cinn_xdsl.frontends.aten.values import Number, Object, Tensor
 from cinn_xdsl.frontends.importer import Graph, Input, Node
 
 _PLAIN = type(None), bool, int, float, str, torch.device, *NAMED_CONSTANTS
@@ -79,7 +81,7 @@ class _Reader:
         self._device = next((device for device in devices if device.type == "cuda"), torch.device("cpu"))
         self._placeholders = module.graph.find_nodes(op="placeholder")
         self._extents = Extents()
-        self._examples = Examples(self._extents, self._device)
+        self._examples = Examples(self._extents, self._device, shared_with_objects(module.graph))
         self._values: dict[fx.Node, Any] = {}
         self._inputs: list[Input] = []
         self._feeds: dict[str, Feed] = {}
@@ -191,7 +193,7 @@ class _Reader:
             obstacles.append(None if value.viewed.is_dense else "the tensor that it views is not dense")
         self._nodes.append(
             AtenNode(
-                op=str(target) if is_op else _name_of(target),
+                op=str(target) if is_op else _name_of(node),
                 name=node.name,
                 inputs=names_read([callee, args, kwargs, named]),
                 outputs=[None if each is None else each.name for each in (*results, *objects)],
@@ -205,6 +207,8 @@ class _Reader:
                 device=str(self._device),
                 hint=self._extents.hint,
                 obstacle=next(filter(None, obstacles), None),
+                unread=() if finds else _unread(node),
+                origin=str(node.meta.get("original_aten") or target),
             )
         )
         return value
@@ -267,7 +271,19 @@ def _by_schema(op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str
     return named
 
 
-def _name_of(target: Any) -> str:
+def _unread(node: fx.Node) -> set[int]:
+    example = node.meta.get("val")
+    if not isinstance(example, list | tuple) or len(leaves(example)) != len(example):
+        return set()
+    if any(user.target is not operator.getitem or type(user.args[1]) is not int for user in node.users):
+        return set()
+    read: list[Any] = [user.args[1] for user in node.users if user.users]
+    return set(range(len(example))) - {position % len(example) for position in read}
+
+
+def _name_of(node: fx.Node) -> str:
+    if (target := node.target) is torch.ops.higher_order.with_effects:
+        return str(node.args[1])
     if isinstance(target, torch._ops.HigherOrderOperator):
         return f"higher_order.{target.__name__}"
     return f"{getattr(target, '__module__', '').lstrip('_')}.{getattr(target, '__name__', target)}"

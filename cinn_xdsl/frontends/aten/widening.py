@@ -20,6 +20,7 @@ from cinn_xdsl.frontends.aten.examples import is_strided
 # A last axis this short holds coordinates or colours, and kernels gain much from knowing its length.
 _FEW_COMPONENTS = 4
 _ON_IMAGES = torch.conv2d, torch.conv3d, torch.conv_transpose2d, torch.conv_transpose3d
+_ON_SIGNALS = torch.conv1d, torch.conv_transpose1d
 
 
 def widen_dynamic_axes(module: fx.GraphModule) -> None:
@@ -32,7 +33,8 @@ def widen_dynamic_axes(module: fx.GraphModule) -> None:
         return
     translator = InstructionTranslator.current_tx()
     shapes, extents = {}, set[int]()
-    has_images = any(node.target in _ON_IMAGES for node in module.graph.nodes)
+    targets = [node.target for node in module.graph.nodes]
+    has_images, has_signals = (any(op in targets for op in ops) for ops in (_ON_IMAGES, _ON_SIGNALS))
     for node in module.graph.find_nodes(op="placeholder"):
         source, example = getattr(node, "_dynamo_source", None), node.meta.get("example_value")
         if source is None or not is_strided(example) or isinstance(example, torch.nn.Parameter):
@@ -42,7 +44,7 @@ def widen_dynamic_axes(module: fx.GraphModule) -> None:
         if isinstance(known.size, tuple):
             shapes[source.name] = known.size
             if pgo.auto_dynamic in known.size:
-                sizes = (known.size[axis] for axis in _likely_to_change(example, has_images))
+                sizes = (known.size[axis] for axis in _likely_to_change(example, has_images, has_signals))
                 extents.update(size for size in sizes if isinstance(size, int) and size > 1)
     # Any input with such an extent, as a mask has, would tie the symbol to it.
     wider = {name: shape for name, shape in shapes.items() if extents.intersection(shape)}
@@ -54,9 +56,12 @@ def widen_dynamic_axes(module: fx.GraphModule) -> None:
         raise TensorifyScalarRestartAnalysis
 
 
-def _likely_to_change(example: torch.Tensor, has_images: bool) -> Iterable[int]:
-    if (rank := example.dim()) > 3:
-        return (0,) if has_images else (0, rank - 2)
+def _likely_to_change(example: torch.Tensor, has_images: bool, has_signals: bool) -> Iterable[int]:
+    if (rank := example.dim()) > 3 and has_images:
+        return (0,)
+    if not example.is_floating_point():
+        return range(rank)
     last = example.shape[-1]
-    has_components = example.is_floating_point() and isinstance(last, int) and last <= _FEW_COMPONENTS
-    return range(rank - has_components)
+    has_components = isinstance(last, int) and last <= _FEW_COMPONENTS
+    has_features = has_components or (rank > 2 and not has_signals)
+    return range(rank - has_features)

@@ -72,3 +72,14 @@ def place_in(source: str, label: str | None = None) -> Place:
         return Place(printable(source), text="")
     # Generated code holds these, and must not depend on where the model is kept.
     return Place(f"{printable(os.path.basename(source))}[{printable(label)}]", text="")
+
+
+_IN_A_MAPPER = "in the op mapper of"
+
+
+def blame_a_users_mapper(error: Exception, op: str, place: Place) -> None:
+    error.add_note(f"{_IN_A_MAPPER} {printable(op)}, for {place}")
+
+
+def is_from_a_users_mapper(error: Exception) -> bool:
+    return any(note.startswith(_IN_A_MAPPER) for note in getattr(error, "__notes__", ()))

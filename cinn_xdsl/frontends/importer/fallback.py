@@ -29,7 +29,7 @@ class Fallback:
 
     def listing(self, node: Node) -> str | None:
         """Why the lists keep the node out, if they do."""
-        return self._lists.refusal(node.op) if node.is_listable else None
+        return node.refusal(self._lists)
 
     def check_operands(self, node: Node, scope: Mapping[str, Any]) -> None:
         if any(isinstance(value := scope[name], SSAValue) and hlir.is_opaque(value) for name in node.reads):

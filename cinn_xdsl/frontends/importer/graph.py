@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.frontends.importer.errors import Unsupported
 
 if TYPE_CHECKING:
@@ -79,10 +80,9 @@ class Node:
         """The names under which its mapper may be, the most exact first."""
         return (self.op,)
 
-    @property
-    def is_listable(self) -> bool:
-        """Whether the allow and deny lists apply to it."""
-        return True
+    def refusal(self, lists: Selection) -> str | None:
+        """Why the allow and deny lists keep it out, if they do."""
+        return lists.refusal(self.op)
 
     def prepared(self, call: MappedNode) -> MappedNode:
         """What its mapper is given, if the format has more to tell."""

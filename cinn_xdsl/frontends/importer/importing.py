@@ -26,7 +26,14 @@ from cinn_xdsl.dialects.module import set_names
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.importer.building import Facts, Learnt, ModelBuilder
-from cinn_xdsl.frontends.importer.errors import Undetermined, Unsupported, place_in, printable, quoted
+from cinn_xdsl.frontends.importer.errors import (
+    Undetermined,
+    Unsupported,
+    blame_a_users_mapper,
+    place_in,
+    printable,
+    quoted,
+)
 from cinn_xdsl.frontends.importer.fallback import Fallback
 from cinn_xdsl.frontends.importer.graph import Graph, Input, Node, Stored
 from cinn_xdsl.frontends.importer.obstacles import FALLBACK_HINT, NO_MAPPER, Blocked, Obstacles
@@ -239,7 +246,7 @@ class _Importer:
             raise
         except _MALFORMED as error:
             if self._is_users(node):
-                error.add_note(f"in the op mapper of {printable(node.op)}, for {place}")
+                blame_a_users_mapper(error, node.op, place)
                 raise
             raise _malformed(error, node, scope, place) from None
 

@@ -21,6 +21,7 @@ from onnx import (
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.frontends.importer import Graph, Input, MappedNode, ModelBuilder, Node, Stored, Unsupported
 from cinn_xdsl.frontends.importer.errors import place_in, printable, quoted
 from cinn_xdsl.frontends.importer.graph import Constant
@@ -229,10 +230,10 @@ class OnnxNode(Node):
     def has_body(self) -> bool:
         return self._key in self.context.functions or bool(self._schema and self._schema.has_body)
 
-    @property
-    def is_listable(self) -> bool:
+    def refusal(self, lists: Selection) -> str | None:
         """The bodies that ONNX defines are no part of the model, and a constant is no work."""
-        return self.op != "Constant" and all(key in self.context.functions for key in self.context.callers)
+        is_models = all(key in self.context.functions for key in self.context.callers)
+        return lists.refusal(self.op) if is_models and self.op != "Constant" else None
 
     def foreign(self, builder: ModelBuilder, value_of: Callable[[str], Any], reason: str) -> Sequence[Any]:
         # Few models need it.

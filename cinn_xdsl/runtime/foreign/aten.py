@@ -12,8 +12,9 @@ import torch
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.strides import Layout, Placement
+from cinn_xdsl.base.trees import leaves
 from cinn_xdsl.runtime.foreign import ForeignCall
-from cinn_xdsl.runtime.foreign.tensors import array_in_order, reinterpret, scalar_for_card, tensor_of
+from cinn_xdsl.runtime.foreign.tensors import alias_of, array_in_order, scalar_for_card, tensor_of
 from cinn_xdsl.runtime.hosting import Action, Symbols
 
 _Maker: TypeAlias = Callable[[list[Any], Symbols], Any]
@@ -45,11 +46,14 @@ def _action(call: ForeignCall, spelling: dict[str, Any]) -> Action:
         named = {name: make(operands, symbols) for name, make in kwargs.items()}
         try:
             result = callee(operands, symbols)(*[make(operands, symbols) for make in args], **named)
+            return outputs_of(result)
         except Exception as error:
             error.add_note(f"in {call.name}, which PyTorch ran for {call.place}")
             raise
+
+    def outputs_of(result: Any) -> list[Any]:
         outputs = []
-        for value, (form, order) in zip([result] if forms == [("object", ())] else _leaves(result), forms):
+        for value, (form, order) in zip([result] if forms == [("object", ())] else leaves(result), forms):
             if form == "both" and value.device != device:
                 outputs.append(scalar_for_card(value))
             elif form in ("array", "copy", "both"):
@@ -83,7 +87,7 @@ class _Reader:
                 return lambda operands, symbols: tensor_of(operands[position], place(symbols), device)
             case {"view": viewed}:
                 place, root = self._placer(spelling), self.maker(viewed)
-                return lambda operands, symbols: reinterpret(root(operands, symbols), *place(symbols)[:3])
+                return lambda operands, symbols: alias_of(root(operands, symbols), place(symbols))
             case {"extent": _}:
                 extent = self._extent(spelling)
                 return lambda operands, symbols: extent.evaluate(symbols)
@@ -112,9 +116,3 @@ class _Reader:
 
 def _constant(value: Any) -> _Maker:
     return lambda operands, symbols: value
-
-
-def _leaves(tree: Any) -> list[Any]:
-    if isinstance(tree, dict):
-        tree = list(tree.values())
-    return [leaf for item in tree for leaf in _leaves(item)] if isinstance(tree, list | tuple) else [tree]

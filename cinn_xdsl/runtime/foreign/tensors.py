@@ -16,7 +16,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.strides import Placement, inverse
 
 # Unlike `as_strided`, it makes nothing that autograd takes for a view, which could not be written to.
-reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined, unused-ignore]
+_reinterpret = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined, unused-ignore]
 
 _NUMPY = {getattr(torch, dtype.numpy_name): dtype.numpy for dtype in DType}
 _BFLOAT16 = DType.bf16.numpy
@@ -57,9 +57,14 @@ def tensor_of(array: Any, at: Placement, device: torch.device) -> torch.Tensor:
     """The tensor whose elements, in the order of memory, are those of `array`."""
     stored = _stored_tensor(array, device)
     if at.is_dense:
-        result: torch.Tensor = reinterpret(stored, at.sizes, at.strides, 0)
+        result: torch.Tensor = _reinterpret(stored, at.sizes, at.strides, 0)
         return result
     return placed(stored.view(at.stored).permute(inverse(at.order)), at)
+
+
+def alias_of(tensor: torch.Tensor, at: Placement) -> torch.Tensor:
+    """It is no view to autograd, which still sees a write to either, and refuses a stale gradient."""
+    return tensor.as_strided(at.sizes, at.strides, tensor.storage_offset() + at.offset).detach()
 
 
 def placed(tensor: torch.Tensor, at: Placement) -> torch.Tensor:
