@@ -6,8 +6,8 @@
 ;               task blocks tick arguments
 %Entry = type { i32, i32,   i32, i32 }
 
-;              words first entry
-%Wave = type { ptr,  ptr }
+;              words entries their end slices between the phases of two launches
+%Wave = type { ptr,  ptr,    ptr,      i64,   i64 }
 
 ; Adds the time since the last tick to that of a launch. They count from 1, and tick 0 starts the clock.
 define void @cinn_tick(ptr %ticks, i64 %launch) {
@@ -25,88 +25,136 @@ define void @cinn_tick(ptr %ticks, i64 %launch) {
 ; Launches of one block each go to the pool only if the wave is `heavy`. With ticks, they run one at a time.
 define void @cinn_run_wave(ptr %launch, ptr %words, ptr %entries, ptr %end, i64 %heavy, ptr %ticks) {
 entry:
-  %wave = alloca %Wave
-  %entries.at = getelementptr %Wave, ptr %wave, i64 0, i32 1
-  store ptr %words, ptr %wave
+  br label %count
+count:
+  %counting = phi ptr [ %entries, %entry ], [ %uncounted, %count ]
+  %total = phi i64 [ 0, %entry ], [ %sum, %count ]
+  %bits = phi i64 [ 0, %entry ], [ %more.bits, %count ]
+  %earlier = phi i64 [ 0, %entry ], [ %launches, %count ]
+  %size = call i64 @word_of(ptr %words, ptr %counting, i64 1)
+  %uncounted = call ptr @entry_after(ptr %counting)
+  %sum = add i64 %total, %size
+  %more.bits = or i64 %bits, %size
+  %is.one = call i64 @llvm.smin.i64(i64 %size, i64 1)
+  %launches = add i64 %earlier, %is.one
+  %counted = icmp eq ptr %uncounted, %end
+  br i1 %counted, label %choose, label %count
+choose:
+  %beyond.one = lshr i64 %more.bits, 1
+  %reasons = or i64 %beyond.one, %heavy
+  %tiny = icmp eq i64 %reasons, 0
+  %timed = icmp ne ptr %ticks, null
+  %single = icmp ult i64 %launches, 2
+  ; @run_slices multiplies two counts of blocks.
+  %vast = icmp ugt i64 %sum, 2147483647
+  %pointless = or i1 %tiny, %single
+  %barred = or i1 %timed, %vast
+  %in.turn = or i1 %pointless, %barred
+  br i1 %in.turn, label %apart, label %together
+apart:
+  %pool = select i1 %tiny, ptr @cinn_launch_alone, ptr %launch
+  call void @run_in_turn(ptr %pool, ptr %words, ptr %entries, ptr %end, ptr %ticks)
+  ret void
+together:
+  call void @run_together(ptr %launch, ptr %words, ptr %entries, ptr %end, i64 %sum, i64 %launches)
+  ret void
+}
+
+define internal void @run_in_turn(ptr %launch, ptr %words, ptr %entries, ptr %end, ptr %ticks) {
+entry:
+  %context = alloca [2 x ptr]
   %timed = icmp ne ptr %ticks, null
   br label %each
 each:
   %this = phi ptr [ %entries, %entry ], [ %next, %advance ]
-  %total = phi i64 [ 0, %entry ], [ %sum, %advance ]
-  %bits = phi i64 [ 0, %entry ], [ %more.bits, %advance ]
   %blocks = call i64 @word_of(ptr %words, ptr %this, i64 1)
-  %next = call ptr @entry_after(ptr %this)
-  %sum = add i64 %total, %blocks
-  %more.bits = or i64 %bits, %blocks
-  br i1 %timed, label %time, label %advance
-time:
   %runs = icmp ne i64 %blocks, 0
   br i1 %runs, label %run, label %advance
 run:
-  store ptr %this, ptr %entries.at
-  call void %launch(ptr @run_entries, ptr %wave, i64 %blocks)
+  %task = call ptr @task_of(ptr %words, ptr %this, ptr %context)
+  call void %launch(ptr %task, ptr %context, i64 %blocks)
+  br i1 %timed, label %time, label %advance
+time:
   %tick.at = getelementptr %Entry, ptr %this, i64 0, i32 2
   %tick = load i32, ptr %tick.at
   %wide.tick = zext i32 %tick to i64
   call void @cinn_tick(ptr %ticks, i64 %wide.tick)
   br label %advance
 advance:
-  %counted = icmp eq ptr %next, %end
-  br i1 %counted, label %counts, label %each
-counts:
-  br i1 %timed, label %done, label %choose
-choose:
-  store ptr %entries, ptr %entries.at
-  %beyond.one = lshr i64 %more.bits, 1
-  %reasons = or i64 %beyond.one, %heavy
-  %tiny = icmp eq i64 %reasons, 0
-  br i1 %tiny, label %alone, label %together
-alone:
-  call void @run_entries(ptr %wave, i64 0, i64 %sum)
-  ret void
-together:
-  call void %launch(ptr @run_entries, ptr %wave, i64 %sum)
-  ret void
+  %next = call ptr @entry_after(ptr %this)
+  %last = icmp eq ptr %next, %end
+  br i1 %last, label %done, label %each
 done:
   ret void
 }
 
-; Runs a range of a wave's blocks, which count on from each launch to the next.
-define internal void @run_entries(ptr %wave, i64 %begin, i64 %end) {
+define internal void @run_together(ptr %launch, ptr %words, ptr %entries, ptr %end, i64 %slices, i64 %launches) {
+  %wave = alloca %Wave
+  %stagger = udiv i64 %slices, %launches
+  %with.words = insertvalue %Wave poison, ptr %words, 0
+  %with.entries = insertvalue %Wave %with.words, ptr %entries, 1
+  %with.end = insertvalue %Wave %with.entries, ptr %end, 2
+  %with.slices = insertvalue %Wave %with.end, i64 %slices, 3
+  %whole = insertvalue %Wave %with.slices, i64 %stagger, 4
+  store %Wave %whole, ptr %wave
+  call void %launch(ptr @run_slices, ptr %wave, i64 %slices)
+  ret void
+}
+
+; A range of slices has the same fraction of each launch, so it costs the same however unlike their blocks
+; are. Each launch rounds at another phase, which keeps those of a few blocks from landing on one slice.
+define internal void @run_slices(ptr %wave, i64 %begin, i64 %end) {
 entry:
   %context = alloca [2 x ptr]
-  %arguments.at = getelementptr ptr, ptr %context, i64 1
-  %entries.at = getelementptr %Wave, ptr %wave, i64 0, i32 1
-  %words = load ptr, ptr %wave
-  %entries = load ptr, ptr %entries.at
-  store ptr %words, ptr %context
-  %empty = icmp sge i64 %begin, %end
-  br i1 %empty, label %done, label %each
+  %whole = load %Wave, ptr %wave
+  %words = extractvalue %Wave %whole, 0
+  %entries = extractvalue %Wave %whole, 1
+  %entries.end = extractvalue %Wave %whole, 2
+  %slices = extractvalue %Wave %whole, 3
+  %stagger = extractvalue %Wave %whole, 4
+  %highest = sub i64 %slices, 1
+  br label %each
 each:
-  ; The range is relative to this launch's first block.
   %this = phi ptr [ %entries, %entry ], [ %next, %advance ]
-  %from = phi i64 [ %begin, %entry ], [ %next.from, %advance ]
-  %to = phi i64 [ %end, %entry ], [ %next.to, %advance ]
+  %phase = phi i64 [ %highest, %entry ], [ %next.phase, %advance ]
   %blocks = call i64 @word_of(ptr %words, ptr %this, i64 1)
-  %first = call i64 @llvm.smax.i64(i64 %from, i64 0)
-  %last = call i64 @llvm.smin.i64(i64 %to, i64 %blocks)
+  %first = call i64 @block_at(i64 %begin, i64 %slices, i64 %blocks, i64 %phase)
+  %last = call i64 @block_at(i64 %end, i64 %slices, i64 %blocks, i64 %phase)
   %reached = icmp slt i64 %first, %last
   br i1 %reached, label %run, label %advance
 run:
-  %word = call i64 @word_of(ptr %words, ptr %this, i64 0)
-  %task = inttoptr i64 %word to ptr
-  %arguments = getelementptr %Entry, ptr %this, i64 1
-  store ptr %arguments, ptr %arguments.at
+  %task = call ptr @task_of(ptr %words, ptr %this, ptr %context)
   call void %task(ptr %context, i64 %first, i64 %last)
   br label %advance
 advance:
+  %is.idle = icmp eq i64 %blocks, 0
+  %shift = select i1 %is.idle, i64 0, i64 %stagger
+  %lower = sub i64 %phase, %shift
+  %next.phase = call i64 @llvm.smax.i64(i64 %lower, i64 0)
   %next = call ptr @entry_after(ptr %this)
-  %next.from = sub i64 %from, %blocks
-  %next.to = sub i64 %to, %blocks
-  %more = icmp sgt i64 %next.to, 0
-  br i1 %more, label %each, label %done
+  %finished = icmp eq ptr %next, %entries.end
+  br i1 %finished, label %done, label %each
 done:
   ret void
+}
+
+; The phase is below `slices`, so the first slice gives 0, and the end gives `blocks`.
+define internal i64 @block_at(i64 %slice, i64 %slices, i64 %blocks, i64 %phase) alwaysinline {
+  %scaled = mul i64 %slice, %blocks
+  %shifted = add i64 %scaled, %phase
+  %block = udiv i64 %shifted, %slices
+  ret i64 %block
+}
+
+; It also fills in the task's context.
+define internal ptr @task_of(ptr %words, ptr %entry, ptr %context) alwaysinline {
+  %arguments = getelementptr %Entry, ptr %entry, i64 1
+  %arguments.at = getelementptr ptr, ptr %context, i64 1
+  store ptr %words, ptr %context
+  store ptr %arguments, ptr %arguments.at
+  %word = call i64 @word_of(ptr %words, ptr %entry, i64 0)
+  %task = inttoptr i64 %word to ptr
+  ret ptr %task
 }
 
 ; The word whose slot a field of the entry holds.
