@@ -47,6 +47,11 @@ def test_a_few_large_blocks_are_spread_among_many_small_ones():
     assert [(len(piece[0]), len(piece[2])) for piece in pieces] == [(2, 126)] * 8
 
 
+def test_launches_of_like_sizes_lie_end_to_end():
+    pieces = pieces_of([8, 0, 10, 6], lambda blocks: [0, 12, blocks])
+    assert pieces == [{0: range(8), 2: range(4)}, {2: range(4, 10), 3: range(6)}]
+
+
 @pytest.mark.parametrize("counts", [[1, 1, 0, 1, 1], [1, 1, 1, 997]])
 def test_launches_of_one_block_go_to_different_threads(counts):
     pieces = pieces_of(counts, lambda blocks: range(0, blocks + 1, blocks // 4))

@@ -6,7 +6,8 @@
 ;               task blocks tick arguments
 %Entry = type { i32, i32,   i32, i32 }
 
-;              words entries their end slices between the phases of two launches
+; The stagger is the step between the phases of two launches, or 0 if their blocks lie end to end.
+;              words entries their end slices stagger
 %Wave = type { ptr,  ptr,    ptr,      i64,   i64 }
 
 ; Adds the time since the last tick to that of a launch. They count from 1, and tick 0 starts the clock.
@@ -31,12 +32,16 @@ count:
   %total = phi i64 [ 0, %entry ], [ %sum, %count ]
   %bits = phi i64 [ 0, %entry ], [ %more.bits, %count ]
   %earlier = phi i64 [ 0, %entry ], [ %launches, %count ]
+  %least = phi i64 [ -1, %entry ], [ %fewest, %count ]
   %size = call i64 @word_of(ptr %words, ptr %counting, i64 1)
   %uncounted = call ptr @entry_after(ptr %counting)
   %sum = add i64 %total, %size
   %more.bits = or i64 %bits, %size
   %is.one = call i64 @llvm.smin.i64(i64 %size, i64 1)
   %launches = add i64 %earlier, %is.one
+  %is.idle = icmp eq i64 %size, 0
+  %candidate = select i1 %is.idle, i64 -1, i64 %size
+  %fewest = call i64 @llvm.umin.i64(i64 %least, i64 %candidate)
   %counted = icmp eq ptr %uncounted, %end
   br i1 %counted, label %choose, label %count
 choose:
@@ -56,7 +61,12 @@ apart:
   call void @run_in_turn(ptr %pool, ptr %words, ptr %entries, ptr %end, ptr %ticks)
   ret void
 together:
-  call void @run_together(ptr %launch, ptr %words, ptr %entries, ptr %end, i64 %sum, i64 %launches)
+  ; End to end is kinder to the caches. It is balanced if no piece exceeds a thread's part of any launch.
+  %most = mul i64 %fewest, $PIECE_DIVISOR
+  %alike = icmp ule i64 %sum, %most
+  %step = udiv i64 %sum, %launches
+  %stagger = select i1 %alike, i64 0, i64 %step
+  call void @run_together(ptr %launch, ptr %words, ptr %entries, ptr %end, i64 %sum, i64 %stagger)
   ret void
 }
 
@@ -88,9 +98,8 @@ done:
   ret void
 }
 
-define internal void @run_together(ptr %launch, ptr %words, ptr %entries, ptr %end, i64 %slices, i64 %launches) {
+define internal void @run_together(ptr %launch, ptr %words, ptr %entries, ptr %end, i64 %slices, i64 %stagger) {
   %wave = alloca %Wave
-  %stagger = udiv i64 %slices, %launches
   %with.words = insertvalue %Wave poison, ptr %words, 0
   %with.entries = insertvalue %Wave %with.words, ptr %entries, 1
   %with.end = insertvalue %Wave %with.entries, ptr %end, 2
@@ -101,8 +110,8 @@ define internal void @run_together(ptr %launch, ptr %words, ptr %entries, ptr %e
   ret void
 }
 
-; A range of slices has the same fraction of each launch, so it costs the same however unlike their blocks
-; are. Each launch rounds at another phase, which keeps those of a few blocks from landing on one slice.
+; With a stagger, a range of slices has the same fraction of each launch, however unlike their blocks are.
+; Each launch rounds at another phase, which keeps those of a few blocks from landing on one slice.
 define internal void @run_slices(ptr %wave, i64 %begin, i64 %end) {
 entry:
   %context = alloca [2 x ptr]
@@ -113,13 +122,15 @@ entry:
   %slices = extractvalue %Wave %whole, 3
   %stagger = extractvalue %Wave %whole, 4
   %highest = sub i64 %slices, 1
+  %spread = icmp ne i64 %stagger, 0
   br label %each
 each:
   %this = phi ptr [ %entries, %entry ], [ %next, %advance ]
   %phase = phi i64 [ %highest, %entry ], [ %next.phase, %advance ]
+  %before = phi i64 [ 0, %entry ], [ %after, %advance ]
   %blocks = call i64 @word_of(ptr %words, ptr %this, i64 1)
-  %first = call i64 @block_at(i64 %begin, i64 %slices, i64 %blocks, i64 %phase)
-  %last = call i64 @block_at(i64 %end, i64 %slices, i64 %blocks, i64 %phase)
+  %first = call i64 @block_at(i1 %spread, i64 %begin, i64 %slices, i64 %blocks, i64 %phase, i64 %before)
+  %last = call i64 @block_at(i1 %spread, i64 %end, i64 %slices, i64 %blocks, i64 %phase, i64 %before)
   %reached = icmp slt i64 %first, %last
   br i1 %reached, label %run, label %advance
 run:
@@ -127,6 +138,7 @@ run:
   call void %task(ptr %context, i64 %first, i64 %last)
   br label %advance
 advance:
+  %after = add i64 %before, %blocks
   %is.idle = icmp eq i64 %blocks, 0
   %shift = select i1 %is.idle, i64 0, i64 %stagger
   %lower = sub i64 %phase, %shift
@@ -139,10 +151,13 @@ done:
 }
 
 ; The phase is below `slices`, so the first slice gives 0, and the end gives `blocks`.
-define internal i64 @block_at(i64 %slice, i64 %slices, i64 %blocks, i64 %phase) alwaysinline {
+define internal i64 @block_at(i1 %spread, i64 %slice, i64 %slices, i64 %blocks, i64 %phase, i64 %before) alwaysinline {
   %scaled = mul i64 %slice, %blocks
   %shifted = add i64 %scaled, %phase
-  %block = udiv i64 %shifted, %slices
+  %fraction = udiv i64 %shifted, %slices
+  %past = call i64 @llvm.usub.sat.i64(i64 %slice, i64 %before)
+  %within = call i64 @llvm.umin.i64(i64 %past, i64 %blocks)
+  %block = select i1 %spread, i64 %fraction, i64 %within
   ret i64 %block
 }
 
