@@ -69,9 +69,7 @@ class Extents:
 
     def take(self, value: Any, source: Source) -> None:
         """Learn a number from a call's arguments, unless it follows from those that are known."""
-        if not isinstance(value, SYMBOLIC) or self.formula(value) is not None:
-            return
-        if is_ragged(value):
+        if not isinstance(value, SYMBOLIC) or self.formula(value) is not None or _is_ragged(value):
             return
         expression = value.node.expr
         number = expression if expression.is_Symbol else sympy.Dummy(integer=expression.is_integer)
@@ -157,7 +155,7 @@ class Extents:
         return -(-dividend % -divisor) if function is mod else -dividend // -divisor
 
 
-def is_ragged(value: Any) -> bool:
+def _is_ragged(value: Any) -> bool:
     """The length of a nested tensor's rows looks like a symbol, but is no number."""
     return isinstance(hint := value.node.hint, torch.SymInt) and hint.node.is_nested_int()
 
