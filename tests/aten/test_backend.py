@@ -132,6 +132,17 @@ class TestForeignOps:
         with pytest.raises(Exception, match=r"(?s)out of range.*in the op mapper of cinn_tests.twice"):
             compiled(lambda x: twice(x) + 1)[0](torch.randn(3))
 
+    def test_a_typo_in_a_users_mapper_is_not_taken_for_our_fault(self, monkeypatch):
+        monkeypatch.setattr(registry, "_USERS", {})
+
+        @cinn.register_op_mapper("torch", "cinn_tests.twice")
+        def mapper(builder, node):
+            raise NameError("a typo")
+
+        with pytest.raises(torch._dynamo.exc.BackendCompilerFailed) as caught:
+            compiled(lambda x: twice(x) + 1)[0](torch.randn(3))
+        assert isinstance(caught.value.inner_exception, NameError)
+
     @pytest.mark.parametrize("training", [False, True])
     def test_a_result_that_pytorch_leaves_out(self, training):
         layer = torch.nn.LSTM(4, 5, 2, batch_first=True)

@@ -244,11 +244,12 @@ class _Importer:
         except CinnError as error:
             _blame(error, node, place)
             raise
-        except _MALFORMED as error:
+        except Exception as error:
             if self._is_users(node):
                 blame_a_users_mapper(error, node.op, place)
-                raise
-            raise _malformed(error, node, scope, place) from None
+            elif isinstance(error, _MALFORMED):
+                raise _malformed(error, node, scope, place) from None
+            raise
 
     def _compile_or_leave(self, node: Node, scope: Scope, fallback: Fallback) -> None:
         failure: Exception | None = None
