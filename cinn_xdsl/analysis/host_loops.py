@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.ir import Operation
 
+from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ZERO, Call, Expr, apply, maximum, minimum
 from cinn_xdsl.dialects import loop
 
@@ -38,12 +39,13 @@ def largest(value: Expr, loops: Sequence[loop.ForOp]) -> Expr:
     """An expression without the variables of this nest, which `value` exceeds in no iteration of it."""
     variables: dict[str, _Interval] = {}
     for each in loops:
-        start, stop = _interval(each.start.data, variables), _interval(each.stop.data, variables)
+        start, stop = interval(each.start.data, variables), interval(each.stop.data, variables)
         variables[each.variable.data] = start[0], stop[1] - 1
-    return _interval(value, variables)[1]
+    return interval(value, variables)[1]
 
 
-def _interval(value: Expr, variables: Mapping[str, _Interval]) -> _Interval:
+def interval(value: Expr, variables: Mapping[str, _Interval]) -> _Interval:
+    """Bounds on `value`, from inclusive bounds on some of its variables."""
     if value.symbols.isdisjoint(variables):
         return value, value
     low = high = ZERO
@@ -63,9 +65,10 @@ def _atom_interval(atom: str, variables: Mapping[str, _Interval]) -> _Interval:
     whole = Expr({(atom,): 1})
     if not isinstance(atom, Call) or whole.symbols.isdisjoint(variables):
         return variables.get(atom, (whole, whole))
-    lows, highs = zip(*(_interval(argument, variables) for argument in atom.args))
+    lows, highs = zip(*(interval(argument, variables) for argument in atom.args))
     if atom.kind == "mod":
-        return ZERO, maximum(highs[1] - 1, 0)
+        most = maximum(highs[1] - 1, 0)
+        return ZERO, minimum(most, highs[0]) if Ranges().holds(lows[0]) else most
     if atom.kind == "floordiv" and atom.args[1].const is None:
         return minimum(lows[0], 0), maximum(highs[0], 0)
     return apply(atom.kind, lows), apply(atom.kind, highs)

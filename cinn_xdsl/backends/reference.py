@@ -29,7 +29,7 @@ class Evaluator:
 
     def __init__(self, module: ModuleOp) -> None:
         self._function = entry_function(module)
-        for op in self._function.body.block.ops:
+        for op in self._function.body.walk():
             if stage_of(module) == "loop" or op.dialect_name() == "loop" or isinstance(op, hlir.NativeCallOp):
                 raise CinnValueError(
                     "the reference evaluator cannot run the loop stage, or a native kernel",
@@ -57,7 +57,7 @@ class Evaluator:
 
 
 def _meanings_of_calls(function: FuncOp) -> dict[Operation, Meaning]:
-    if not (calls := [op for op in function.body.block.ops if isinstance(op, hlir.CustomCallOp)]):
+    if not (calls := [op for op in function.walk() if isinstance(op, hlir.CustomCallOp)]):
         return {}
     # Importing it would slow the start of every program.
     from cinn_xdsl.backends.reference_calls import meaning_of
@@ -67,7 +67,7 @@ def _meanings_of_calls(function: FuncOp) -> dict[Operation, Meaning]:
 
 def _meanings_of_kernels(module: ModuleOp) -> dict[Operation, Meaning]:
     kernels = {op.label: op for op in module.ops if isinstance(op, sched.KernelOp)}
-    calls = (op for op in entry_function(module).body.block.ops if isinstance(op, sched.CallOp))
+    calls = (op for op in entry_function(module).walk() if isinstance(op, sched.CallOp))
     return {call: partial(_run_bucket, [kernels[name] for name in call.callees]) for call in calls}
 
 
@@ -104,6 +104,8 @@ def _evaluate(
         operands = [values[operand] for operand in op.operands]
         if isinstance(op, hlir.FusionOp):
             values.update(zip(op.results, _evaluate(op.body.block, operands, symbols, calls)))
+        elif isinstance(op, hlir.LoopOp):
+            values.update(zip(op.results, _repeat(op, operands, symbols, calls)))
         elif op in calls:
             values.update(zip(op.results, calls[op](operands, symbols)))
         elif isinstance(op, hlir.PureOp):
@@ -112,3 +114,17 @@ def _evaluate(
             if last_user.get(value, op) is op:
                 values.pop(value, None)
     return [values[operand] for operand in terminator.operands]
+
+
+def _repeat(
+    op: hlir.LoopOp, operands: Sequence[Array], symbols: Symbols, calls: Mapping[Operation, Meaning]
+) -> Sequence[Array]:
+    carried, invariants = operands[: len(op.results)], operands[len(op.results) :]
+    if isinstance(op, hlir.ForOp):
+        for step in range(op.count.data.evaluate(symbols)):
+            inner = {**symbols, op.variable.data: step}
+            carried = _evaluate(op.body.block, [*carried, *invariants], inner, calls)
+    else:
+        while carried[0]:
+            carried = _evaluate(op.body.block, [*carried, *invariants], symbols, calls)
+    return carried

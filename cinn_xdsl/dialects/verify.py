@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
@@ -26,9 +28,13 @@ from cinn_xdsl.dialects.wording import reworded
 
 _HLIR_FUNCTION_OPS = (
     *(hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.UnfusedOp, hlir.RequireOp, ReturnOp),
-    *(hlir.ForeignOp, hlir.SubgraphOp),
+    *(hlir.ForeignOp, hlir.SubgraphOp, hlir.LoopOp),
 )
 _TENSOR_TYPES = hlir.TensorType, builtin.TensorType, hlir.OpaqueType
+_TERMINATORS = {
+    FuncOp: "func.return",
+    **dict.fromkeys((hlir.FusionOp, hlir.ForOp, hlir.WhileOp), "hlir.yield"),
+}
 
 
 def verify_module(module: builtin.ModuleOp) -> None:
@@ -82,7 +88,7 @@ def _check_op(op: Operation) -> None:
     if any(block.is_empty for block in blocks) and not op.has_trait(NoTerminator):
         raise _error(op, f"the body of {op.name} is empty, but needs a terminator")
     if (owner := op.parent_op()) and op.next_op is None and _lacks_terminator(owner, op):
-        end = {FuncOp: "func.return", hlir.FusionOp: "hlir.yield"}.get(type(owner), "a terminator")
+        end = _TERMINATORS.get(type(owner), "a terminator")
         raise _error(op, f"the body of {owner.name} must end with {end}, but ends with {op.name}")
     if isinstance(op, ReturnOp) and isinstance(function := op.parent_op(), FuncOp):
         _check_results(op, function)
@@ -131,16 +137,49 @@ def _check_hlir_function(function: FuncOp) -> None:
                 hint="a number is a tensor of rank 0, as in !hlir.tensor<f32[]>",
             )
     bound = {extent.symbol for argument in function.args for extent in exprs_of(argument.type)}
-    for op in function.walk():
-        if op is not function and not isinstance(op, _HLIR_FUNCTION_OPS):
+    _check_symbols(function, bound)
+    _check_hlir_block(function.body.block, bound, ())
+
+
+def _check_symbols(op: Operation, bound: set[str | None]) -> None:
+    if unbound := sorted(symbols_of(op) - bound):
+        raise _error(
+            op,
+            f"the symbol {unbound[0]} is not an extent of any input",
+            hint="a call finds each symbol's value in its arguments, so it must be a whole extent of one",
+        )
+
+
+def _check_hlir_block(block: Block, bound: set[str | None], variables: tuple[str, ...]) -> None:
+    """`bound` has the sizes, and `variables` those of the loops around."""
+    for op in block.ops:
+        if not isinstance(op, _HLIR_FUNCTION_OPS):
             raise _error(op, f"cannot compile {op.name}: an hlir function holds only ops of hlir")
         if isinstance(op, hlir.ForeignOp):
             # A result can tell a symbol's value only after the op has run.
             early = {s for e in extents_of(op) for s in e.symbols} - bound
-            bound.update(set(op.result_symbols) - early)
-        if unbound := sorted(symbols_of(op) - bound):
+            bound = bound | (set(op.result_symbols) - early)
+        _check_symbols(op, bound | set(variables))
+        check_loop_rules(op, bound, variables)
+        inner = (*variables, op.variable.data) if isinstance(op, hlir.ForOp) else variables
+        for body in (body for region in op.regions for body in region.blocks):
+            _check_hlir_block(body, bound, inner)
+
+
+def check_loop_rules(op: Operation, sizes: Collection[str | None], variables: Collection[str]) -> None:
+    """What `op` must keep to as a loop of hlir, or within loops that have these variables."""
+    if isinstance(op, hlir.ForOp) and ((name := op.variable.data) in sizes or name in variables):
+        raise _error(op, f"the symbol {name} is already defined", hint="give the loop's variable a new name")
+    if isinstance(op, hlir.RequireOp) and isinstance(owner := op.parent_op(), hlir.LoopOp):
+        raise _error(
+            op,
+            f"hlir.require cannot be in the body of {owner.name}",
+            hint="it is checked before anything runs, so put it in the function's own block",
+        )
+    for value in defined_values(op) if variables else ():
+        for name in (name for extent in exprs_of(value.type) for name in extent.symbols if name in variables):
             raise _error(
                 op,
-                f"the symbol {unbound[0]} is not an extent of any input",
-                hint="a call finds each symbol's value in its arguments, so it must be a whole extent of one",
+                f"the type {brief(value.type)} depends on {name}, the variable of a loop",
+                hint="every iteration has the same shapes: take the largest, and mask with hlir.select",
             )

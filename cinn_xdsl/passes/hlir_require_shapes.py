@@ -2,7 +2,8 @@
 
     %y = hlir.slice %x from [0] step [1] : f32[n] -> f32[8]
 
-gains `hlir.require [n >= 8]`. With constant extents, the op's verifier has already checked as much.
+gains `hlir.require [n >= 8]`. With constant extents, the op's verifier has already checked as much. What
+depends on the variable of an `hlir.for` is required for all its iterations at once.
 """
 
 from __future__ import annotations
@@ -16,10 +17,12 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from cinn_xdsl.analysis.iterations import in_every_iteration
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import Expr, maximum, minimum
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.contents import symbols_of
+from cinn_xdsl.dialects.contents import exprs_of, symbols_of
+from cinn_xdsl.dialects.hlir.loops import counts_around
 
 
 @dataclass(frozen=True)
@@ -50,14 +53,39 @@ def insert_requirements(function: FuncOp) -> None:
         for op in outer.walk():
             if not isinstance(op, hlir.TensorOp | hlir.UnfusedOp) or not symbols_of(op):
                 continue
-            for conditions, message in _assumptions(op, ranges):
+            for conditions, error, message in _throughout_loops(op, ranges):
                 open_ = [c for c in dict.fromkeys(conditions) if c not in settled and not ranges.holds(c)]
                 settled.update(conditions)
                 if open_:
-                    require = hlir.RequireOp(open_, "ValueError", message)
+                    require = hlir.RequireOp(open_, error, message)
                     require.location = op.location
                     block.insert_op_before(require, outer)
                     ranges = settle(require)
+
+
+def _throughout_loops(op: Operation, ranges: Ranges) -> Iterator[tuple[list[Expr], str, str]]:
+    """The assumptions of `op` without the variables of the loops around it, and the error for each."""
+    counts = counts_around(op)
+    if symbols_of(op).isdisjoint(counts):
+        yield from ((conditions, "ValueError", message) for conditions, message in _assumptions(op, ranges))
+        return
+    loops = " and ".join(f"{name} < {count}" for name, count in counts.items())
+    # Proofs take a divisor to be positive, as it is where it is the extent of an axis that is being walked.
+    calls = (call for each in op.properties.values() for value in exprs_of(each) for call in value.calls())
+    for divisor in (call.args[1] for call in calls if call.kind in ("floordiv", "mod")):
+        yield (
+            [in_every_iteration(divisor - 1, counts, ranges)],
+            "ValueError",
+            f"{divisor} is not a positive divisor",
+        )
+    for conditions, message in _assumptions(op, ranges.loops(counts.items())):
+        yield [c for c in conditions if c.symbols.isdisjoint(counts)], "ValueError", message
+        varying = (c for c in conditions if not c.symbols.isdisjoint(counts))
+        yield (
+            [in_every_iteration(c, counts, ranges) for c in varying],
+            "IndexError",
+            f"{message}, for {loops}",
+        )
 
 
 def _assumptions(op: Operation, ranges: Ranges) -> Iterator[tuple[list[Expr], str]]:

@@ -124,6 +124,7 @@ from cinn_xdsl.dialects.hlir.indexing import (
     ViewOp as ViewOp,
     WindowsOp as WindowsOp,
 )
+from cinn_xdsl.dialects.hlir.loops import ForOp as ForOp, LoopOp as LoopOp, WhileOp as WhileOp
 from cinn_xdsl.dialects.hlir.ordering import (
     ArgSortOp as ArgSortOp,
     OrderingOp as OrderingOp,

@@ -27,6 +27,8 @@ from xdsl.utils.exceptions import VerifyException
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import ConditionsAttr
 from cinn_xdsl.dialects.hlir.base import TensorOp
+from cinn_xdsl.dialects.hlir.bindings import parse_bindings, print_bindings
+from cinn_xdsl.dialects.hlir.loops import ForOp, WhileOp
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, type_of
 from cinn_xdsl.dialects.reporting import ReportingOp
 
@@ -47,10 +49,10 @@ class RequireOp(ReportingOp):
 
 @irdl_op_definition
 class YieldOp(AbstractYieldOperation[Attribute]):
-    """Ends an `hlir.fusion`, and gives its results."""
+    """Ends an `hlir.fusion` with its results, or a loop's body with the next carried values."""
 
     name = "hlir.yield"
-    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(FusionOp), Pure()))
+    traits = lazy_traits_def(lambda: (IsTerminator(), HasParent(FusionOp, ForOp, WhileOp), Pure()))
 
 
 @irdl_op_definition
@@ -99,29 +101,14 @@ class FusionOp(IRDLOperation):
                 raise VerifyException(f"the body of hlir.fusion {what} {found}, but the op has {expected}")
 
     def print(self, printer: Printer) -> None:
-        def print_binding(pair: tuple[SSAValue, SSAValue]) -> None:
-            printer.print_ssa_value(pair[0])
-            printer.print_string(" = ")
-            printer.print_ssa_value(pair[1])
-            printer.print_string(f" : {pair[1].type}")
-
-        with printer.in_parens():
-            printer.print_list(zip(self.body.block.args, self.inputs), print_binding)
+        print_bindings(printer, self.body.block.args, self.inputs)
         printer.print_op_attributes(self.properties | self.attributes, print_keyword=True)
         printer.print_string(" ")
         printer.print_region(self.body, print_entry_block_args=False)
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        def parse_binding() -> tuple[Parser.Argument, SSAValue]:
-            argument = parser.parse_argument(expect_type=False)
-            parser.parse_punctuation("=")
-            operand = parser.parse_unresolved_operand()
-            parser.parse_punctuation(":")
-            type = parser.parse_type()
-            return argument.resolve(type), parser.resolve_operand(operand, type)
-
-        bindings = parser.parse_comma_separated_list(parser.Delimiter.PAREN, parse_binding)
+        bindings = parse_bindings(parser)
         extra = parser.parse_optional_attr_dict_with_keyword()
         attributes = dict(extra.data) if extra else {}
         body = parser.parse_region([argument for argument, _ in bindings])
