@@ -17,11 +17,11 @@ def fill(out: Mapping[str, Any], results: Mapping[str, Any], is_for_gpu: bool) -
     """Nothing is written unless every destination fits."""
     if unknown := [name for name in out if name not in results]:
         raise CinnValueError(f"out names {unknown[0]!r}, but the outputs are {', '.join(results)}")
-    for write in [_writer(f"out[{name!r}]", out[name], results[name], is_for_gpu) for name in out]:
+    for write in [writer(f"out[{name!r}]", out[name], results[name], is_for_gpu) for name in out]:
         write()
 
 
-def _writer(name: str, destination: object, result: Any, is_for_gpu: bool) -> Callable[[], None]:
+def writer(name: str, destination: object, result: Any, is_for_gpu: bool) -> Callable[[], None]:
     if isinstance(destination, np.ndarray):
         _check(name, destination, destination.flags.writeable, result)
         return partial(np.copyto, destination, np.asarray(result))

@@ -48,11 +48,13 @@ class _Version:
 
     def run(self, inputs: list[Any]) -> Any:
         """The slow way. Transposed inputs get a program of their own, and other awkward ones are copied."""
-        program, orders = self.program, tuple(map(memory_order, inputs))
-        if any(orders):
-            program = self._for_orders(orders)
-            inputs = [value.transpose(order) if order else value for value, order in zip(inputs, orders)]
-        return self._binding.results(program._execute(inputs))
+        if not any(orders := tuple(map(memory_order, inputs))):
+            return self._binding.results(self.program._execute(inputs))
+        stored = [value.transpose(order) if order else value for value, order in zip(inputs, orders)]
+        results = self._for_orders(orders)._execute(stored)
+        for result, input in self.program._write_backs.items():
+            results[result] = inputs[input]
+        return self._binding.results(results)
 
 
 def _assembled(assemble: Callable[[Sequence[Any]], Any], outputs: Any) -> Any:

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.dialects.module import entry_function, write_backs_of
 
 Order: TypeAlias = tuple[int, ...] | None
 
@@ -27,8 +27,19 @@ def memory_order(value: object) -> Order:
 
 
 def with_inputs_in(module: ModuleOp, orders: Sequence[Order]) -> ModuleOp:
-    """A copy of an hlir module that takes its inputs transposed by `orders`, and transposes them back."""
+    """A copy of an hlir module that takes its inputs transposed by `orders`, and transposes them back.
+
+    A result that is stored into such an input is transposed as that is.
+    """
     function = entry_function(module := module.clone())
+    write_backs, end = write_backs_of(function), function.body.block.last_op
+    assert end is not None
+    for result, input in write_backs.items():
+        if (order := orders[input]) is not None:
+            stored_result = hlir.TransposeOp(end.operands[result], order)
+            stored_result.location = function.location
+            Rewriter.insert_op(stored_result, InsertPoint.before(end))
+            end.operands[result] = stored_result.result
     for argument, order in zip(function.args, orders, strict=True):
         if order is not None:
             type, uses = hlir.type_of(argument), list(argument.uses)
@@ -41,7 +52,5 @@ def with_inputs_in(module: ModuleOp, orders: Sequence[Order]) -> ModuleOp:
             Rewriter.insert_op(back, InsertPoint.at_start(function.body.block))
             for use in uses:
                 use.operation.operands[use.index] = back.result
-    function.function_type = FunctionType.from_lists(
-        function.body.block.arg_types, function.function_type.outputs.data
-    )
+    function.function_type = FunctionType.from_lists(function.body.block.arg_types, end.operand_types)
     return module

@@ -15,9 +15,10 @@ from cinn_xdsl.api.instances import instantiate
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.spec import Spec, spec_of
 from cinn_xdsl.api.stages import Stages
+from cinn_xdsl.api.write_backs import WritingBack
 from cinn_xdsl.backends.reference import Evaluator
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.dialects.module import choose_target, stage_of
+from cinn_xdsl.dialects.module import choose_target, entry_function, stage_of, write_backs_of
 from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
 from cinn_xdsl.passes.pipelines import load_pipeline, paused_collector
 from cinn_xdsl.runtime.arguments import prepare
@@ -56,7 +57,7 @@ class Program:
     def __init__(self, module: ModuleOp, options: CompileOptions, binding: Binding | None = None) -> None:
         self._binding = binding
         self._options = options
-        self._executable: Native | Evaluator | HostedPlan
+        self._executable: Native | Evaluator | HostedPlan | WritingBack
         self._launches: tuple[Launch, ...] = ()
         self._parts: Partitioned | None = None
         with paused_collector():
@@ -77,6 +78,10 @@ class Program:
                 self._executable, self._launches, self._source, self._held = instantiate(
                     self._stages, options
                 )
+        self._unwrapped = self._executable
+        self._write_backs = write_backs_of(entry_function(self._module))
+        if self._write_backs:
+            self._executable = WritingBack(self._executable, self._write_backs, options.is_for_gpu)
         self._fast: Callable[..., Any] = self._executable.direct if binding is None else miss
         """Makes a whole call by position, or returns `NotImplemented`."""
         self._signature = self._executable.signature
@@ -181,7 +186,7 @@ class Program:
         return reports.explanation(launches, fused)
 
     def _timings(self, inputs: Sequence[Any]) -> list[reports.Timing]:
-        executable = cast("Native", self._executable)
+        executable = cast("Native", self._unwrapped)
         stage = partial(prepare, self._signature) if isinstance(executable, Executable) else executable.stage
         arrays, symbols = stage(inputs)
         return reports.timings(self._launches, lambda: executable.profile(*arrays), symbols)

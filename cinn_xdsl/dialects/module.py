@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, TypeVar
 
-from xdsl.dialects.builtin import ArrayAttr, BoolAttr, DictionaryAttr, IntegerAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BoolAttr,
+    DictionaryAttr,
+    IntegerAttr,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.attributes import ArrayType, brief
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.wording import counted
 
@@ -21,6 +30,7 @@ STAGES = ("hlir", "fused", "sched", "loop")
 _STAGE, _TARGET, _OPTIONS = "cinn.stage", "cinn.target", "cinn.options"
 PARTITIONED = "cinn.partitioned"
 _INPUTS, _OUTPUTS = "cinn.inputs", "cinn.outputs"
+_WRITE_BACK = "cinn.write_back"
 
 
 @dataclass(frozen=True)
@@ -103,7 +113,7 @@ def set_options(module: ModuleOp, options: Options) -> None:
 
 def check_attribute_names(module: ModuleOp) -> None:
     """A misspelt `cinn.options` would otherwise be ignored."""
-    functions = ((op, (_INPUTS, _OUTPUTS)) for op in module.ops if isinstance(op, FuncOp))
+    functions = ((op, (_INPUTS, _OUTPUTS, _WRITE_BACK)) for op in module.ops if isinstance(op, FuncOp))
     for op, known in ((module, (_STAGE, _TARGET, _OPTIONS, PARTITIONED)), *functions):
         for name in op.attributes:
             if name.startswith("cinn.") and name not in known:
@@ -149,6 +159,43 @@ def _names(function: Operation, key: str, default: list[str]) -> list[str]:
             f"{key} must be {counted(len(default), 'distinct string')}, not {given}", place=place_of(function)
         )
     return names
+
+
+def set_write_backs(function: FuncOp, write_backs: Mapping[int, int]) -> None:
+    """Say, by their positions, which results are stored into which of the caller's arrays."""
+    function.attributes.pop(_WRITE_BACK, None)
+    if write_backs:
+        pairs = (ArrayAttr(IntegerAttr(at, 64) for at in pair) for pair in sorted(write_backs.items()))
+        function.attributes[_WRITE_BACK] = ArrayAttr(pairs)
+
+
+def write_backs_of(function: FuncOp) -> dict[int, int]:
+    """The position of the input that each such result is stored into."""
+    given = function.attributes.get(_WRITE_BACK, ArrayAttr(()))
+    inputs, results = function.function_type.inputs.data, function.function_type.outputs.data
+    found: dict[int, int] = {}
+
+    def refusal(problem: str) -> CinnValueError:
+        return CinnValueError(f"{_WRITE_BACK} {problem}", place=place_of(function))
+
+    for pair in given.data if isinstance(given, ArrayAttr) else [None]:
+        items: Sequence[Attribute] = pair.data if isinstance(pair, ArrayAttr) else ()
+        numbers = [item.value.data for item in items if isinstance(item, IntegerAttr)]
+        if len(items) != 2 or len(numbers) != 2:
+            raise refusal(
+                f"must list pairs of a result's position and an input's, as in [[0, 1]], not {given}"
+            )
+        result, input = numbers
+        if result not in range(len(results)) or input not in range(len(inputs)):
+            have = f"{counted(len(results), 'result')} and {counted(len(inputs), 'input')}"
+            raise refusal(f"stores result {result} into input {input}, but the function has {have}")
+        if result in found or input in found.values():
+            raise refusal(f"lists result {result} or input {input} twice")
+        if results[result] != inputs[input] or not isinstance(inputs[input], ArrayType | TensorType):
+            types = f"{brief(results[result])}, into input {input}, which is {brief(inputs[input])}"
+            raise refusal(f"cannot store result {result}, which is {types}")
+        found[result] = input
+    return found
 
 
 def _write(module: ModuleOp, key: str, record: _Record, always: Sequence[str] = ()) -> None:

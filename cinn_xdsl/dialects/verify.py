@@ -23,6 +23,7 @@ from cinn_xdsl.dialects.module import (
     options_of,
     stage_of,
     target_of,
+    write_backs_of,
 )
 from cinn_xdsl.dialects.wording import reworded
 
@@ -55,6 +56,7 @@ def verify_program(module: builtin.ModuleOp) -> None:
     verify_module(module)
     function = entry_function(module)
     names_of(function)
+    write_backs_of(function)
     if stage_of(module) in ("hlir", "fused") and not _has_tensors(function) and not _is_lowered(function):
         _check_hlir_function(function)
 

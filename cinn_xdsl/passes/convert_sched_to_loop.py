@@ -17,7 +17,14 @@ from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
-from cinn_xdsl.dialects.module import entry_function, names_of, set_names, target_of
+from cinn_xdsl.dialects.module import (
+    entry_function,
+    names_of,
+    set_names,
+    set_write_backs,
+    target_of,
+    write_backs_of,
+)
 from cinn_xdsl.dialects.titles import set_title, title_of
 from cinn_xdsl.passes.bounds import check_axes
 from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
@@ -73,6 +80,7 @@ class _HostLowering:
         host = FuncOp(self.function.sym_name.data, types, Region(self.body))
         host.location = self.function.location
         set_names(host, *names_of(self.function))
+        set_write_backs(host, write_backs_of(self.function))
         return host
 
     def _lower(self, op: Operation) -> list[Operation]:

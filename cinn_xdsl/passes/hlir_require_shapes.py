@@ -22,6 +22,7 @@ from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import Expr, maximum, minimum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import exprs_of, symbols_of
+from cinn_xdsl.dialects.hlir.indexing import Window
 from cinn_xdsl.dialects.hlir.loops import counts_around
 
 
@@ -98,9 +99,13 @@ def _assumptions(op: Operation, ranges: Ranges) -> Iterator[tuple[list[Expr], st
     if isinstance(op, hlir.ReshapeOp):
         excess = ranges.simplify(op.source.size - op.type.size)
         yield [excess, -excess], f"cannot reshape {op.source.brief} to {op.type.brief}"
-    if isinstance(op, hlir.SliceOp):
-        for axis in range(op.type.rank):
-            yield _within_axis(op, axis, ranges), f"the slice leaves axis {axis} of {op.source.brief}"
+    if isinstance(op, hlir.SliceOp | hlir.UpdateSliceOp):
+        source = hlir.type_of(op.input)
+        for axis, extent in enumerate(source.shape):
+            yield (
+                _within_axis(op.window, axis, extent, ranges),
+                f"the slice leaves axis {axis} of {source.brief}",
+            )
     if isinstance(op, hlir.SortingOp):
         yield [op.length - op.count], f"{op.name} cannot give {op.count} of {op.length} elements"
     for axis in _axes_that_need_elements(op):
@@ -108,11 +113,9 @@ def _assumptions(op: Operation, ranges: Ranges) -> Iterator[tuple[list[Expr], st
         yield [source.shape[axis] - 1], f"{op.name} has no value when axis {axis} of {source.brief} is empty"
 
 
-def _within_axis(op: hlir.SliceOp, axis: int, ranges: Ranges) -> list[Expr]:
-    start, step, count = op.starts.data[axis], op.steps.data[axis], op.type.shape[axis]
-    end = start + (count - 1) * step
-    low, high = (start, end) if step > 0 else (end, start)
-    margins = [margin for margin in (low, op.source.shape[axis] - 1 - high) if not ranges.holds(margin)]
+def _within_axis(window: Window, axis: int, extent: Expr, ranges: Ranges) -> list[Expr]:
+    (low, high), count = window.bounds(axis), window.shape[axis]
+    margins = [margin for margin in (low, extent - 1 - high) if not ranges.holds(margin)]
     # A slice of no elements may start anywhere.
     return [maximum(-count, minimum(*margins))] if margins and not ranges.holds(count - 1) else margins
 

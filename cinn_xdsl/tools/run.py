@@ -147,7 +147,7 @@ def _run(argv: Sequence[str] | None) -> int:
     if args.tune is not False:
         program = _tuned(module, args.tune, options)
     try:
-        outputs = program.run(inputs)
+        outputs = program.run(_spared(program, inputs))
     except CinnError as error:
         made_up = [f"{name}{list(array.shape)}" for name, array in inputs.items() if name not in args.input]
         if made_up and format_of(args.file) is not None and error.hint is None:
@@ -156,13 +156,21 @@ def _run(argv: Sequence[str] | None) -> int:
     if args.output is not None:
         save(outputs, args.output)
     show(outputs, with_values=not (args.output or args.check or args.bench or args.profile))
-    if reference is not None and not check(outputs, reference.run(inputs), tolerance_for(module)):
+    if reference is not None and not check(
+        outputs, reference.run(_spared(reference, inputs)), tolerance_for(module)
+    ):
         return 1
     if args.bench:
-        print(_bench(program, inputs, args.target))
+        print(_bench(program, _spared(program, inputs), args.target))
     if args.profile:
         print(program.profile(**inputs))
     return 0
+
+
+def _spared(program: Program, inputs: Arrays) -> Arrays:
+    """The inputs, with copies of those that the program writes to."""
+    written = [program._signature.inputs[at].name for at in program._write_backs.values()]
+    return {name: array.copy() if name in written else array for name, array in inputs.items()}
 
 
 def _tuned(module: ModuleOp, budget: bool | float, options: Mapping[str, Any]) -> Program:

@@ -35,7 +35,7 @@ class Instance:
     """Conditions, each an expression that is >= 0, without which the index may be out of range."""
     operands: list[Instance] = field(default_factory=list)
     choices: list[Index] = field(default_factory=list)
-    """For concat and pad: the conditions under which each operand but the last is taken."""
+    """For concat, pad and update_slice: the conditions under which each operand but the last is taken."""
     reduced: Index = ()
     """For a reduction: its position along each reduced axis."""
     gathered: str | None = None
@@ -126,6 +126,8 @@ class Instances:
             self._expand_concat(instance, op)
         elif isinstance(op, hlir.PadOp):
             self._expand_pad(instance, op)
+        elif isinstance(op, hlir.UpdateSliceOp):
+            self._expand_update(instance, op)
         elif isinstance(op, hlir.ElementwiseOp) or not op.operands:
             instance.operands = [self._want(operand, index, guard) for operand in op.operands]
         else:
@@ -161,6 +163,16 @@ class Instances:
             instance.operands.append(self._want(op.input, source, instance.guard + inside))
             instance.choices.append(inside)
         instance.operands.append(self._want(op.value, (), ()))
+
+    def _expand_update(self, instance: Instance, op: hlir.UpdateSliceOp) -> None:
+        source, conditions = map(self.variables.resolve, op.update_index(instance.index))
+        inside = self._undecided(conditions)
+        if 0 not in op.window.shape and self._possible(inside):
+            instance.operands.append(self._want(op.update, source, instance.guard + inside))
+            if not inside:
+                return
+            instance.choices.append(inside)
+        instance.operands.append(self._want(op.input, instance.index, instance.guard))
 
     def _join_equal_spaces(self) -> None:
         """Let statements that share no value still share loops, where their shapes are equal."""

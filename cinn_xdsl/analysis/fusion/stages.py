@@ -44,7 +44,7 @@ def cost_of(op: hlir.TensorOp | None) -> int:
     """Roughly, the instructions that an op takes for each element."""
     if isinstance(op, hlir.ElementwiseOp):
         return op.COST
-    if isinstance(op, hlir.ConcatOp | hlir.PadOp):
+    if isinstance(op, hlir.ConcatOp | hlir.PadOp | hlir.UpdateSliceOp):
         return len(op.operands)
     return 8 if isinstance(op, hlir.GatherOp) else int(isinstance(op, hlir.FoldOp))
 

@@ -150,6 +150,7 @@ from cinn_xdsl.dialects.hlir.reductions import (
 from cinn_xdsl.dialects.hlir.sources import ConstantOp as ConstantOp, ExtentOp as ExtentOp, IotaOp as IotaOp
 from cinn_xdsl.dialects.hlir.structure import FusionOp as FusionOp, RequireOp as RequireOp, YieldOp as YieldOp
 from cinn_xdsl.dialects.hlir.types import TensorType as TensorType, type_of as type_of
+from cinn_xdsl.dialects.hlir.updates import UpdateSliceOp as UpdateSliceOp
 from cinn_xdsl.dialects.registry import ops_among
 
 Hlir = Dialect("hlir", ops_among(globals()), [TensorType, OpaqueType, *SHARED_ATTRIBUTES])

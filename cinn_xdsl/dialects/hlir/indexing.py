@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -144,6 +144,42 @@ def _shortest_equal_runs(old: Sequence[Expr], new: Sequence[Expr]) -> tuple[int,
     return len(old), len(new)
 
 
+class Window(NamedTuple):
+    """The elements of an array at `starts + index * steps`, for each index within `shape`."""
+
+    starts: Index
+    steps: tuple[int, ...]
+    shape: Index
+
+    def verify(self, source: TensorType, verb: str) -> None:
+        if {*map(len, self)} != {source.rank} or 0 in self.steps:
+            raise VerifyException(
+                f"a slice of {source.brief} needs {source.rank} starts, nonzero steps and extents, "
+                f"but has {list(self.starts)}, {list(self.steps)} and {list(self.shape)}"
+            )
+        for axis, (start, step, count, extent) in enumerate(zip(*self, source.shape)):
+            for end in (start, start + (count - 1) * step):
+                if (count.const or 0) > 0 and min(end.const or 0, (extent - 1 - end).const or 0) < 0:
+                    raise VerifyException(f"the slice {verb} index {end} of axis {axis} of {source.brief}")
+
+    def position(self, index: Index) -> Index:
+        """Where in the array the element at `index` is."""
+        return tuple(i * step + start for i, start, step in zip(index, self.starts, self.steps))
+
+    def bounds(self, axis: int) -> tuple[Expr, Expr]:
+        """The lowest and highest position along an axis, if there are any."""
+        start, step = self.starts[axis], self.steps[axis]
+        end = start + (self.shape[axis] - 1) * step
+        return (start, end) if step > 0 else (end, start)
+
+    def of(self, array: Array, symbols: Symbols) -> Array:
+        """NumPy's view of these elements."""
+        for axis, (start, step, count) in enumerate(zip(*self)):
+            array = array[(slice(None),) * axis + (slice(start.evaluate(symbols), None, step),)]
+            array = array[(slice(None),) * axis + (slice(count.evaluate(symbols)),)]
+        return array
+
+
 @irdl_op_definition
 class SliceOp(ViewOp):
     """The elements at `starts + index * steps`. The result's type says how many; a step may be negative."""
@@ -162,31 +198,19 @@ class SliceOp(ViewOp):
             result_types=[TensorType.of(type_of(input).dtype, shape)],
         )
 
+    @property
+    def window(self) -> Window:
+        return Window(self.starts.data, self.steps.data, self.type.shape)
+
     def verify_(self) -> None:
-        starts, steps, source = self.starts.data, self.steps.data, self.source
-        if {len(starts), len(steps), self.type.rank} != {source.rank} or 0 in steps:
-            raise VerifyException(
-                f"a slice of {source.brief} needs {source.rank} starts, nonzero steps and extents, "
-                f"but has {list(starts)}, {list(steps)} and {list(self.type.shape)}"
-            )
-        for axis, (start, step, count, extent) in enumerate(
-            zip(starts, steps, self.type.shape, source.shape)
-        ):
-            for end in (start, start + (count - 1) * step):
-                if (count.const or 0) > 0 and min(end.const or 0, (extent - 1 - end).const or 0) < 0:
-                    raise VerifyException(f"the slice reads index {end} of axis {axis} of {source.brief}")
-        self.expect_result(TensorType.of(source.dtype, self.type.shape))
+        self.window.verify(self.source, "reads")
+        self.expect_result(TensorType.of(self.source.dtype, self.type.shape))
 
     def source_index(self, index: Index) -> Index:
-        return tuple(i * step + start for i, start, step in zip(index, self.starts.data, self.steps.data))
+        return self.window.position(index)
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
-        result = operands[0]
-        for axis, count in enumerate(self.concrete_shape(symbols)):
-            first = self.starts.data[axis].evaluate(symbols)
-            result = result[(slice(None),) * axis + (slice(first, None, self.steps.data[axis]),)]
-            result = result[(slice(None),) * axis + (slice(count),)]
-        return result
+        return self.window.of(operands[0], symbols)
 
 
 def window_count(extent: Expr, size: Expr, stride: int, dilation: int) -> Expr:
