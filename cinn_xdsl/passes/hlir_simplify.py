@@ -18,7 +18,7 @@ from xdsl.passes import ModulePass
 
 from cinn_xdsl.analysis.constants import is_exact
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnIndexError
+from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import symbols_of
 from cinn_xdsl.dialects.module import options_of
@@ -73,7 +73,7 @@ def fold_small_constants(op: hlir.TensorOp, rewriter: Rewriter) -> None:
     if max(each.type.size.evaluate({}) for each in (op, *sources)) <= MAX_FOLDED_ELEMENTS:
         try:
             values = op.reference([source.reference([], {}) for source in sources], {})
-        except CinnIndexError:
+        except CinnError:
             return  # It is the call that raises.
         rewriter.replace(op, hlir.ConstantOp(values, op.type))
 

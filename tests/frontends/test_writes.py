@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from frontends.differential import check, check_or_same_error, values
 
-import cinn_xdsl as cinn
-
 
 def aliases_see_the_write(x):
     t = x * 2
@@ -69,32 +67,3 @@ def test_numpys_errors(make):
     with pytest.raises((TypeError, ValueError)):
         function(values(2, 3))
     check_or_same_error(function, values(2, 3))
-
-
-def base_of_a_written_view(x):
-    t = x + 1
-    row = t[0]
-    row += 1
-    return t
-
-
-def reshape_that_may_be_a_copy(x):
-    t = x + 1
-    flat = t.reshape(-1)
-    t += 1
-    return flat
-
-
-def view_that_numpy_made(x):
-    t = np.ones((2, 2))
-    diagonal = np.diagonal(t)
-    t += 1
-    return diagonal
-
-
-@pytest.mark.parametrize(
-    "function", [base_of_a_written_view, reshape_that_may_be_a_copy, view_that_numpy_made]
-)
-def test_what_cannot_be_followed_is_refused(function):
-    with pytest.raises(cinn.CinnError, match=r"changed in place|cannot write"):
-        cinn.jit(function).trace(values(2, 3))

@@ -128,7 +128,7 @@ class Instances:
             self._expand_pad(instance, op)
         elif isinstance(op, hlir.UpdateSliceOp):
             self._expand_update(instance, op)
-        elif isinstance(op, hlir.ElementwiseOp) or not op.operands:
+        elif isinstance(op, hlir.ElementwiseOp | hlir.CheckOp) or not op.operands:
             instance.operands = [self._want(operand, index, guard) for operand in op.operands]
         else:
             raise Unfusable(f"{op.name} is not a primitive: run hlir-decompose first")

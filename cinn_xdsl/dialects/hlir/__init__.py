@@ -148,7 +148,12 @@ from cinn_xdsl.dialects.hlir.reductions import (
     VarianceOp as VarianceOp,
 )
 from cinn_xdsl.dialects.hlir.sources import ConstantOp as ConstantOp, ExtentOp as ExtentOp, IotaOp as IotaOp
-from cinn_xdsl.dialects.hlir.structure import FusionOp as FusionOp, RequireOp as RequireOp, YieldOp as YieldOp
+from cinn_xdsl.dialects.hlir.structure import (
+    CheckOp as CheckOp,
+    FusionOp as FusionOp,
+    RequireOp as RequireOp,
+    YieldOp as YieldOp,
+)
 from cinn_xdsl.dialects.hlir.types import TensorType as TensorType, type_of as type_of
 from cinn_xdsl.dialects.hlir.updates import UpdateSliceOp as UpdateSliceOp
 from cinn_xdsl.dialects.registry import ops_among

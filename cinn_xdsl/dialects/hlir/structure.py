@@ -12,9 +12,11 @@ from xdsl.irdl import (
     IRDLOperation,
     irdl_op_definition,
     lazy_traits_def,
+    operand_def,
     opt_prop_def,
     prop_def,
     region_def,
+    result_def,
     traits_def,
     var_operand_def,
     var_result_def,
@@ -24,12 +26,13 @@ from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, IsTerminator, Pure
 from xdsl.utils.exceptions import VerifyException
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import ConditionsAttr
-from cinn_xdsl.dialects.hlir.base import TensorOp
+from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
 from cinn_xdsl.dialects.hlir.bindings import parse_bindings, print_bindings
 from cinn_xdsl.dialects.hlir.loops import ForOp, WhileOp
-from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, type_of
+from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
 from cinn_xdsl.dialects.reporting import ReportingOp
 
 
@@ -45,6 +48,37 @@ class RequireOp(ReportingOp):
         super().__init__(
             properties={"conditions": ConditionsAttr(tuple(conditions)), **self.report(error, message)}
         )
+
+
+@irdl_op_definition
+class CheckOp(TensorOp, ReportingOp):
+    """The input. If an element is needed whose condition is false, the call raises."""
+
+    name = "hlir.check"
+    input = operand_def(ANY_TENSOR)
+    condition = operand_def(ANY_TENSOR)
+    result = result_def(ANY_TENSOR)
+    assembly_format = (
+        "$input `,` $condition `else` $error $message attr-dict"
+        " `:` type($input) `,` type($condition) `->` type($result)"
+    )
+
+    def __init__(self, input: SSAValue, condition: SSAValue, error: str, message: str) -> None:
+        super().__init__(
+            operands=[input, condition], properties=self.report(error, message), result_types=[input.type]
+        )
+
+    def verify_(self) -> None:
+        ReportingOp.verify_(self)
+        source, condition = type_of(self.input), type_of(self.condition)
+        if condition != (expected := TensorType.of(DType.bool, source.shape)):
+            raise VerifyException(f"the condition of hlir.check is {condition.brief}, not {expected.brief}")
+        self.expect_result(source)
+
+    def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        if not operands[1].all():
+            raise self.failure.error()
+        return operands[0]
 
 
 @irdl_op_definition

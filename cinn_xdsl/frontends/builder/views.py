@@ -100,6 +100,14 @@ class ViewBuilder(CoreBuilder):
         axis = normal_axis(axis, len(shape_of(value)))
         return self.window(value, {axis: span_of(start, stop, step, shape_of(value)[axis], self.ranges)})
 
+    def update_slice(
+        self, value: SSAValue, update: SSAValue, starts: Sequence[Expr], steps: Sequence[int]
+    ) -> SSAValue:
+        """A copy of `value` with `update` at these positions, which are in range."""
+        if shape_of(update) == shape_of(value):
+            return self.flip(update, [axis for axis, step in enumerate(steps) if step < 0])
+        return self.emit(hlir.UpdateSliceOp(value, update, starts, steps))
+
     def position(self, index: ExprLike, extent: Expr, axis: int) -> Span:
         """The one position that an integer selects. It must be in range, and may count from the end."""
         index = Expr.of(index)

@@ -2,81 +2,119 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
-from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, call
+from cinn_xdsl.frontends.tracer import strides
+from cinn_xdsl.frontends.tracer.context import current, refusal
+from cinn_xdsl.frontends.tracer.dispatch import call
+from cinn_xdsl.frontends.tracer.memory import Base, IndexMap as IndexMap, ops_between, written_through
 from cinn_xdsl.frontends.tracer.number import Number, from_extent
-
-IndexMap: TypeAlias = Callable[[SSAValue], SSAValue]
-"""Makes the view ops that take one array's elements to another's."""
-
-NO_WRITES = "make a new array instead: `a = a + b`, `np.where(mask, new, a)` or `np.concatenate`"
+from cinn_xdsl.frontends.tracer.protocols import ArrayLike
+from cinn_xdsl.frontends.tracer.strides import Layout
 
 
-@dataclass(eq=False)
-class Base:
-    """The memory that views share. Each write gives it a new version."""
-
-    version: SSAValue | None
-    """`None` after a write through a view, which only that view can follow."""
-    owner: str | None = None
-    """What it is, if it belongs to the caller."""
-
-
-class Array(StandIn):
+class Array(ArrayLike):
     """An array, or with `is_scalar` a NumPy scalar, which is immutable and has no views."""
 
-    __slots__ = ("_base", "_maps", "_maybe_copy", "_seen", "_trace", "_value", "_writable", "is_scalar")
-    __hash__ = None  # type: ignore[assignment]
+    __slots__ = ("_base", "_layout", "_maps", "_seen", "_trace", "_value", "_writable", "is_scalar")
 
     def __init__(self, value: SSAValue, *, scalar: bool = False, owner: str | None = None) -> None:
         self._trace = current()
         self._base = Base(value, owner)
         self._maps: tuple[IndexMap, ...] = ()
+        self._layout: Layout | None = None
         self._value = self._seen = value
-        self._writable, self._maybe_copy = True, False
+        self._writable = True
         self.is_scalar = scalar and not hlir.type_of(value).rank
+
+    @staticmethod
+    def of_caller(input: SSAValue, layout: Layout) -> Array:
+        """An argument or a captured array. The caller sees what is written to it."""
+        array = Array(input)
+        array._base.input, array._layout = input, layout
+        return array
 
     @property
     def value(self) -> SSAValue:
         """The elements as they are now."""
         current(self._trace)
-        if (version := self._base.version) is not self._seen:
-            if version is None or self._maybe_copy:
-                raise refusal("this array may share memory with one that was changed in place", NO_WRITES)
-            self._value = self._seen = version
+        if self._base.version is not self._seen:
+            self._value = self._seen = self._base.read()
             for index_map in self._maps:
                 self._value = index_map(self._value)
         return self._value
 
-    def viewed(self, index_map: IndexMap, *, maybe_copy: bool = False, writable: bool = True) -> Array:
-        """A view. `maybe_copy` says that NumPy would copy some layouts, which we do not track."""
+    @property
+    def memory(self) -> Base:
+        return self._base
+
+    @property
+    def layout(self) -> Layout:
+        return self._layout or Layout(strides.dense(self.type.shape))
+
+    def lay_out(self, layout: Layout) -> None:
+        """Note the strides that NumPy gives it, where they may not be those of C's order."""
+        self._layout = layout
+
+    def is_view(self, of: Base | Array, *index_maps: IndexMap) -> bool:
+        """Whether it is exactly what these maps make of that memory or array."""
+        base, first = (of._base, of._maps) if isinstance(of, Array) else (of, ())
+        return self._base is base and self._maps == (*first, *index_maps)
+
+    def viewed(self, index_map: IndexMap, *, writable: bool = True) -> Array:
         view = Array(index_map(self.value))
         view._writable = self._writable and writable
         if not self.is_scalar:
             view._base, view._maps, view._seen = self._base, (*self._maps, index_map), self._seen
-            view._maybe_copy = self._maybe_copy or maybe_copy
+            (steps, inputs), ops = self.layout, ops_between(self._value, view._value)
+            for op in ops or ():
+                steps = strides.through(steps, op)
+            view._layout = Layout(None if ops is None else steps, inputs)
         return view
 
-    def write(self, value: SSAValue) -> None:
-        """Replace all the elements."""
+    def view_or_copy(self, view: Array, is_view: bool | None, order: str = "C") -> Array:
+        """For where NumPy gives `view` if this array's strides allow it, and else a copy in that order."""
+        inputs = self.layout.inputs
+        self._base.relies_on |= inputs
+        if is_view:
+            return view
+        copy, axes = Array(view.value), range(view.ndim)
+        copy._base.relies_on |= inputs
+        if is_view is None:
+            self._base.may_be(copy._base)
+            copy._layout = strides.UNKNOWN
+        else:
+            copy._layout = Layout(strides.dense(view.type.shape, axes[:: 1 if order == "C" else -1]), inputs)
+        return copy
+
+    def contiguous(self, order: str) -> Array:
+        """The array itself if it is dense in the order "C" or "F", and else a copy that is."""
+        answer = strides.is_contiguous(self.layout.strides, self.type.shape, order)
+        return self.view_or_copy(self, answer, order)
+
+    def forbid_writes(self) -> None:
+        self._writable = False
+
+    def expect_writable(self) -> None:
+        if self.is_scalar:
+            raise CinnTypeError(f"'numpy.{self.dtype}' object does not support item assignment")
         if not self._writable:
-            raise CinnValueError("the output array is read-only")
-        if self._base.owner is not None:
-            raise refusal(f"cannot write to {self._base.owner}", NO_WRITES)
+            raise CinnValueError("the array that is written to is read-only")
+
+    def write(self, value: SSAValue) -> None:
+        """Replace all the elements, with as many of the same dtype."""
+        self.expect_writable()
+        if self.type.size == 0:
+            return
         if self._maps:
-            self._base.version = None
-            self._base, self._maps, self._maybe_copy = Base(value), (), False
-        self._base.version = self._value = self._seen = value
+            view = self.value
+            value = written_through(self._trace.builder, self._seen, view, value)
+        self._base.store(value)
 
     def concrete(self) -> Any | None:
         if (elements := self._trace.evaluate(self.value)) is None:
@@ -103,6 +141,18 @@ class Array(StandIn):
     def shape(self) -> tuple[int | Number, ...]:
         return tuple(map(from_extent, self.type.shape))
 
+    @shape.setter
+    def shape(self, shape: object) -> None:
+        raise refusal("cannot set the shape of an array", "write `a = a.reshape(shape)`")
+
+    @property
+    def flat(self) -> Any:
+        return call(np.flatiter, self)
+
+    @flat.setter
+    def flat(self, values: Any) -> None:
+        self.flat[:] = values
+
     @property
     def ndim(self) -> int:
         return self.type.rank
@@ -125,41 +175,8 @@ class Array(StandIn):
             raise CinnTypeError("an array of dimension 0 has no length")
         return from_extent(self.type.shape[0])
 
-    def __len__(self) -> int:
-        return int(self.length)
-
-    def __iter__(self) -> Iterator[Array]:
-        return (self[position] for position in range(len(self)))
-
     def __repr__(self) -> str:
         return f"<traced {self.type.brief}>"
-
-    def __format__(self, spec: str) -> str:
-        return repr(self)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in _PROPERTIES:
-            return call(_PROPERTIES[name], self)
-        if name.startswith("_") or not hasattr(np.ndarray, name):
-            raise AttributeError(f"'numpy.ndarray' object has no attribute {name!r}")
-        if not callable(method := getattr(np.ndarray, name)):
-            raise refusal(f"ndarray.{name} is not supported", "a traced array has no memory layout")
-        if self.is_scalar and method not in IMPLEMENTATIONS:
-            method = getattr(self.dtype.type, name)
-        return partial(call, method, self)
-
-    def __getitem__(self, key: Any) -> Array:
-        item: Array = call(np.ndarray.__getitem__, self, key)
-        return item
-
-    def __setitem__(self, key: Any, value: Any) -> None:
-        raise refusal("cannot assign to the elements of an array", NO_WRITES)
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
-
-    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return call(function, *args, **kwargs)
 
     def _needed(self, purpose: str, hint: str) -> Any:
         if (concrete := self.concrete()) is None:
@@ -185,64 +202,7 @@ class Array(StandIn):
         real = self._needed("hand an array to code that needs its elements", "do that outside the function")
         return np.array(real, dtype)
 
-    def __contains__(self, item: object) -> bool:
-        return bool(call(np.any, self == item))
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return round(float(self)) if digits is None else call(np.round, self, digits)
-
-    def __copy__(self, *_: object) -> Array:
-        return Array(self.value, scalar=self.is_scalar)
+    def __copy__(self, *_: object) -> Any:
+        return self if self.is_scalar else call(np.copy, self)
 
     __deepcopy__ = __copy__
-
-
-_PROPERTIES: dict[str, Callable[..., Any]] = {
-    "T": np.transpose,
-    "mT": np.matrix_transpose,
-    "real": np.real,
-}
-
-_ARITHMETIC: dict[str, Callable[..., Any]] = {
-    "add": np.add,
-    "sub": np.subtract,
-    "mul": np.multiply,
-    "truediv": np.divide,
-    "floordiv": np.floor_divide,
-    "mod": np.remainder,
-    "divmod": np.divmod,
-    "pow": np.ndarray.__pow__,
-    "matmul": np.matmul,
-    "lshift": np.left_shift,
-    "rshift": np.right_shift,
-    "and": np.bitwise_and,
-    "or": np.bitwise_or,
-    "xor": np.bitwise_xor,
-}
-
-_OTHER_OPERATORS: dict[str, Callable[..., Any]] = {
-    "eq": np.equal,
-    "ne": np.not_equal,
-    "lt": np.less,
-    "le": np.less_equal,
-    "gt": np.greater,
-    "ge": np.greater_equal,
-    "neg": np.negative,
-    "pos": np.positive,
-    "abs": np.absolute,
-    "invert": np.invert,
-}
-
-
-def _define_operator(name: str, function: Callable[..., Any]) -> None:
-    def in_place(self: Array, other: Any) -> Any:
-        return call(function, self, other, out=None if self.is_scalar else self)
-
-    setattr(Array, f"__{name}__", lambda *operands: call(function, *operands))
-    if name in _ARITHMETIC:
-        setattr(Array, f"__r{name}__", lambda self, other: call(function, other, self))
-        setattr(Array, f"__i{name}__", in_place)
-
-
-for _name, _function in (_ARITHMETIC | _OTHER_OPERATORS).items():
-    _define_operator(_name, _function)

@@ -16,9 +16,12 @@ from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionTy
 from typing import Any, NamedTuple
 
 import numpy as np
+from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.callers import CallersArrays
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
@@ -32,6 +35,7 @@ from cinn_xdsl.frontends.tracer.proxies import (
     library_view,
 )
 from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known
+from cinn_xdsl.frontends.tracer.strides import Layout, dense
 from cinn_xdsl.frontends.tracer.uncopied import UncopiedCode
 from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library, user_frame
 
@@ -81,8 +85,13 @@ class _Globals(dict[str, Any]):
 
 class Capture:
     def __init__(
-        self, trace: Trace, spec_of: Callable[[object], ArraySpec | None], runtime_bools: bool
+        self,
+        trace: Trace,
+        spec_of: Callable[[object], ArraySpec | None],
+        runtime_bools: bool,
+        callers: CallersArrays,
     ) -> None:
+        self._callers = callers
         self._trace, self._recipe, self._spec_of = trace, trace.recipe, spec_of
         self._builtins = {**BUILTINS, "__import__": self._import}
         self._globals: dict[int, _Globals] = {}
@@ -102,7 +111,7 @@ class Capture:
         if (spec := self._spec_of(value)) is not None:
             input = Input(path.name, path.source, path.role is not Role.ARGUMENT, None)
             value = self._trace.add_input(input, spec.dtype, spec.shape)
-            return Array(value, owner=f"the argument `{path.name}`")
+            return Array.of_caller(value, Layout(dense(shape_of(value)), frozenset([value])))
         if isinstance(value, np.ndarray):
             return self._array(value, path)
         if type(value) is bool and not self._runtime_bools:
@@ -149,11 +158,13 @@ class Capture:
         if path.role is Role.STATIC:
             snapshot = self._fixed(array.copy(), path)
             constant = self._trace.builder.constant(snapshot, element_type(array.dtype))
-            return Array(constant, owner=f"the argument `{path.name}`")
+            return Array(constant, owner=f"the static argument `{path.name}`")
         recipe, hidden = self._recipe, path.role is Role.CAPTURED
-        value = self._trace.add_input(
-            Input(path.name, path.source, hidden, None), element_type(array.dtype), array.shape
-        )
+
+        def add_input(array: Any, source: str) -> SSAValue:
+            input = Input(path.name, source, hidden, None)
+            return self._trace.add_input(input, element_type(array.dtype), array.shape)
+
         recipe.guard(
             f"`{path.name}` is no longer an array of {array.dtype} with shape {array.shape}",
             "type({0}) is {1} and {0}.shape == {2} and {0}.dtype == {3}",
@@ -161,7 +172,7 @@ class Capture:
             *map(recipe.constant, (type(array), array.shape, array.dtype)),
             types=path.source,
         )
-        return Array(value, owner=f"the {'captured array' if hidden else 'argument'} `{path.name}`")
+        return self._callers.stand_in(array, path.source, path.name, add_input)
 
     def _scalar(self, scalar: Any, path: Path) -> Any:
         self._guard_type(scalar, path)

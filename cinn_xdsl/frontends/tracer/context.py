@@ -67,6 +67,12 @@ class Trace:
         self.inputs: dict[SSAValue, Input] = {}
         self.pinned: set[SSAValue] = set()
         """The scalar inputs that a guard keeps fixed."""
+        self.written: dict[SSAValue, Callable[[], SSAValue]] = {}
+        """The inputs that the function writes, each with what gives its latest version."""
+        self.relied_on: set[SSAValue] = set()
+        """The inputs whose strides have decided what a write reaches."""
+        self.is_running = True
+        """False once the function has returned."""
         self.refusal: CinnError | None = None
         self.on_frame: Callable[[FrameType], None] = lambda _: None
         """Sees each frame of the user's that makes an op."""

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator
-from functools import cache
-from typing import Any, TypeVar
+from functools import cache, partial
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,9 @@ from cinn_xdsl.base.errors import CinnTypeError
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+Route: TypeAlias = Callable[[Callable[..., Any], Any, Any], Any]
+"""Makes a call, given the function, its positional arguments and its keywords."""
 
 IMPLEMENTATIONS: dict[Callable[..., Any], Callable[..., Any]] = {}
 """Our version of each function and `ndarray` method that can be traced."""
@@ -35,6 +38,15 @@ def implements(*originals: Callable[..., Any]) -> Callable[[_Function], _Functio
 
 def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     current().locate()
+    return _routes[-1](function, args, kwargs)
+
+
+def wrap_calls(wrapper: Callable[[Route, Callable[..., Any], Any, Any], Any]) -> None:
+    """From now on every call goes to `wrapper` first, with the route that it took until now."""
+    _routes.append(partial(wrapper, _routes[-1]))
+
+
+def _route(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     if (ours := IMPLEMENTATIONS.get(function)) is None:
         if getattr(function, "__name__", None) == "at":
             # It writes even to a read-only array.
@@ -49,6 +61,9 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         message = f"the argument `{min(unknown)}` of {name_of(function)} is not supported"
         return _fold(function, args, kwargs, message)
     return ours(*args, **kwargs)
+
+
+_routes: list[Route] = [_route]
 
 
 def expect_default(name: str, value: object, *defaults: object) -> None:

@@ -16,6 +16,7 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import stand_ins
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, as_extent, settled
+from cinn_xdsl.frontends.tracer.selection import Selection
 
 Operand: TypeAlias = Array | Number | int | float
 """All but an `Array` are weak: they take their dtype from the other operands."""
@@ -39,6 +40,8 @@ def expect_plain(array: object, name: str) -> None:
 def as_array(value: Any, dtype: Any = None) -> Array:
     """NumPy's `asarray`, except that a scalar stays one."""
     value, wanted = settled(value), None if dtype is None else element_type(dtype)
+    if isinstance(value, Selection):
+        value = value.gather()
     if isinstance(value, Array):
         if wanted in (None, value.type.dtype):
             return value

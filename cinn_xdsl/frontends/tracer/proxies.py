@@ -18,6 +18,7 @@ from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.number import MATH_OPS, call_math
 from cinn_xdsl.frontends.tracer.operands import as_array
+from cinn_xdsl.frontends.tracer.protocols import ArrayLike
 from cinn_xdsl.frontends.tracer.user_code import module_of
 
 NO_EFFECTS = "return the new value from the function, and store it outside"
@@ -99,7 +100,7 @@ def _type(real: type, *args: Any) -> Any:
 
 
 def _len(value: Any) -> Any:
-    return value.length if isinstance(value, Array) else len(value)
+    return value.length if isinstance(value, ArrayLike) else len(value)
 
 
 BUILTINS = {**vars(builtins), "len": _len, "type": TypeProxy(type, _type)}
@@ -166,6 +167,9 @@ class Watched:
         return self._cinn_kind if name == "__class__" else self._cinn_read(name)
 
     def __setattr__(self, name: str, value: object = None) -> None:
+        # `self.u += x` ends by storing the array that it has written.
+        if isinstance(value, Array) and value is getattr(self, name, None):
+            return
         raise refusal(f"cannot change `{self._cinn_name}.{name}` while tracing", NO_EFFECTS)
 
     __delattr__ = __setattr__

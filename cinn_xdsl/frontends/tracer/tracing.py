@@ -6,7 +6,7 @@ import copy
 import dataclasses
 import inspect
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
@@ -18,8 +18,9 @@ from xdsl.ir import Block, Region, SSAValue
 
 from cinn_xdsl.base.errors import Place
 from cinn_xdsl.dialects.locations import location_of
-from cinn_xdsl.dialects.module import set_names
+from cinn_xdsl.dialects.module import set_names, set_write_backs
 from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.callers import CallersArrays, SharesMemory
 from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Role
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, refusal
 from cinn_xdsl.frontends.tracer.number import Number, settled
@@ -59,11 +60,14 @@ def trace(
     spec_of: Callable[[object], ArraySpec | None] = lambda _: None,
 ) -> Traced:
     """`spec_of` recognises the values among the arguments that stand for an array of some type."""
-    try:
-        return _trace(function, arguments, spec_of, runtime_bools=True)
-    except NeedsRealBools:
-        pass
-    return _trace(function, arguments, spec_of, runtime_bools=False)
+    runtime_bools, sharing = True, list[Any]()
+    while True:
+        try:
+            return _trace(function, arguments, spec_of, runtime_bools=runtime_bools, sharing=sharing)
+        except NeedsRealBools:
+            runtime_bools = False
+        except SharesMemory as found:
+            sharing = found.groups
 
 
 def _trace(
@@ -72,6 +76,7 @@ def _trace(
     spec_of: Callable[[object], ArraySpec | None],
     *,
     runtime_bools: bool,
+    sharing: Sequence[Any],
 ) -> Traced:
     code = getattr(inspect.unwrap(function), "__code__", None)
     place = None if code is None else Place(code.co_filename, code.co_firstlineno)
@@ -79,7 +84,8 @@ def _trace(
     state.builder.location = location = None if place is None else location_of(place)
     try:
         with state.active(), np.errstate(all="ignore"):
-            capture = Capture(state, spec_of, runtime_bools)
+            callers = CallersArrays(state, sharing)
+            capture = Capture(state, spec_of, runtime_bools, callers)
             args, kwargs = [], {}
             for argument, source in zip(arguments, state.recipe.parameters):
                 role = Role.STATIC if argument.static else Role.ARGUMENT
@@ -90,13 +96,17 @@ def _trace(
                     args.append(view)
             result = capture.constant(function, getattr(function, "__name__", "function"))(*args, **kwargs)
             capture.expect_unchanged()
-            outputs = _Outputs()
+            state.is_running = False
+            outputs = _Outputs(state.written)
             assemble = outputs.collect(result)
+            returned = len(outputs.values)
+            outputs.add_written(callers.written(outputs.values))
         if state.refusal is None:
             state.builder.location = location
-            module, inputs = _module(state, outputs.values)
+            module, inputs = _module(state, outputs.values, outputs.write_backs)
             items = result if type(result) is tuple and len(result) > 1 else [result]
             is_flat = all(isinstance(item, Array) for item in items)
+            is_flat &= len(items) == returned == len(outputs.values)
             return Traced(module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat)
         failure: Exception = state.refusal
     except Exception as error:
@@ -105,9 +115,18 @@ def _trace(
 
 
 class _Outputs:
-    def __init__(self) -> None:
+    def __init__(self, written: Collection[SSAValue]) -> None:
+        self._written = written
         self.values: list[SSAValue] = []
         self.scalars: list[int] = []
+        self.write_backs: dict[SSAValue, int] = {}
+        """The output that each written input gets."""
+
+    def add_written(self, versions: Mapping[SSAValue, SSAValue]) -> None:
+        for input, version in versions.items():
+            if input not in self.write_backs:
+                self.write_backs[input] = len(self.values)
+                self.values.append(version)
 
     def collect(self, result: Any) -> Assembler:
         """Add the arrays in a result, and return what puts it together again."""
@@ -119,6 +138,12 @@ class _Outputs:
             array = as_array(result)
             self.values.append(array.value)
             self.scalars += [position] * array.is_scalar
+            # As in NumPy, `a += 1; return a` gives the caller's own array.
+            if (input := array.memory.input) in self._written and array.is_view(array.memory):
+                assert input is not None
+                first = self.write_backs.setdefault(input, position)
+                del self.values[position : position + (first != position)]
+                return itemgetter(first)
             return itemgetter(position)
         if isinstance(result, PLAIN):
             return lambda _: result
@@ -148,13 +173,16 @@ def _instance(kind: type, fields: dict[str, Any]) -> object:
     return instance
 
 
-def _module(state: Trace, outputs: Sequence[SSAValue]) -> tuple[ModuleOp, tuple[Input, ...]]:
+def _module(
+    state: Trace, outputs: Sequence[SSAValue], write_backs: Mapping[SSAValue, int]
+) -> tuple[ModuleOp, tuple[Input, ...]]:
     block = state.block
     state.builder.insert(ReturnOp(*outputs))
     for op in reversed(list(block.ops)):
         if op.results and all(result.first_use is None for result in op.results):
             block.erase_op(op)
-    inputs = _order_inputs(state, block)
+    kept = _order_inputs(state, block)
+    inputs = tuple(state.inputs[value] for value in kept)
     names = _distinct([input.name for input in inputs])
     for argument, name in zip(block.args, names):
         argument.name_hint = "_".join(re.findall(r"[A-Za-z][A-Za-z0-9]*", name)) or None
@@ -162,19 +190,24 @@ def _module(state: Trace, outputs: Sequence[SSAValue]) -> tuple[ModuleOp, tuple[
     if state.builder.location is not None:
         function.location = state.builder.location
     set_names(function, names, [f"output{position}" for position in range(len(outputs))])
+    set_write_backs(function, {result: kept.index(input) for input, result in write_backs.items()})
     return ModuleOp([function]), inputs
 
 
-def _order_inputs(state: Trace, block: Block) -> tuple[Input, ...]:
+def _order_inputs(state: Trace, block: Block) -> list[SSAValue]:
     """Put the hidden inputs last. Drop those that nothing uses, and the numbers that became constants."""
     kept = []
     for value, input in sorted(state.inputs.items(), key=lambda item: item[1].hidden):
-        if value.first_use is not None or not (input.hidden or value in state.pinned):
+        if (
+            value.first_use is not None
+            or value in state.written
+            or not (input.hidden or value in state.pinned)
+        ):
             value.replace_all_uses_with(block.insert_arg(value.type, len(block.args)))
-            kept.append(input)
+            kept.append(value)
     for argument in reversed(block.args[: len(state.inputs)]):
         block.erase_arg(argument)
-    return tuple(kept)
+    return kept
 
 
 def _distinct(names: Sequence[str]) -> list[str]:

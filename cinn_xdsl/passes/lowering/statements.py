@@ -115,6 +115,9 @@ class StatementBuilder:
         if isinstance(op, hlir.IotaOp | hlir.ExtentOp):
             value = op.value.data if isinstance(op, hlir.ExtentOp) else self._index(instance.index)[0]
             return self._add(loop.IndexOp(value))
+        if isinstance(op, hlir.CheckOp):
+            self._check(operands[1], instance, op.error.data, op.message.data)
+            return operands[0]
         if isinstance(op, hlir.CastOp):
             return self._cast(operands[0], op.operand_dtype, dtype)
         if isinstance(op, hlir.ElementwiseOp):

@@ -3,14 +3,24 @@
 Each has NumPy's signature, less the keywords that it does not support.
 """
 
+from cinn_xdsl.frontends.tracer.dispatch import wrap_calls
 from cinn_xdsl.frontends.tracer.functions import (
     arranging as arranging,
     creation as creation,
     elementwise as elementwise,
     indexing as indexing,
+    masks as masks,
     ordering as ordering,
     products as products,
     reductions as reductions,
+    subscripts as subscripts,
     ufuncs as ufuncs,
     views as views,
+    writes as writes,
 )
+from cinn_xdsl.frontends.tracer.orders import with_orders
+
+# What holds for all functions alike, innermost first.
+wrap_calls(with_orders)
+wrap_calls(writes.with_out)
+wrap_calls(masks.with_selections)

@@ -12,7 +12,7 @@ from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import maximum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.array import Array
-from cinn_xdsl.frontends.tracer.context import StandIn, builder
+from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import SHAPE_ONLY, implements
 from cinn_xdsl.frontends.tracer.functions.views import at_least
 from cinn_xdsl.frontends.tracer.number import Number, as_extent
@@ -36,8 +36,10 @@ def array(
         raise CinnValueError("cannot make this array without a copy")
     if copy or result.is_scalar:
         result = Array(result.value)
-    elif order not in ("K", None):
-        result = result.viewed(lambda value: value, maybe_copy=True)
+    elif order not in ("K", "A", None):
+        result = result.contiguous(str(order).upper())
+    elif order == "A":
+        raise refusal("`order='A'` is not supported here", "leave the argument out")
     return at_least(ndmin, result) if ndmin > result.ndim else result
 
 
@@ -49,6 +51,11 @@ def asarray(a: Any, dtype: Any = None, order: str | None = None, *, copy: bool |
 @implements(np.ascontiguousarray)
 def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@implements(np.asfortranarray)
+def asfortranarray(a: Any, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
 @implements(np.copy)

@@ -1,10 +1,8 @@
-"""Indexing with integers, slices and arrays of integers."""
+"""Reads and writes by integers, slices and arrays of integers."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,106 +10,79 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError, CinnTypeError, CinnValueError
-from cinn_xdsl.base.expr import ONE, Expr
+from cinn_xdsl.base.expr import ONE, product
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import shape_of
-from cinn_xdsl.frontends.builder.axes import Span, normal_axis, span_of
+from cinn_xdsl.frontends.builder.axes import Shape, describe, normal_axis
+from cinn_xdsl.frontends.tracer import strides
 from cinn_xdsl.frontends.tracer.array import Array
-from cinn_xdsl.frontends.tracer.context import builder, refusal
+from cinn_xdsl.frontends.tracer.context import builder
 from cinn_xdsl.frontends.tracer.dispatch import expect_default, implements
-from cinn_xdsl.frontends.tracer.number import Number, as_extent, settled
-from cinn_xdsl.frontends.tracer.operands import as_array, as_value
-
-_VALID = "an index must be an integer, a slice, `...`, None or an array of integers"
-
-
-@implements(np.ndarray.__getitem__)
-def getitem(a: Array, key: Any) -> Array:
-    items = [part for item in (key if isinstance(key, tuple) else (key,)) for part in _parts(item)]
-    ellipses = [at for at, item in enumerate(items) if item is ...]
-    unused = a.ndim - sum(item is not None and item is not ... for item in items)
-    if len(ellipses) > 1:
-        raise CinnIndexError("an index can only have a single ellipsis")
-    if unused < 0:
-        raise CinnIndexError(f"too many indices: {a.ndim - unused} for an array of dimension {a.ndim}")
-    # With an array among the indices, NumPy counts the integers as arrays too.
-    picking = [at for at, item in enumerate(items) if isinstance(item, Array | Expr)]
-    adjacent = not picking or picking[-1] - picking[0] == len(picking) - 1
-    at = ellipses[0] if ellipses else len(items)
-    items[at : at + 1] = [slice(None)] * unused
-
-    b, old = builder(), a.type.shape
-    spans: dict[int, Span] = {}
-    shape: list[Expr] = []
-    arrays: dict[int, Array] = {}
-    axes = iter(range(a.ndim))
-    for item in items:
-        if item is None:
-            shape.append(ONE)
-        elif isinstance(item, Array):
-            arrays[len(shape)] = item
-            shape.append(old[next(axes)])
-        elif isinstance(item, Expr):
-            axis = next(axes)
-            spans[axis] = b.position(item, old[axis], axis)
-        else:
-            start, stop = (None if end is None else as_extent(end) for end in (item.start, item.stop))
-            step = 1 if item.step is None else operator.index(item.step)
-            axis = next(axes)
-            spans[axis] = span_of(start, stop, step, old[axis], b.ranges)
-            shape.append(spans[axis].count)
-
-    view = a.viewed(lambda value: b.reshape(b.window(value, spans), shape))
-    if arrays:
-        indices = {axis: as_value(index, DType.i64) for axis, index in arrays.items()}
-        gather = partial(_gather, indices=indices, in_place=adjacent)
-        if (ellipses or len(shape) > len(arrays)) and all(index.is_scalar for index in arrays.values()):
-            # NumPy takes a scalar for an integer, which gives a view.
-            return view.viewed(gather)
-        return Array(gather(view.value), scalar=not ellipses)
-    return view if shape or ellipses else Array(view.value, scalar=True)
+from cinn_xdsl.frontends.tracer.keys import Key, Lookup, checked_position
+from cinn_xdsl.frontends.tracer.operands import as_array, as_operand, as_value
+from cinn_xdsl.frontends.tracer.orders import is_in_c_order
 
 
-def _parts(item: Any) -> Sequence[Any]:
-    """One item of a key as `None`, `...`, slices, extents or arrays of integers."""
-    item = settled(item)
-    if item is None or item is ... or isinstance(item, slice):
-        return [item]
-    if isinstance(item, Number) and item.kind is int and item.expr is None:
-        # An argument as a position decides no shape, so it needs no guard.
-        return [as_array(item)]
-    if not isinstance(item, Array | bool) and isinstance(item, int | np.integer):
-        return [as_extent(item)]
-    if not isinstance(item, Array | np.ndarray | list | tuple | range | bool | np.bool_):
-        raise CinnIndexError(f"{_VALID}, not a {item.__class__.__name__}")
-    array = as_array(item, int if isinstance(item, list | tuple | range) and not item else None)
-    if array.type.dtype is DType.bool:
-        hint = "use np.where(mask, a, fill), which keeps the shape"
-        raise refusal("cannot index with a mask: the shape of the result would depend on its values", hint)
-    if array.type.dtype.kind == "f":
-        raise CinnIndexError(f"{_VALID}, not an array of {array.dtype}")
-    return [array]
+def read(a: Array, key: Key) -> Array:
+    view = a.viewed(key.window)
+    if key.gives_view:
+        return view.viewed(Lookup(key)) if key.arrays else view
+    result = Array(Lookup(key)(view.value) if key.arrays else view.value, scalar=not key.has_ellipsis)
+    if result.ndim > 1:
+        # In memory, NumPy puts the arrays' axes first.
+        sources = [view, *key.arrays.values()]
+        inputs = frozenset().union(*(source.layout.inputs for source in sources))
+        is_plain = not key.first and all(map(is_in_c_order, sources))
+        result.lay_out(result.layout._replace(inputs=inputs) if is_plain else strides.UNKNOWN)
+    return result
 
 
-def _gather(value: SSAValue, indices: dict[int, SSAValue], *, in_place: bool) -> SSAValue:
-    """Index some axes with arrays. Their common shape goes where they were, or else first."""
-    b, first = builder(), min(indices) if in_place else 0
-    try:
-        common = b.broadcast_shapes(*map(shape_of, indices.values()))
-    except CinnValueError as error:
-        raise CinnIndexError(error.message, hint=error.hint) from None
-    value = b.moveaxis(value, list(indices), range(first, first + len(indices)))
-    if len(indices) == 1:
-        return b.take(value, indices[min(indices)], first)
-    shape = shape_of(value)
-    extents = shape[first : first + len(indices)]
-    offset = b.constant(0, DType.i64, common)
-    for index, extent in zip(indices.values(), extents):
-        # Looking the index up among the positions checks it, and resolves a negative one.
-        position = b.take(b.iota(extent), index, 0)
-        offset = b.apply(hlir.AddOp, b.apply(hlir.MulOp, offset, b.extent(extent)), position)
-    merged = b.count(value, range(first, first + len(indices)))
-    return b.take(b.reshape(value, [*shape[:first], merged, *shape[first + len(indices) :]]), offset, first)
+def assigned(value: Any, dtype: np.dtype[Any]) -> Array:
+    """What an assignment makes of its right side. Any cast will do, but a Python number must fit."""
+    if isinstance(value, list | tuple):
+        return as_array(value, dtype)
+    return Array(as_value(as_operand(value), DType.of(dtype)))
+
+
+def fitted(value: SSAValue, shape: Shape) -> SSAValue:
+    """An assignment broadcasts, and also drops axes of one element from the front."""
+    b, given = builder(), shape_of(value)
+    extra = max(len(given) - len(shape), 0)
+    message = f"cannot assign an array of shape {describe(given)} to elements of shape {describe(shape)}"
+    value = b.conform(value, (*[ONE] * extra, *given[extra:]), message)
+    return b.broadcast(b.reshape(value, given[extra:]), shape)
+
+
+def write(a: Array, key: Key, value: Any) -> None:
+    a.expect_writable()
+    # The end of `a[1:] += x`, which has already written through this view.
+    if not key.arrays and isinstance(value, Array) and value.is_view(a, key.window):
+        return
+    update = assigned(value, a.dtype).value
+    if key.is_element and shape_of(update):
+        raise CinnValueError(f"cannot set one element to an array of shape {describe(shape_of(update))}")
+    if key.arrays:
+        scatter(a, key, update)
+    else:
+        a.viewed(key.window).write(fitted(update, key.window.shape))
+
+
+def scatter(
+    a: Array, key: Key, updates: SSAValue, combine: str | None = None, where: SSAValue | None = None
+) -> None:
+    """Write in order, at those of the key's indices for which `where` is true."""
+    b, view, lookup = builder(), a.viewed(key.window), Lookup(key)
+    rows, index, axis = lookup.merged(view.value), lookup.index, lookup.axis
+    extent, count = shape_of(rows)[axis], product(shape_of(index))
+    updates = b.reshape(fitted(updates, lookup.shape), [*lookup.before, count, *lookup.after])
+    if where is not None:
+        # The other updates go to a row of their own.
+        index = b.select(where, checked_position(index, extent), b.extent(extent))
+        spare = [int(at == axis) for at in range(len(shape_of(rows)))]
+        rows = b.pad(rows, [0] * len(spare), spare)
+    index = b.reshape(index, [*[ONE] * axis, count, *[ONE] * len(lookup.after)])
+    rows = b.scatter(rows, index, updates, axis, combine)
+    view.write(lookup.unmerged(rows if where is None else b.slice(rows, axis, 0, -1)))
 
 
 @implements(np.take, np.ndarray.take)

@@ -11,10 +11,10 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of, splat_of
-from cinn_xdsl.frontends.tracer.array import NO_WRITES, Array
+from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, implements
 from cinn_xdsl.frontends.tracer.number import Number
@@ -142,7 +142,9 @@ def destinations(ufunc: np.ufunc, out: Any) -> tuple[Array | None, ...]:
     """The `out` argument, with an item for each result."""
     outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
     if not all(target is None or (isinstance(target, Array) and not target.is_scalar) for target in outs):
-        raise refusal("cannot write to an array that was made outside the traced code", NO_WRITES)
+        if any(target is not None and not isinstance(target, np.ndarray) for target in outs):
+            raise CinnTypeError("`out` must be an array")
+        raise refusal("cannot write to an array that was made outside the traced code", "pass it in")
     return outs
 
 

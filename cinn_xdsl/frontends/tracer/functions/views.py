@@ -14,26 +14,30 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import normal_axis
 from cinn_xdsl.frontends.tracer.array import Array, IndexMap
-from cinn_xdsl.frontends.tracer.context import StandIn, builder
+from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import expect_default, implements
 from cinn_xdsl.frontends.tracer.number import as_extent, from_extent
 from cinn_xdsl.frontends.tracer.operands import as_array, as_axes, as_extents, as_operand, is_sequence, probe
+from cinn_xdsl.frontends.tracer.strides import can_reshape
 
 
-def _view(a: Any, index_map: IndexMap, *, maybe_copy: bool = False) -> Array:
+def _view(a: Any, index_map: IndexMap) -> Array:
     """A view, except that a scalar's stays a scalar while it has no axes."""
     array = as_array(a)
-    view = array.viewed(index_map, maybe_copy=maybe_copy)
+    view = array.viewed(index_map)
     return Array(view.value, scalar=True) if array.is_scalar else view
 
 
 @implements(np.reshape)
 def reshape(a: Any, /, shape: Any, order: str = "C") -> Array:
     expect_default("order", order, "C", "F")
-    b, extents = builder(), as_extents(shape)
+    a, extents = as_array(a), as_extents(shape)
     if order == "F":
-        return _view(a, lambda v: b.transpose(b.reshape(b.transpose(v), extents[::-1])), maybe_copy=True)
-    return _view(a, lambda v: b.reshape(v, extents), maybe_copy=True)
+        return transpose(reshape(transpose(a), list(map(from_extent, extents[::-1]))))
+    view = _view(a, partial(builder().reshape, shape=extents))
+    if view.value is a.value or not isinstance(op := view.value.owner, hlir.ReshapeOp):
+        return view
+    return view if can_reshape(None, op) else a.view_or_copy(view, can_reshape(a.layout.strides, op))
 
 
 @implements(np.ndarray.reshape)
@@ -45,12 +49,20 @@ def reshape_method(a: Array, /, *shape: Any, order: str = "C") -> Array:
 
 @implements(np.ravel, np.ndarray.ravel)
 def ravel(a: Any, order: str = "C") -> Array:
-    return reshape(a, -1, order)
+    expect_default("order", order, "C", "F")
+    return reshape(as_array(a).contiguous(order), -1, order)
 
 
 @implements(np.ndarray.flatten)
 def flatten(a: Array, order: str = "C") -> Array:
     return Array(ravel(a, order).value)
+
+
+@implements(np.ndarray.view)
+def view_method(a: Array, dtype: Any = None) -> Array:
+    if dtype is not None and dtype is not np.ndarray and a.dtype != dtype:
+        raise refusal("cannot view an array as another dtype or class", "convert its values with astype")
+    return _view(a, lambda value: value)
 
 
 @implements(np.transpose)
