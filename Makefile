@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench conformance gpu-check
+.PHONY: demo test lint format bench bench-programs conformance gpu-check
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -24,6 +24,9 @@ format: .venv/.test
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py
+
+bench-programs: .venv/.bench
+	$(BIN)/python benchmarks/programs.py
 
 conformance: .venv/.test
 	$(BIN)/python scripts/conformance.py

@@ -26,13 +26,13 @@ class Form:
 
 
 def cinn(name: str, inputs: Arrays) -> list[Form]:
-    function = _import_cinn().jit(getattr(workloads, name))
+    function = import_cinn().jit(getattr(workloads, name))
     return [Form(partial(function, *inputs), lambda: len(function.compile(*inputs).kernels))]
 
 
 def cinn_symbolic(name: str, inputs: Arrays) -> list[Form]:
     """The first input's leading extent is a symbol, there and wherever else it occurs."""
-    library = _import_cinn()
+    library = import_cinn()
     shapes = [("n", *x.shape[1:]) if len(x) == len(inputs[0]) else x.shape for x in inputs]
     if name == "transpose_add":
         shapes[1] = shapes[0][::-1]
@@ -86,6 +86,10 @@ def onnx_runtime(name: str, inputs: Arrays) -> list[Form]:
     return [Form(partial(session.run, None, feed)) for session in sessions]
 
 
+def is_ours(engine: str) -> bool:
+    return engine.startswith("cinn")
+
+
 def cpus() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
@@ -98,7 +102,7 @@ def _tensors(inputs: Arrays) -> list[Any]:
     return [torch.from_numpy(x).clone() for x in inputs]
 
 
-def _import_cinn() -> Any:
+def import_cinn() -> Any:
     """The package with all its modules, so that a first call does not pay for those it imports lazily."""
     package = importlib.import_module("cinn_xdsl")
     for module in pkgutil.walk_packages(package.__path__, "cinn_xdsl."):

@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 import workloads
-from engines import ENGINES, PEERS, Arrays, Form, cpus
+from engines import ENGINES, Arrays, Form, cpus, is_ours
 from numpy.typing import NDArray
 
 # Tells glibc to keep freed memory, which spares the peers the page faults of fresh outputs.
@@ -37,25 +37,34 @@ class Result:
     kernels: int | None = None
     problem: str | None = None
     """Why there is no time."""
+    first_call: float | None = None
 
 
 def measure(engine: str, names: Sequence[str], seconds: float = 0, cold: bool = False) -> dict[str, Result]:
     """Time each workload for about `seconds`. If `cold`, time only its first call, with empty caches."""
+    return in_a_process(__file__, engine, names, cold, seconds=seconds, cold=cold)
+
+
+def in_a_process(
+    worker: str, engine: str, names: Sequence[str], empty_caches: bool, **options: Any
+) -> dict[str, Result]:
+    """Run the script `worker`, which logs a result for each name. After a crash, another takes the rest."""
     with tempfile.TemporaryDirectory() as folder:
-        environment = dict(os.environ) | (PEER_ENVIRONMENT if engine in PEERS else {})
-        if cold:
+        environment = dict(os.environ) | ({} if is_ours(engine) else PEER_ENVIRONMENT)
+        if empty_caches:
             environment |= {"CINN_CACHE_DIR": f"{folder}/cinn", "TORCHINDUCTOR_CACHE_DIR": f"{folder}/torch"}
             environment |= {"TMPDIR": folder, "JAX_ENABLE_COMPILATION_CACHE": "false"}
         log = Path(folder, "results")
         log.touch()
-        job = {"engine": engine, "names": list(names), "seconds": seconds, "cold": cold, "log": str(log)}
-        status = subprocess.run([sys.executable, __file__, json.dumps(job)], env=environment).returncode
+        job = {"engine": engine, "names": list(names), "log": str(log), **options}
+        status = subprocess.run([sys.executable, worker, json.dumps(job)], env=environment).returncode
         results = [Result(**json.loads(line)) for line in log.read_text().splitlines()]
     if len(results) == len(names):
         return dict(zip(names, results))
     results.append(Result(problem=f"the process ended with status {status}"))
     rest = names[len(results) :]
-    return dict(zip(names, results)) | (measure(engine, rest, seconds, cold) if rest else {})
+    others = in_a_process(worker, engine, rest, empty_caches, **options) if rest else {}
+    return dict(zip(names, results)) | others
 
 
 def machine() -> str:

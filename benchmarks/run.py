@@ -15,7 +15,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypeAlias
 
-from engines import PEERS
+from engines import PEERS, is_ours
 from measure import Result, machine, measure
 from workloads import NAMES
 
@@ -65,17 +65,17 @@ def table(results: Results, names: Sequence[str]) -> list[list[str]]:
     for name in names:
         times = [results[peer][name].seconds for peer in peers]
         best = min(filter(None, times), default=None)
-        row = [name, *map(_milliseconds, [*times, best])]
+        row = [name, *map(milliseconds, [*times, best])]
         for engine in ours:
             result = results[engine][name]
             ratio = best / result.seconds if best and result.seconds else None
             ratios[engine] += [ratio] if ratio else []
-            row += [_milliseconds(result.seconds), _ratio(ratio), _kernels(name, result.kernels)]
+            row += [milliseconds(result.seconds), ratio_text(ratio), _kernels(name, result.kernels)]
         rows.append(row)
     last = ["geometric mean", *[""] * (len(peers) + 1)]
     for found in ratios.values():
         # A mean that left out a failure would flatter us.
-        last += ["", _ratio(statistics.geometric_mean(found) if len(found) == len(names) else None), ""]
+        last += ["", ratio_text(statistics.geometric_mean(found) if len(found) == len(names) else None), ""]
     return [*rows, last]
 
 
@@ -94,15 +94,15 @@ def report_problems(results: Results) -> bool:
         for name, result in found.items():
             if result.problem:
                 print(f"{engine} has no time for {name}: {result.problem}")
-                complete &= engine in PEERS
+                complete &= not is_ours(engine)
     return complete
 
 
-def _milliseconds(seconds: float | None) -> str:
+def milliseconds(seconds: float | None) -> str:
     return f"{seconds * 1e3:.2f}" if seconds else "-"
 
 
-def _ratio(ratio: float | None) -> str:
+def ratio_text(ratio: float | None) -> str:
     return f"{ratio:.2f}x" if ratio else "-"
 
 
