@@ -96,8 +96,7 @@ class Memory:
         if access.lanes == 1:
             return builder.load(self.address(access, access.offset), typ=access.type, align=_ANY_ADDRESS)
         if active is not None and len(active) > 1 and self._is_contiguous(access):
-            start = self.address(access, access.offset.substitute({LANE: active.start}))
-            run = builder.load(start, typ=vector_of(access.element, len(active)), align=_ANY_ADDRESS)
+            run = self._load_run(access, active)
             if len(active) == access.lanes:
                 return run
             picks = [lane - active.start if lane in active else len(active) for lane in range(access.lanes)]
@@ -114,6 +113,21 @@ class Memory:
             self._copy(access, staging, span, inward=True)
             return builder.load(staging, typ=access.type, align=access.bytes)
         return self._masked("load" if self._is_contiguous(access) else "gather", access, zero)
+
+    def _load_run(self, access: Access, lanes: range) -> Any:
+        """LLVM loads an odd number of narrow elements one by one, so two loads that overlap cover those."""
+
+        def load(start: int, count: int) -> Any:
+            address = self.address(access, access.offset.substitute({LANE: start}))
+            return self.builder.load(address, typ=vector_of(access.element, count), align=_ANY_ADDRESS)
+
+        half = len(next(_in_powers_of_two(lanes)))
+        if half == len(lanes) or access.bytes >= 4:
+            return load(lanes.start, len(lanes))
+        picks = [*range(len(lanes) - half), *range(half, 2 * half)]
+        return self.builder.shuffle_vector(
+            load(lanes.start, half), load(lanes.stop - half, half), integers(picks)
+        )
 
     def _store(self, access: Access, value: Any, streaming: bool) -> None:
         builder, active = self.builder, self._plain_lanes(access)
