@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from cinn_xdsl.api.device_arguments import DeviceInputs
+from cinn_xdsl.api.device_arguments import device_spec
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.frontends.tracer import Argument, ArraySpec, Traced, trace
+from cinn_xdsl.frontends.tracer import Argument, ArraySpec, Choices, Traced, trace
 from cinn_xdsl.frontends.tracer.recipe import REGISTRY
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import as_array
@@ -92,19 +92,16 @@ class Function:
         form = Form(tuple(names), tuple(bound.kwargs), frozenset(static))
         return form, None if order == sorted(order) else order
 
-    def trace(self, form: Form, values: Sequence[Any]) -> Traced:
+    def trace(self, form: Form, values: Sequence[Any], choices: Choices | None = None) -> Traced:
         arguments = [
             Argument(name, value, keyword=at >= len(values) - len(form.keywords), static=name in form.static)
             for at, (name, value) in enumerate(zip(form.names, values))
         ]
-        on_device = DeviceInputs()
-        traced = trace(self._function, arguments, lambda v: _array_spec(v) or on_device.spec_of(v))
-        on_device.guard()
-        return traced
+        return trace(self._function, arguments, _array_spec, choices)
 
 
 def _array_spec(value: object) -> ArraySpec | None:
-    return ArraySpec(value.shape, DType.of(value.dtype)) if isinstance(value, Spec) else None
+    return ArraySpec(value.shape, DType.of(value.dtype)) if isinstance(value, Spec) else device_spec(value)
 
 
 def is_array(value: object) -> bool:

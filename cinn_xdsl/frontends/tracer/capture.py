@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import dis
 import sys
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
 from functools import partial
 from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
@@ -20,10 +20,12 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError, Place
 from cinn_xdsl.frontends.builder import shape_of
+from cinn_xdsl.base.expr import ExprLike
+from cinn_xdsl.frontends.builder.axes import Shape
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.callers import CallersArrays
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
-from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits, integer_argument
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
 from cinn_xdsl.frontends.tracer.proxies import (
     BUILTINS,
@@ -110,7 +112,7 @@ class Capture:
     def view(self, value: Any, path: Path) -> Any:
         if (spec := self._spec_of(value)) is not None:
             input = Input(path.name, path.source, path.role is not Role.ARGUMENT, None)
-            value = self._trace.add_input(input, spec.dtype, spec.shape)
+            value = self._trace.add_input(input, spec.dtype, self._shape_of_spec(spec, path))
             return Array.of_caller(value, Layout(dense(shape_of(value)), frozenset([value])))
         if isinstance(value, np.ndarray):
             return self._array(value, path)
@@ -159,20 +161,35 @@ class Capture:
             snapshot = self._fixed(array.copy(), path)
             constant = self._trace.builder.constant(snapshot, element_type(array.dtype))
             return Array(constant, owner=f"the static argument `{path.name}`")
-        recipe, hidden = self._recipe, path.role is Role.CAPTURED
+        shape = self._shape(array, path)
 
-        def add_input(array: Any, source: str) -> SSAValue:
-            input = Input(path.name, source, hidden, None)
-            return self._trace.add_input(input, element_type(array.dtype), array.shape)
+        def add_input(whole: Any, source: str) -> SSAValue:
+            input = Input(path.name, source, path.role is Role.CAPTURED, None)
+            return self._trace.add_input(input, element_type(array.dtype), shape if whole is array else whole.shape)
 
+        return self._callers.stand_in(array, path.source, path.name, add_input)
+
+    def _shape(self, array: Any, path: Path) -> Shape:
+        """The extents of an array's input, and the guards on its type."""
+        recipe = self._recipe
         recipe.guard(
-            f"`{path.name}` is no longer an array of {array.dtype} with shape {array.shape}",
-            "type({0}) is {1} and {0}.shape == {2} and {0}.dtype == {3}",
+            f"`{path.name}` is no longer an array of {array.dtype}",
+            "type({0}) is {1} and {0}.dtype == {2}",
             path.source,
-            *map(recipe.constant, (type(array), array.shape, array.dtype)),
+            *map(recipe.constant, (type(array), array.dtype)),
             types=path.source,
         )
-        return self._callers.stand_in(array, path.source, path.name, add_input)
+        shape = Known(recipe.derive("{}.shape", path.source), array.shape)
+        return self._trace.symbols.shape(path.name, path.source, array.dtype, shape)
+
+    def _shape_of_spec(self, spec: ArraySpec, path: Path) -> Sequence[ExprLike]:
+        if spec.type_of is None:
+            return spec.shape
+        recipe, found, dtype = self._recipe, self._apply(spec.type_of, path).source, spec.dtype.numpy
+        failure = f"`{path.name}` is no longer an array of {dtype}"
+        recipe.guard(failure, "{0} and {0}[1] == {1}", found, recipe.constant(dtype), types=path.source)
+        shape = Known(recipe.derive("{}[0]", found), spec.shape)
+        return self._trace.symbols.shape(path.name, path.source, dtype, shape)
 
     def _scalar(self, scalar: Any, path: Path) -> Any:
         self._guard_type(scalar, path)
@@ -185,6 +202,8 @@ class Capture:
             self._recipe.guard(failure, "-2**63 <= {} < 2**63", path.source, types=path.source)
         input = Input(path.name, path.source, False, known)
         value = self._trace.add_input(input, PYTHON_NUMBERS[type(scalar)], ())
+        if type(scalar) is int:
+            return integer_argument(value, path.name, known)
         return Number(type(scalar), value, path.name, known)
 
     def _container(self, container: Any, path: Path) -> Any:

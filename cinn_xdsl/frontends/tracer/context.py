@@ -19,12 +19,15 @@ from xdsl.ir import Block, SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, Place
-from cinn_xdsl.base.expr import ExprLike
+from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import symbols_of
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.frontends.builder import Builder
+from cinn_xdsl.frontends.tracer.choices import Choices
 from cinn_xdsl.frontends.tracer.recipe import Known, Recipe
-from cinn_xdsl.frontends.tracer.user_code import user_frame
+from cinn_xdsl.frontends.tracer.symbols import GuardingBuilder, Symbols
+from cinn_xdsl.frontends.tracer.user_code import user_frame, user_place
 
 _ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
@@ -35,6 +38,8 @@ class ArraySpec:
 
     shape: tuple[ExprLike, ...]
     dtype: DType
+    type_of: Callable[[Any], Any] | None = None
+    """If it is a real array, what gives the shape and dtype of the one in a later call."""
 
 
 class StandIn(ABC):
@@ -60,10 +65,11 @@ class Input(NamedTuple):
 
 
 class Trace:
-    def __init__(self, arity: int) -> None:
+    def __init__(self, arity: int, choices: Choices | None = None) -> None:
         self.block = Block()
-        self.builder = Builder(self.block.add_op)
         self.recipe = Recipe(arity)
+        self.symbols = Symbols(self.recipe, choices or Choices({}))
+        self.builder: Builder = GuardingBuilder(self.block.add_op, self.symbols)
         self.inputs: dict[SSAValue, Input] = {}
         self.pinned: set[SSAValue] = set()
         """The scalar inputs that a guard keeps fixed."""
@@ -89,6 +95,9 @@ class Trace:
     def add_input(self, input: Input, dtype: DType, shape: Sequence[ExprLike]) -> SSAValue:
         value = self.block.insert_arg(hlir.TensorType.of(dtype, shape), len(self.inputs))
         self.inputs[value] = input
+        if self.symbols.values:
+            extents = (extent for extent in map(Expr.of, shape) if extent.const is None)
+            self.builder.require(extents, f"`{input.name}` cannot have a negative extent")
         return value
 
     def locate(self) -> Builder:
@@ -102,26 +111,29 @@ class Trace:
         """Specialise on a scalar input."""
         input = self.inputs[value]
         assert input.number is not None
-        self.recipe.guard_value(input.number, f"`{input.name}`")
+        self.recipe.guard_value(input.number, f"`{input.name}`", f", and {user_place()} needs its value")
         self.pinned.add(value)
         return np.asarray(input.number.example, hlir.type_of(value).dtype.numpy)
 
-    def evaluate(self, value: SSAValue) -> NDArray[Any] | None:
-        """The elements of a value that needs nothing but constants and scalar arguments."""
-        needed, pending = {value}, [value]
+    def evaluate(self, value: SSAValue, *, may_guard: bool = True) -> NDArray[Any] | None:
+        """The elements of a value that needs nothing but constants, and what a guard can keep fixed."""
+        needed, pending, symbols = {value}, [value], set[str]()
         while pending:
             next_value = pending.pop()
             op = next_value.owner
-            if hlir.type_of(next_value).size.symbols or isinstance(op, hlir.ExtentOp | hlir.CustomCallOp):
-                return None
             if isinstance(op, Block):
-                if self.inputs[next_value].number is None:
+                if next_value not in self.inputs or self.inputs[next_value].number is None or not may_guard:
                     return None
+            elif not isinstance(op, hlir.PureOp) or isinstance(op, hlir.CustomCallOp):
+                return None
             elif next_value not in self._evaluated:
-                if isinstance(op, hlir.SliceOp) and any(start.symbols for start in op.starts.data):
-                    return None
+                symbols |= symbols_of(op)
                 pending += set(op.operands) - needed
                 needed.update(op.operands)
+        if symbols:
+            if may_guard and symbols <= self.symbols.values.keys():
+                self.symbols.fix(symbols)
+            return None
         values = self._evaluated
         values.update((input, self.pin(input)) for input in self.inputs if input in needed)
         with np.errstate(all="ignore"):

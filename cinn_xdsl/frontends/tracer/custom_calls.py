@@ -25,6 +25,8 @@ def custom_call(
     trace = current()
     builder, recipe = trace.locate(), trace.recipe
     inputs = [as_array(operand).value for operand in operands]
+    # Which kernel serves a call may depend on its sizes.
+    trace.symbols.fix(symbol for value in inputs for n in hlir.type_of(value).shape for symbol in n.symbols)
     fixed = {key: _fixed(value, f"the attribute {key} of `{name}`") for key, value in attributes.items()}
     call = Call(name, tuple(map(hlir.type_of, inputs)), layout, fixed)
     known = map(recipe.constant, (registry.KERNELS, name, registry.KERNELS[name]))

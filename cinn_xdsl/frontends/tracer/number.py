@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -16,13 +16,21 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr, maximum
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
+from cinn_xdsl.frontends.tracer.choices import Retrace
+from cinn_xdsl.frontends.tracer.context import Input, StandIn, current, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
+from cinn_xdsl.frontends.tracer.extents import ON_EXTENTS, assume, extent_result, require_divisor
 from cinn_xdsl.frontends.tracer.recipe import Known
+from cinn_xdsl.frontends.tracer.user_code import user_place
 
 PYTHON_NUMBERS: dict[type, DType] = {bool: DType.bool, int: DType.i64, float: DType.f64}
+
+# Sums and products of larger integers could overflow in an index.
+_LARGEST_SYMBOL = 2**31
+# Each that stands for a computed integer costs every call an empty array.
+_MOST_SYMBOLS = 16
 
 
 def fits(number: object) -> bool:
@@ -31,16 +39,18 @@ def fits(number: object) -> bool:
 
 
 class Number(StandIn):
-    __slots__ = ("_pinned", "_trace", "_value", "expr", "kind", "known", "name")
+    __slots__ = ("_pinned", "_trace", "_value", "expr", "kind", "known", "name", "roots")
 
     def __init__(
         self, kind: type, value: SSAValue, name: str, known: Known | None = None, expr: Expr | None = None
     ) -> None:
         self.kind, self.name = kind, name
         self.known = known
-        """`None` if it depends on a symbol."""
+        """`None` if it depends on an array's elements, or on a symbol that has no value in this call."""
         self.expr = expr
         """Set if it can serve as an extent."""
+        self.roots: frozenset[Hashable] = frozenset() if expr is None else expr.symbols
+        """The symbols and the integer arguments that it is computed from."""
         self._trace, self._value, self._pinned = current(), value, False
 
     @property
@@ -57,10 +67,17 @@ class Number(StandIn):
         if self.known is None:
             return None
         trace = current(self._trace)
-        if self._value in trace.inputs:
+        if self.expr is not None:
+            trace.symbols.fix_value(self.expr)
+            excess = self.expr - self.known.example
+            trace.builder.require([excess, -excess], f"the function was traced for {self.expr} = {self.known[1]}")
+        elif self._value in trace.inputs:
             trace.pin(self._value)
         else:
-            trace.recipe.guard_value(self.known, f"a value computed from `{self.name}`")
+            if self.kind is float:
+                trace.symbols.fix(self.roots)
+            remark = f", and {user_place()} needs it"
+            trace.recipe.guard_value(self.known, f"a value computed from `{self.name}`", remark)
         self._pinned = True
         return self.known.example
 
@@ -129,7 +146,9 @@ class Number(StandIn):
 def from_extent(extent: Expr) -> int | Number:
     if extent.const is not None:
         return extent.const
-    return Number(int, current().locate().extent(extent), str(extent), expr=extent)
+    trace = current()
+    known = None if trace.symbols.value(extent) is None else trace.symbols.known(extent)
+    return Number(int, trace.locate().extent(extent), trace.symbols.name_of(extent), known, extent)
 
 
 def settled(value: Any) -> Any:
@@ -139,9 +158,60 @@ def settled(value: Any) -> Any:
 
 def as_extent(value: Any) -> Expr:
     """An integer that decides a shape or a position."""
+    value = settled(value)
+    if isinstance(value, Number) and value.expr is None and value.kind is int and value.known is not None:
+        value.expr = _as_symbol(value, value.known)
     if isinstance(value, Number) and value.expr is not None:
         return value.expr
     return Expr.of(operator.index(value))
+
+
+def integer_argument(value: SSAValue, name: str, known: Known) -> int | Number:
+    """It is a symbol only if an earlier trial found that it decides a shape, since that slows the call."""
+    trace, number = current(), Number(int, value, name, known)
+    key, choices = trace.symbols.distinct(name), trace.symbols.choices
+    trace.symbols.integers[key] = has_changed = choices.has_changed(key, known.example)
+    if key not in choices.integers:
+        number.roots = frozenset([key])
+        return number
+    if not has_changed or (extent := _bind(key, name, known)) is None:
+        return int(number)
+    return Number(int, value, name, known, extent)
+
+
+def _as_symbol(number: Number, known: Known) -> Expr | None:
+    """The extent for an integer that Python computes, if a guard on its value would keep failing."""
+    symbols, place = current().symbols, user_place()
+    integers = number.roots & symbols.integers.keys()
+    varies = integers != number.roots or any(map(symbols.integers.get, integers))
+    if varies and integers:
+        symbols.choices.integers |= integers
+        symbols.choices.lessons += 1
+        raise Retrace
+    # It is no polynomial, as with `int(0.8 * n)`.
+    key = symbols.distinct(place)
+    if (symbols.choices.has_changed(key, known.example) or varies) and len(symbols.values) < _MOST_SYMBOLS:
+        return _bind(key, number.name, known)
+    return None
+
+
+def _bind(key: Hashable, name: str, known: Known) -> Expr | None:
+    """A symbol takes its value from an input's shape, so an empty array carries the integer's."""
+    trace, is_negative = current(), known.example < 0
+    recipe, size = trace.recipe, ~known.example if is_negative else known.example
+    if size >= _LARGEST_SYMBOL:
+        return None
+    source = recipe.derive("~{}", known.source) if is_negative else known.source
+    extent = trace.symbols.extent(key, name, Known(source, size))
+    if extent.const is not None:
+        return None
+    failure = f"`{name}` has another sign, or is very large"
+    recipe.guard(failure, f"0 <= {{}} < {_LARGEST_SYMBOL}", source)
+    carrier = recipe.derive("{}(({}, 0), '?')", recipe.constant(np.empty), source)
+    trace.add_input(Input(f"{name}.size", carrier, True, None), DType.bool, (extent, 0))
+    failure = f"`{name}` is no longer {trace.symbols.name_of(extent)}"
+    recipe.guard(failure, "{} == {}", source, trace.symbols.known(extent).source)
+    return -extent - 1 if is_negative else extent
 
 
 _OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
@@ -183,6 +253,7 @@ MATH_OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
 
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _EXACT_ON_FLOATS = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
+_LEAST_OPERAND: dict[Callable[..., Any], int] = {math.sqrt: 0, math.log: 1, math.log2: 1, math.log10: 1}
 
 
 def call_math(function: Callable[..., Any], *args: Any) -> Any:
@@ -200,20 +271,23 @@ def _compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operan
     if not all(isinstance(operand, Number) or type(operand) in PYTHON_NUMBERS for operand in operands):
         return NotImplemented
     builder = current().locate()
-    symbolic = [number for number in numbers if number.known is None]
-    if symbolic and (result := _on_extents(function, operands)) is not None:
-        return result
-    # Only the type of a symbolic number's example matters.
+    unknown = [number for number in numbers if number.known is None]
+    if any(number.expr is not None for number in numbers):
+        if (result := _on_extents(function, operands)) is not None:
+            return from_extent(result) if isinstance(result, Expr) else result
+    # Only the type of an unknown number's example matters.
     examples = [(x.known.example if x.known else x.kind(1)) if isinstance(x, Number) else x for x in operands]
-    example, name = function(*examples), (symbolic or numbers)[0].name
+    example, name = function(*examples), (unknown or numbers)[0].name
     if not all(map(fits, [example, *examples])):
         return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
-    known = None if symbolic else _record(function, operands, example, name)
+    known = None if unknown else _record(function, operands, example, name)
     if known is not None and type(example) is bool:
         return example
     dtype = PYTHON_NUMBERS[max(map(type, [example, *examples]), key=list(PYTHON_NUMBERS).index)]
     values = [builder.cast(x.value, dtype) if isinstance(x, Number) else x for x in operands]
-    return Number(type(example), builder.apply(op, *values), name, known)
+    number = Number(type(example), builder.apply(op, *values), name, known)
+    number.roots = frozenset().union(*(operand.roots for operand in numbers))
+    return number
 
 
 def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: Any, name: str) -> Known:
@@ -223,8 +297,8 @@ def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: An
     code = "{}(" + ", ".join(["{}"] * len(sources)) + ")"
     known = Known(recipe.derive(code, recipe.constant(function), *sources), example)
     if kind is bool:
-        recipe.guard_value(known, f"a condition on `{name}`")
-    elif kind is int or function not in _EXACT_ON_FLOATS:
+        recipe.guard_value(known, f"a condition on `{name}`", f", at {user_place()}")
+    elif kind is int or not _is_total(function, operands[-1]):
         # Python may raise, or give a complex number or an integer of any size, where the op cannot.
         failure = f"arithmetic on `{name}` no longer gives a 64-bit {kind.__name__}"
         recipe.guard(
@@ -233,26 +307,28 @@ def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: An
     return known
 
 
-def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Any | None:
+def _is_total(function: Callable[..., Any], last: Any) -> bool:
+    """Whether it gives a float in every call that the compiled entry accepts, which then needs no Python."""
+    extent = last.expr if isinstance(last, Number) else None
+    if function in _DIVISIONS:
+        return extent is not None or not isinstance(last, Number)
+    if extent is not None and function in _LEAST_OPERAND:
+        return assume(extent - _LEAST_OPERAND[function])
+    return function in _EXACT_ON_FLOATS
+
+
+def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Expr | bool | None:
     """The result as an extent or a known truth value, where it is one."""
-    builder, last = current().builder, operands[-1]
-    divisor = last.expr if function in _DIVISIONS and isinstance(last, Number) else None
-    if divisor is not None:
-        size = builder.ranges.simplify(maximum(divisor, -divisor))
-        builder.require([size - 1], f"cannot divide by {divisor}, which is zero")
-    if not all(isinstance(x, int) and (not isinstance(x, Number) or x.expr or x.known) for x in operands):
+    if function in _DIVISIONS and isinstance(last := operands[-1], Number) and last.expr is not None:
+        require_divisor(last.expr)
+    numbers = [x for x in operands if isinstance(x, Number)]
+    # An argument beside a `Spec`'s symbol must be fixed now, since no later trial can make an extent of them.
+    can_wait = all(x.known for x in numbers)
+    if not all(isinstance(x, int) for x in operands) or not all(
+        x.expr is not None or (x.known and not can_wait) for x in numbers
+    ):
         return None
-    if function in (operator.add, operator.sub, operator.mul, operator.neg):
-        return from_extent(function(*map(as_extent, operands)))
-    if function in (operator.floordiv, operator.mod) and builder.ranges.holds(as_extent(last) - 1):
-        return from_extent(builder.ranges.simplify(function(*map(as_extent, operands))))
-    if issubclass(_OPS.get(function, object), hlir.ComparisonOp):
-        difference = as_extent(operands[0]) - as_extent(last)
-        impossible = {-1: [difference], 0: [difference - 1, -difference - 1], 1: [-difference]}
-        signs = [sign for sign, proofs in impossible.items() if not any(map(builder.ranges.holds, proofs))]
-        if len(answers := {function(sign, 0) for sign in signs}) == 1:
-            return answers.pop()
-    return None
+    return extent_result(function, list(map(as_extent, operands))) if function in ON_EXTENTS else None
 
 
 def _define_operator(function: Callable[..., Any], op: type[hlir.ElementwiseOp]) -> None:

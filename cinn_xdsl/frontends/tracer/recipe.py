@@ -25,6 +25,9 @@ PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, slice, E
 REGISTRY = "registry"
 """Stands for a source in `types` and `trusted`. A new kernel calls for a new trace, but spoils no program."""
 
+REQUIREMENTS = "requirements"
+"""Stands likewise for what the module requires of its symbols, which a compiled entry checks itself."""
+
 
 class Known(NamedTuple):
     """A value as it was while tracing, and the source that holds it in a later call."""
@@ -83,10 +86,10 @@ class Recipe:
         code = f"not ({template.format(*sources)})"
         self._steps.setdefault(code, _Step(code, sources, None, failure, types))
 
-    def guard_value(self, known: Known, name: str) -> None:
+    def guard_value(self, known: Known, name: str, remark: str = "") -> None:
         shown = repr(known.example) if np.isscalar(known.example) else "what it was"
-        constant = self.constant(known.example)
-        self.guard(f"{name} is no longer {shown}", "{0} is {1} or same({0}, {1})", known.source, constant)
+        failure, constant = f"{name} is no longer {shown}{remark}", self.constant(known.example)
+        self.guard(failure, "{0} is {1} or same({0}, {1})", known.source, constant)
 
     def guard_type(self, known: Known, name: str) -> None:
         kind = type(known.example)

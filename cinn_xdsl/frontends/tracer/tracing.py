@@ -8,6 +8,7 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -16,17 +17,20 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
-from cinn_xdsl.base.errors import Place
+from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names, set_write_backs
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.callers import CallersArrays, SharesMemory
 from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Role
+from cinn_xdsl.frontends.tracer.choices import Choices
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, refusal
 from cinn_xdsl.frontends.tracer.number import Number, settled
 from cinn_xdsl.frontends.tracer.operands import as_array
 from cinn_xdsl.frontends.tracer.proxies import Watched
 from cinn_xdsl.frontends.tracer.recipe import PLAIN, Recipe
+from cinn_xdsl.frontends.tracer.symbols import Symbols
 from cinn_xdsl.frontends.tracer.user_code import reported
 
 Assembler: TypeAlias = Callable[[Sequence[Any]], Any]
@@ -52,35 +56,40 @@ class Traced:
     """Makes the function's result from the outputs."""
     is_flat: bool
     """Whether that result is just the one output, or the tuple of several."""
+    symbols: Symbols
 
 
 def trace(
     function: Callable[..., Any],
     arguments: Sequence[Argument],
     spec_of: Callable[[object], ArraySpec | None] = lambda _: None,
+    choices: Choices | None = None,
 ) -> Traced:
     """`spec_of` recognises the values among the arguments that stand for an array of some type."""
-    runtime_bools, sharing = True, list[Any]()
+    runtime_bools, sharing, choices = True, list[Any](), choices or Choices({})
     while True:
+        trial = partial(_trace, function, arguments, spec_of, choices)
         try:
-            return _trace(function, arguments, spec_of, runtime_bools=runtime_bools, sharing=sharing)
+            return choices.settle(partial(trial, runtime_bools=runtime_bools, sharing=sharing))
         except NeedsRealBools:
             runtime_bools = False
         except SharesMemory as found:
             sharing = found.groups
+            choices.give_up(CinnError("an array that is written shares memory with another"))
 
 
 def _trace(
     function: Callable[..., Any],
     arguments: Sequence[Argument],
     spec_of: Callable[[object], ArraySpec | None],
+    choices: Choices,
     *,
     runtime_bools: bool,
     sharing: Sequence[Any],
 ) -> Traced:
     code = getattr(inspect.unwrap(function), "__code__", None)
     place = None if code is None else Place(code.co_filename, code.co_firstlineno)
-    state = Trace(len(arguments))
+    state = Trace(len(arguments), choices)
     state.builder.location = location = None if place is None else location_of(place)
     try:
         with state.active(), np.errstate(all="ignore"):
@@ -107,7 +116,7 @@ def _trace(
             items = result if type(result) is tuple and len(result) > 1 else [result]
             is_flat = all(isinstance(item, Array) for item in items)
             is_flat &= len(items) == returned == len(outputs.values)
-            return Traced(module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat)
+            return Traced(module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat, state.symbols)
         failure: Exception = state.refusal
     except Exception as error:
         failure = state.refusal or error
@@ -196,13 +205,12 @@ def _module(
 
 def _order_inputs(state: Trace, block: Block) -> list[SSAValue]:
     """Put the hidden inputs last. Drop those that nothing uses, and the numbers that became constants."""
-    kept = []
+    kept, bound = [], set[str]()
     for value, input in sorted(state.inputs.items(), key=lambda item: item[1].hidden):
-        if (
-            value.first_use is not None
-            or value in state.written
-            or not (input.hidden or value in state.pinned)
-        ):
+        is_needed = value.first_use is not None or value in state.written
+        binds = not bound.issuperset(symbols := whole_extents([value]))
+        if is_needed or binds or not (input.hidden or value in state.pinned):
+            bound.update(symbols)
             value.replace_all_uses_with(block.insert_arg(value.type, len(block.args)))
             kept.append(value)
     for argument in reversed(block.args[: len(state.inputs)]):

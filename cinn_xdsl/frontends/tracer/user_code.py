@@ -67,6 +67,12 @@ def user_frame(frame: FrameType | None) -> FrameType | None:
     return frame
 
 
+def user_place() -> Place | None:
+    """The line of the user's that is running."""
+    frame = user_frame(sys._getframe(1))
+    return None if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+
+
 def reported(error: Exception, default: Place | None) -> Exception:
     """What we or NumPy raised, as a `CinnError` that names the user's line. Their own error is kept."""
     frames = list(walk_tb(error.__traceback__))

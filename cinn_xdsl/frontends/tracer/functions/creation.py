@@ -110,7 +110,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         raise CinnTypeError("np.arange needs a stop")
     bounds = [0 if start is None else start, stop, 1 if step is None else step]
     element = DType.i64 if dtype is None else element_type(dtype)
-    symbolic = any(isinstance(bound, Number) and bound.known is None for bound in bounds)
+    symbolic = any(isinstance(bound, Number) and bound.expr is not None for bound in bounds)
     # NumPy steps in the result's dtype, so the formula is only sure to agree with it for i64.
     if not all(bound.__class__ is int for bound in bounds) or not (symbolic or element is DType.i64):
         return array(np.arange(*map(_real, bounds), dtype=dtype))

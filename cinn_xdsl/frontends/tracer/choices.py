@@ -1,0 +1,96 @@
+"""Chooses the lengths that a trace treats as symbols: those that have changed, and that Python can do without.
+
+The choice is found by trial. Each length that has changed starts with a symbol of its own. A trace that learns
+that two must be equal, or that Python needs the number itself, is thrown away, and the next starts from that.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Hashable
+from typing import TypeAlias, TypeVar
+
+from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.expr import Expr
+
+History: TypeAlias = dict[Hashable, int | None]
+"""The value that each length has had in every trace of a function, or `None` if it has had several."""
+
+# Each trial runs the function again. Most functions need two or three.
+_MOST_TRIALS = 16
+
+_Result = TypeVar("_Result")
+
+
+class Retrace(BaseException):
+    """Ends a trial from which there is no more to learn."""
+
+
+class Choices:
+    """What the trials of one call have learnt."""
+
+    def __init__(self, history: History, *, exact: bool = False) -> None:
+        self._history = history
+        self.exact = exact
+        """Whether every length stays as it is."""
+        self.obstacle = ""
+        """Why, if symbols were tried."""
+        self.needs: dict[str, str] = {}
+        """Where Python needed the value of a symbol."""
+        self.integers: set[Hashable] = set()
+        """The integer arguments that go into a shape that changes."""
+        self.lessons = 0
+        self._solved: dict[str, Expr] = {}
+        self._symbols: dict[Hashable, str] = {}
+        self._seen: dict[Hashable, int] = {}
+        self._is_symbolic = False
+
+    def has_changed(self, length: Hashable, value: int) -> bool:
+        self._seen[length] = value
+        has_changed = not self.exact and self._history.get(length, value) != value
+        self._is_symbolic |= has_changed
+        return has_changed
+
+    def symbol_for(self, length: Hashable) -> str:
+        return self._symbols.setdefault(length, f"n{len(self._symbols)}")
+
+    def solved(self, value: Expr) -> Expr:
+        """It without the symbols that have turned out to be constants, or to follow from others."""
+        return value.substitute(self._solved)
+
+    def solve(self, symbol: str, value: Expr) -> None:
+        self._solved = {other: known.substitute({symbol: value}) for other, known in self._solved.items()}
+        self._solved[symbol] = value
+        self.lessons += 1
+
+    def give_up(self, error: Exception) -> None:
+        """Keep every length as it is. If the error is the user's, the next trace raises it as NumPy would."""
+        is_ours = isinstance(error, CinnError)
+        self.obstacle = getattr(error, "message", "") if is_ours else f"{type(error).__name__}: {error}"
+        if place := is_ours and getattr(error, "place", None):
+            self.obstacle += f" at {place}"
+        logging.getLogger(__name__).info("the shapes stay fixed, since with symbols: %s", self.obstacle)
+        self.exact = True
+
+    def settle(self, trial: Callable[[], _Result]) -> _Result:
+        """The result of the first trial that teaches nothing."""
+        for _ in range(_MOST_TRIALS):
+            lessons, self._is_symbolic = self.lessons, False
+            try:
+                result = trial()
+                if self.lessons == lessons:
+                    return result
+            except Retrace:
+                pass
+            except Exception as error:
+                if self.lessons == lessons:
+                    if self.exact or not self._is_symbolic:
+                        raise
+                    self.give_up(error)
+        self.give_up(CinnError("Python needs too many of the lengths"))
+        return trial()
+
+    def remember(self) -> None:
+        """Add the call to the history. One that failed should not make later code more general."""
+        for length, value in self._seen.items():
+            self._history[length] = value if self._history.get(length, value) == value else None
