@@ -1,7 +1,7 @@
-"""Chooses the lengths that a trace treats as symbols: those that have changed, and that Python can do without.
+"""Chooses the lengths that are symbols in a trace: those that have changed, and that Python can do without.
 
-The choice is found by trial. Each length that has changed starts with a symbol of its own. A trace that learns
-that two must be equal, or that Python needs the number itself, is thrown away, and the next starts from that.
+The choice is found by trial. Each length that has changed starts with a symbol of its own. A trace that
+learns that two must be equal, or that Python needs the number, is thrown away, and the next starts from that.
 """
 
 from __future__ import annotations

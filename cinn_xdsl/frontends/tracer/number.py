@@ -70,7 +70,9 @@ class Number(StandIn):
         if self.expr is not None:
             trace.symbols.fix_value(self.expr)
             excess = self.expr - self.known.example
-            trace.builder.require([excess, -excess], f"the function was traced for {self.expr} = {self.known[1]}")
+            trace.builder.require(
+                [excess, -excess], f"the function was traced for {self.expr} = {self.known[1]}"
+            )
         elif self._value in trace.inputs:
             trace.pin(self._value)
         else:
@@ -175,6 +177,8 @@ def integer_argument(value: SSAValue, name: str, known: Known) -> int | Number:
         number.roots = frozenset([key])
         return number
     if not has_changed or (extent := _bind(key, name, known)) is None:
+        need = choices.needs.get(choices.symbol_for(key), "a shape")
+        trace.recipe.guard_value(known, f"`{name}`", f", and {need} needs its value")
         return int(number)
     return Number(int, value, name, known, extent)
 
@@ -272,9 +276,8 @@ def _compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operan
         return NotImplemented
     builder = current().locate()
     unknown = [number for number in numbers if number.known is None]
-    if any(number.expr is not None for number in numbers):
-        if (result := _on_extents(function, operands)) is not None:
-            return from_extent(result) if isinstance(result, Expr) else result
+    if (result := _on_extents(function, operands)) is not None:
+        return from_extent(result) if isinstance(result, Expr) else result
     # Only the type of an unknown number's example matters.
     examples = [(x.known.example if x.known else x.kind(1)) if isinstance(x, Number) else x for x in operands]
     example, name = function(*examples), (unknown or numbers)[0].name
@@ -322,6 +325,8 @@ def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Expr
     if function in _DIVISIONS and isinstance(last := operands[-1], Number) and last.expr is not None:
         require_divisor(last.expr)
     numbers = [x for x in operands if isinstance(x, Number)]
+    if all(x.expr is None for x in numbers):
+        return None
     # An argument beside a `Spec`'s symbol must be fixed now, since no later trial can make an extent of them.
     can_wait = all(x.known for x in numbers)
     if not all(isinstance(x, int) for x in operands) or not all(

@@ -13,9 +13,9 @@ from typing import NoReturn
 
 from xdsl.ir import Operation
 
+from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import Call, Expr
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.frontends.builder import Builder
 from cinn_xdsl.frontends.tracer.choices import Choices, Retrace
 from cinn_xdsl.frontends.tracer.recipe import REQUIREMENTS, Known, Recipe
@@ -114,12 +114,16 @@ class Symbols:
     def guard_requirements(self, ops: Iterable[Operation]) -> None:
         """Repeat them in the recipe, which must tell whether a version serves a call before it runs."""
         for op in ops:
-            for condition in op.conditions.data if isinstance(op, hlir.RequireOp) else ():
-                if (value := self.value(condition)) is not None:
-                    if value < 0:
-                        raise op.failure.error()  # type: ignore[attr-defined]
-                    failure = f"the shapes no longer suit the path that was taken at {place_of(op)}"
-                    self._recipe.guard(failure, "{} >= 0", self.known(condition).source, types=REQUIREMENTS)
+            if isinstance(op, hlir.RequireOp):
+                for condition in op.conditions.data:
+                    self.guard_condition(condition, op.failure)
+
+    def guard_condition(self, condition: Expr, failure: Failure) -> None:
+        if self.values and (value := self.value(condition)) is not None:
+            if value < 0:
+                raise failure.error()
+            text = f"{self.name_of(condition)} is now negative, so {failure.place} needs other code"
+            self._recipe.guard(text, "{} >= 0", self.known(condition).source, types=REQUIREMENTS)
 
     def _fix(self, symbols: Iterable[str]) -> NoReturn:
         for symbol in sorted(symbols):

@@ -1,0 +1,123 @@
+"""The code that a jitted function has compiled, and how a call finds the version that serves it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, lru_cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cinn_xdsl.api.jit_binding import Form, FunctionBinding
+from cinn_xdsl.api.layouts import memory_order, with_inputs_in
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.program import Program, miss
+from cinn_xdsl.dialects.module import entry_function
+from cinn_xdsl.frontends.tracer import Traced
+from cinn_xdsl.frontends.tracer.recipe import REQUIREMENTS
+from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
+
+Entry: TypeAlias = Callable[..., Any]
+"""Makes a whole call, or returns `NotImplemented`."""
+
+# Of the versions for one set of shapes. Without a limit, a global that keeps changing would fill the memory.
+_MOST_VERSIONS = 64
+
+
+class Version:
+    """The function compiled for one kind of call."""
+
+    def __init__(self, options: CompileOptions, binding: FunctionBinding, traced: Traced) -> None:
+        self.is_symbolic = bool(traced.symbols.values)
+        if self.is_symbolic:
+            traced.module.verify()
+            insert_requirements(function := entry_function(traced.module))
+            traced.symbols.guard_requirements(function.body.block.ops)
+        self.program = program = Program(traced.module, options, binding)
+        for condition, failure in program._signature.requirements:
+            traced.symbols.guard_condition(condition, failure)
+        self._binding = binding
+        self._for_orders = cache(lambda orders: Program(with_inputs_in(program._module, orders), options))
+        recipe, sources = traced.recipe, [input.source for input in traced.inputs]
+        self.find = recipe.finder(sources)
+        """The inputs of a call, or why this version does not serve it."""
+        numbers = {at: type(i.number.example) for at, i in enumerate(traced.inputs) if i.number is not None}
+        python_scalars = {at: kind for at, kind in numbers.items() if not issubclass(kind, np.generic)}
+        self.fast: Entry = program._executable.entry(python_scalars, traced.scalar_outputs)
+        """Where it can be, it is the native entry."""
+        trusted = [*sources, REQUIREMENTS]
+        if sources != recipe.parameters or recipe.has_guards(trusted) or not traced.is_flat:
+            finish = None if traced.is_flat else partial(_assembled, traced.assemble)
+            self.fast = recipe.caller(sources, trusted, self.fast, finish)
+
+    def run(self, inputs: list[Any]) -> Any:
+        """The slow way. Transposed inputs get a program of their own, and other awkward ones are copied."""
+        if not any(orders := tuple(map(memory_order, inputs))):
+            return self._binding.results(self.program._execute(inputs))
+        stored = [value.transpose(order) if order else value for value, order in zip(inputs, orders)]
+        results = self._for_orders(orders)._execute(stored)
+        for result, input in self.program._write_backs.items():
+            results[result] = inputs[input]
+        return self._binding.results(results)
+
+
+def _assembled(assemble: Callable[[Sequence[Any]], Any], outputs: Any) -> Any:
+    return assemble(outputs if type(outputs) is tuple else (outputs,))
+
+
+class Versions:
+    """Each list is replaced and never changed, since other threads may be reading it."""
+
+    def __init__(self) -> None:
+        self._exact: dict[tuple[Any, ...], list[Version]] = {}
+        self._symbolic: dict[tuple[str, ...], list[Version]] = {}
+        self._only_exact: Entry | None = miss
+        """`None` once there are several."""
+
+    def candidates(self, form: Form | None, values: Sequence[Any], *, exact: bool) -> Iterator[Version]:
+        """Those that may serve a call. Their guards decide. Code for the very shapes is the fastest."""
+        yield from self._exact.get(_key(form, values), ())
+        if not exact:
+            yield from self._symbolic.get(form.keywords if form else (), ())
+
+    def add(self, version: Version, form: Form, values: Sequence[Any]) -> None:
+        table = self._symbolic if version.is_symbolic else self._exact
+        key = form.keywords if version.is_symbolic else _key(form, values)
+        table[key] = [version, *table.get(key, ())][:_MOST_VERSIONS]
+        if not version.is_symbolic and not form.keywords:
+            self._only_exact = version.fast if self._only_exact is miss else None
+
+    def entries(self, version: Version, before: Entry) -> tuple[Entry, Entry]:
+        """The two entries to try first, after a call by position that `version` served.
+
+        The second is symbolic, and was `before`. It must not get a call for which there is exact code.
+        """
+        if version.is_symbolic:
+            return self._only_exact or partial(_call_exact, self._exact), version.fast
+        return version.fast, before if self._only_exact else miss
+
+
+def _call_exact(exact: dict[tuple[Any, ...], list[Version]], *values: Any) -> Any:
+    for version in exact.get(_key(None, values), ()):
+        if (result := version.fast(*values)) is not NotImplemented:
+            return result
+    return NotImplemented
+
+
+def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
+    key: tuple[Any, ...] = form.keywords if form else ()
+    for value in values:
+        kind: type = type(value)
+        if kind is np.ndarray:
+            key += (value.shape,)
+        elif _has_dlpack(kind) and hasattr(value, "shape"):
+            key += (tuple(value.shape),)
+        else:
+            key += (kind,)
+    return key
+
+
+@lru_cache
+def _has_dlpack(kind: type) -> bool:
+    """Looking for an attribute that a type lacks takes as long as a small call."""
+    return hasattr(kind, "__dlpack_device__")
