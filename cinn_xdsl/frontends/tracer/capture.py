@@ -19,8 +19,8 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError, Place
-from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.base.expr import ExprLike
+from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import Shape
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.callers import CallersArrays
@@ -165,7 +165,9 @@ class Capture:
 
         def add_input(whole: Any, source: str) -> SSAValue:
             input = Input(path.name, source, path.role is Role.CAPTURED, None)
-            return self._trace.add_input(input, element_type(array.dtype), shape if whole is array else whole.shape)
+            return self._trace.add_input(
+                input, element_type(array.dtype), shape if whole is array else whole.shape
+            )
 
         return self._callers.stand_in(array, path.source, path.name, add_input)
 

@@ -116,7 +116,9 @@ def _trace(
             items = result if type(result) is tuple and len(result) > 1 else [result]
             is_flat = all(isinstance(item, Array) for item in items)
             is_flat &= len(items) == returned == len(outputs.values)
-            return Traced(module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat, state.symbols)
+            return Traced(
+                module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat, state.symbols
+            )
         failure: Exception = state.refusal
     except Exception as error:
         failure = state.refusal or error
