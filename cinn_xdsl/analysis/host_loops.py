@@ -3,36 +3,53 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TypeAlias
 
 from xdsl.ir import Operation
 
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ZERO, Call, Expr, apply, maximum, minimum
 from cinn_xdsl.dialects import loop
+from cinn_xdsl.dialects.hlir.loops import counts_around
 
+HostLoop: TypeAlias = loop.ForOp | loop.WhileOp
 _Interval = tuple[Expr, Expr]
 
 
-def loops_around(op: Operation) -> list[loop.ForOp]:
+def nest_around(op: Operation) -> list[HostLoop]:
     """Outermost first."""
-    found: list[loop.ForOp] = []
+    found: list[HostLoop] = []
     around = op.parent_op()
-    while isinstance(around, loop.ForOp | loop.BucketsOp):
-        if isinstance(around, loop.ForOp):
+    while isinstance(around, HostLoop | loop.BucketsOp):
+        if isinstance(around, HostLoop):
             found.insert(0, around)
         around = around.parent_op()
     return found
 
 
+def loops_around(op: Operation) -> list[loop.ForOp]:
+    """Those of `nest_around` that have a variable."""
+    return [around for around in nest_around(op) if isinstance(around, loop.ForOp)]
+
+
 def variables_around(op: Operation) -> list[str]:
-    return [around.variable.data for around in loops_around(op)]
+    """At the sched stage or the loop stage."""
+    return [*counts_around(op), *(around.variable.data for around in loops_around(op))]
 
 
 def outermost(op: Operation) -> Operation:
     """The op of the function's own body that `op` is, or is within."""
-    while isinstance(around := op.parent_op(), loop.ForOp | loop.BucketsOp):
+    while isinstance(around := op.parent_op(), HostLoop | loop.BucketsOp):
         op = around
     return op
+
+
+def heading_of(op: HostLoop) -> str:
+    return (
+        f"for {op.variable.data} in {op.start.data} to {op.stop.data}"
+        if isinstance(op, loop.ForOp)
+        else "while"
+    )
 
 
 def largest(value: Expr, loops: Sequence[loop.ForOp]) -> Expr:

@@ -11,9 +11,10 @@ from xdsl.ir import Block, Operation
 
 from cinn_xdsl.analysis import host_loops, loops
 from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.base.expr import ONE, ZERO, Expr, product, total
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum, product, total
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import ExprAttr
+from cinn_xdsl.dialects.loop.carrying import is_loop_of_calls
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.titles import title_of
 
@@ -22,7 +23,7 @@ from cinn_xdsl.dialects.titles import title_of
 class Launch:
     name: str
     bytes_moved: Expr
-    """The sizes of its inputs and outputs. In a loop, this and `flops` are for all of the iterations."""
+    """The sizes of its inputs and outputs. This and `flops` count all iterations, but one of a while loop."""
     flops: Expr
     """Its elementwise functions and reduction steps, each counted as one."""
     blocks: tuple[Expr, ...]
@@ -30,8 +31,8 @@ class Launch:
     layout: str
     """Its spatial (S) and reduce (R) axes, in the order of memory."""
     cross_block: bool
-    loops: tuple[tuple[str, Expr, Expr], ...] = ()
-    """The variable, start and stop of each loop of the host function around it, outermost first."""
+    loops: tuple[tuple[str, Expr, Expr] | None, ...] = ()
+    """The variable, start and stop of each host loop around it, outermost first. A while loop is `None`."""
     native: str | None = None
     """The function, if a user wrote it in C or CUDA."""
 
@@ -46,7 +47,10 @@ class Launch:
             bytes_moved=self.bytes_moved.substitute(values),
             flops=self.flops.substitute(values),
             blocks=tuple(count.substitute(values) for count in self.blocks),
-            loops=tuple((name, a.substitute(values), b.substitute(values)) for name, a, b in self.loops),
+            loops=tuple(
+                each and (each[0], each[1].substitute(values), each[2].substitute(values))
+                for each in self.loops
+            ),
         )
 
 
@@ -54,11 +58,32 @@ def launches(module: ModuleOp) -> list[Launch]:
     kernels = {kernel.label: kernel for kernel in module.ops if isinstance(kernel, loop.KernelOp)}
     steps = steps_in(entry_function(module).body.block)
     return [
-        _native(step)
-        if isinstance(step, loop.NativeCallOp)
-        else _launch(step, [kernels[launch.callee] for launch in buckets_of(step)])
+        _repeated(
+            _native(step)
+            if isinstance(step, loop.NativeCallOp)
+            else _launch(step, [kernels[launch.callee] for launch in buckets_of(step)]),
+            step,
+        )
         for step in steps
     ]
+
+
+def _repeated(launch: Launch, step: Operation) -> Launch:
+    """With the loops around it. One whose length varies counts as if it always had its greatest."""
+    if not (nest := host_loops.nest_around(step)):
+        return launch
+    counted = host_loops.loops_around(step)
+    times = product(
+        maximum(host_loops.largest(each.stop.data - each.start.data, counted[:depth]), 0)
+        for depth, each in enumerate(counted)
+        if is_loop_of_calls(each)
+    )
+    ranges = (
+        (f.variable.data, f.start.data, f.stop.data) if isinstance(f, loop.ForOp) else None for f in nest
+    )
+    return replace(
+        launch, bytes_moved=launch.bytes_moved * times, flops=launch.flops * times, loops=tuple(ranges)
+    )
 
 
 def distinct_kernels(module: ModuleOp) -> int:
@@ -70,7 +95,7 @@ def distinct_kernels(module: ModuleOp) -> int:
 def steps_in(body: Block) -> Iterator[Operation]:
     """The ops of a host function, or of one of its loops, that each have a `Launch`, in order."""
     for op in body.ops:
-        if isinstance(op, loop.ForOp):
+        if isinstance(op, host_loops.HostLoop):
             yield from steps_in(op.body.block)
         elif buckets_of(op) or isinstance(op, loop.NativeCallOp):
             yield op
@@ -112,7 +137,6 @@ def _launch(step: Operation, buckets: list[loop.KernelOp]) -> Launch:
         cross_block=any(
             isinstance(op, loop.UpdateSemaphoreOp) for kernel in buckets for op in kernel.body.block.ops
         ),
-        loops=tuple((f.variable.data, f.start.data, f.stop.data) for f in host_loops.loops_around(step)),
     )
 
 

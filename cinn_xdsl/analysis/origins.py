@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.loops import ops_within
 from cinn_xdsl.dialects.kernels import NamedKernel
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.names import Names
@@ -18,7 +19,7 @@ Origin: TypeAlias = hlir.FusionOp | hlir.UnfusedOp
 
 def origins(module: ModuleOp) -> dict[str, Origin]:
     """Each op by its name. The name of any other kernel that comes of it is that, a dot, and more."""
-    ops = list(entry_function(module).body.block.ops)
+    ops = [op for op in ops_within(entry_function(module).body.block) if not isinstance(op, hlir.LoopOp)]
     names = Names(op.label for op in module.ops if isinstance(op, NamedKernel))
     fusions = (op for op in ops if isinstance(op, hlir.FusionOp))
     found: dict[str, Origin] = {names.fresh(f"kernel{number}"): op for number, op in enumerate(fusions)}

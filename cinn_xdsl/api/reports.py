@@ -101,7 +101,7 @@ def _schedule(launch: Launch) -> str:
         symbols = sorted({symbol for count in launch.blocks for symbol in count.symbols})
         blocks = f"blocks depend on {', '.join(symbols)}"
     lines = [f"layout {launch.layout}", blocks] if _is_measured(launch) else [blocks]
-    lines[:0] = (f"for {name} in {start} to {stop}" for name, start, stop in launch.loops)
+    lines[:0] = ("for {} in {} to {}".format(*each) if each else "while" for each in launch.loops)
     return "\n".join([*lines, "cross-block reduction"] if launch.cross_block else lines)
 
 

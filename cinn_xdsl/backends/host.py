@@ -21,7 +21,9 @@ from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, target_of
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
-_PLAIN_OPS = loop.AllocOp, loop.ConstantOp, loop.ForOp, hlir.RequireOp, ReturnOp
+_PLAIN_OPS = loop.AllocOp, loop.ConstantOp, loop.ForOp, loop.WhileOp, loop.SwapOp, hlir.RequireOp, ReturnOp
+# There is no telling how much a while loop moves, so it counts as a long call.
+_ENDLESS = 1 << 40
 
 
 class HostFunction:
@@ -45,8 +47,13 @@ class HostFunction:
         self.symbols = list(dict.fromkeys(extent.symbol for extent in extents if extent.symbol))
         self.offsets: dict[loop.AllocOp, Expr] = {}
         """Of each buffer in an arena."""
-        for op in self.ops:
-            if isinstance(op, loop.AllocOp) and op.result not in self.outputs:
+        self.swapped: dict[SSAValue, int] = {}
+        """The buffers whose addresses change, each with a number."""
+        for op in self._function.body.walk():
+            if isinstance(op, loop.SwapOp):
+                for buffer in op.operands:
+                    self.swapped.setdefault(buffer, len(self.swapped))
+            elif isinstance(op, loop.AllocOp) and op.result not in self.outputs:
                 if op.offset is None:
                     raise CinnValueError(
                         "this buffer has no offset", place=place_of(op), hint="run loop-plan-buffers first"
@@ -102,7 +109,7 @@ class HostFunction:
             ),
             constants=Constants([elements.weight or elements.array for elements in passed]),
             scratch_bytes=scratch_bytes,
-            bytes_moved=total(launch.work for launch in found),
+            bytes_moved=total(_ENDLESS if None in launch.loops else launch.work for launch in found),
             failures=tuple(failures),
             launches=len(found),
         )

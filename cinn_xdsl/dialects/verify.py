@@ -29,7 +29,7 @@ from cinn_xdsl.dialects.wording import reworded
 
 _HLIR_FUNCTION_OPS = (
     *(hlir.TensorOp, hlir.FusionOp, hlir.YieldOp, hlir.UnfusedOp, hlir.RequireOp, ReturnOp),
-    *(hlir.ForeignOp, hlir.SubgraphOp, hlir.LoopOp),
+    *(hlir.ForeignOp, hlir.SubgraphOp),
 )
 _TENSOR_TYPES = hlir.TensorType, builtin.TensorType, hlir.OpaqueType
 _TERMINATORS = {

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Attribute, Operation
+from xdsl.ir import Attribute, Block, Operation
 from xdsl.passes import ModulePass
 from xdsl.rewriter import InsertPoint, Rewriter
 
@@ -17,9 +17,12 @@ from cinn_xdsl.analysis.fusion.plan import Plan
 from cinn_xdsl.analysis.origins import origins
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir, sched
-from cinn_xdsl.dialects.attributes import ArrayType
+from cinn_xdsl.dialects.attributes import ArrayType, ExprAttr, WordAttr
+from cinn_xdsl.dialects.hlir.loops import variables_within
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, target_of
+from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.dialects.retyping import substitute_symbols
 from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.passes.lowering.payload import PayloadBuilder
 
@@ -33,9 +36,11 @@ class ConvertHlirToSched(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         function = entry_function(op)
         symbols = {s for argument in function.args for s in _symbols(argument.type)}
-        if symbols:
+        if symbols or variables_within(function):
             # A module that was written at the fused stage has not been through hlir-require-shapes.
             insert_requirements(function)
+            _rename_variables(function.body.block, symbols, {})
+            symbols |= variables_within(function)
         for name, origin in origins(op).items():
             if isinstance(origin, hlir.FusionOp):
                 _convert(origin, name, function, symbols)
@@ -49,6 +54,19 @@ class ConvertHlirToSched(ModulePass):
                 from cinn_xdsl.passes.custom_calls import expand
 
                 expand(origin, name, target_of(op))
+
+
+def _rename_variables(block: Block, taken: set[str], names: Mapping[str, str]) -> None:
+    """Loops become `t`, `t1` and so on, by depth. A schedule gives such a name to no loop of a kernel."""
+    for op in block.ops:
+        if isinstance(op, hlir.ForOp):
+            old, new = op.variable.data, Names(taken).fresh("t")
+            op.variable, op.count = WordAttr(new), ExprAttr(op.count.data.substitute(names))
+            _rename_variables(op.body.block, {*taken, new}, names if old == new else {**names, old: new})
+        elif isinstance(op, hlir.WhileOp):
+            _rename_variables(op.body.block, taken, names)
+        elif names:
+            substitute_symbols(op, names)
 
 
 def _convert(fusion: hlir.FusionOp, name: str, function: FuncOp, symbols: set[str]) -> None:

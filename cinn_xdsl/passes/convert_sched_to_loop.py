@@ -25,8 +25,11 @@ from cinn_xdsl.dialects.module import (
     target_of,
     write_backs_of,
 )
+from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.titles import set_title, title_of
 from cinn_xdsl.passes.bounds import check_axes
+from cinn_xdsl.passes.lowering.carrying import lower_loop, move_out_lasting_buffers
+from cinn_xdsl.passes.lowering.copies import Copies
 from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
 from cinn_xdsl.passes.native_calls import lower_native_call
 
@@ -50,7 +53,10 @@ class ConvertSchedToLoop(ModulePass):
         functions = [function for function in op.ops if isinstance(function, FuncOp)]
         if functions and not any(isinstance(inner, loop.KernelOp) for inner in op.ops):
             function = entry_function(op)
-            Rewriter.replace_op(function, _HostLowering(function, kernels).lower())
+            labels = [launch.kernel.label for _, steps in kernels.values() for launch in launches_in(steps)]
+            copies = Copies(target, Names([*names, *labels]), function)
+            host = _HostLowering(function, kernels, copies).lower()
+            Rewriter.replace_op(function, [*copies.kernels.values(), host])
         for old, steps in kernels.values():
             Rewriter.replace_op(old, [launch.kernel for launch in launches_in(steps)])
 
@@ -62,18 +68,20 @@ def _buffer_for(value: SSAValue) -> loop.BufferType:
 
 class _HostLowering:
     def __init__(
-        self, function: FuncOp, kernels: Mapping[str, tuple[sched.KernelOp, Sequence[Launch | Repeat]]]
+        self,
+        function: FuncOp,
+        kernels: Mapping[str, tuple[sched.KernelOp, Sequence[Launch | Repeat]]],
+        copies: Copies,
     ) -> None:
-        self.function, self.kernels = function, kernels
+        self.function, self.kernels, self.copies = function, kernels, copies
         self.body = Block(arg_types=[_buffer_for(argument) for argument in function.args])
         self.buffers: dict[SSAValue, SSAValue] = dict(zip(function.args, self.body.args))
 
     def lower(self) -> FuncOp:
         for op in self.function.body.block.ops:
-            lowered = self._lower(op)
-            inherit_location((inner for each in lowered for inner in each.walk()), op)
-            self.body.add_ops(lowered)
-        for old, new in self.buffers.items():
+            self.body.add_ops(self._located(op))
+        # A loop gives a buffer further names.
+        for old, new in reversed(self.buffers.items()):
             new.name_hint = old.name_hint
         assert self.body.last_op is not None
         types = self.body.arg_types, self.body.last_op.operand_types
@@ -81,7 +89,13 @@ class _HostLowering:
         host.location = self.function.location
         set_names(host, *names_of(self.function))
         set_write_backs(host, write_backs_of(self.function))
+        move_out_lasting_buffers(host)
         return host
+
+    def _located(self, op: Operation) -> list[Operation]:
+        lowered = self._lower(op)
+        inherit_location((inner for each in lowered for inner in each.walk()), op)
+        return lowered
 
     def _lower(self, op: Operation) -> list[Operation]:
         if isinstance(op, sched.CallOp):
@@ -93,13 +107,24 @@ class _HostLowering:
             constant = loop.ConstantOp(ElementsAttr.of(elements, op.type.dtype), _buffer_for(op.result))
             self.buffers[op.result] = constant.result
             return [constant]
-        if isinstance(op, hlir.RequireOp | ReturnOp):
-            return [op.clone(self.buffers)]
+        if isinstance(op, hlir.LoopOp):
+            return lower_loop(op, self.buffers, self.copies, self._located)
+        if isinstance(op, hlir.RequireOp):
+            return [op.clone()]
+        if isinstance(op, ReturnOp):
+            return self._lower_return(op)
         raise CinnValueError(
             f"{op.name} is not in a kernel",
             place=place_of(op),
             hint="run hlir-fuse and convert-hlir-to-sched first",
         )
+
+    def _lower_return(self, end: ReturnOp) -> list[Operation]:
+        """A carried buffer changes its address, which an output cannot."""
+        carried = (value for value in end.operands if isinstance(value.owner, hlir.LoopOp))
+        copies = {value: self.copies.into_new("output", self.buffers[value]) for value in carried}
+        outputs = {value: alloc.result for value, (alloc, _) in copies.items()}
+        return [*(op for pair in copies.values() for op in pair), end.clone(self.buffers | outputs)]
 
     def _lower_call(self, call: sched.CallOp) -> list[Operation]:
         allocs: list[Operation] = []

@@ -17,6 +17,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.loops import ops_within
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 from cinn_xdsl.frontends.builder import Builder, shape_of
@@ -34,7 +35,7 @@ class HlirCarryLayouts(ModulePass):
     name = "hlir-carry-layouts"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops = list(entry_function(op).body.block.ops)
+        ops = list(ops_within(entry_function(op).body.block))
         if not any(isinstance(inner, hlir.ConvOp) for inner in ops):
             return
         adopt_tensor_types(op)

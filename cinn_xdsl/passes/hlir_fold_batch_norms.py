@@ -18,6 +18,7 @@ from xdsl.passes import ModulePass
 from cinn_xdsl.analysis.constants import known_values
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.loops import blocks_within
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 from cinn_xdsl.frontends.builder import Builder, shape_of
@@ -31,13 +32,15 @@ class HlirFoldBatchNorms(ModulePass):
     name = "hlir-fold-batch-norms"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        block = entry_function(op).body.block
-        if norms := [inner for inner in block.ops if isinstance(inner, hlir.BatchNormOp)]:
-            adopt_tensor_types(op)
-            known = known_values(block)
-            for norm in norms:
-                if norm.type.dtype in (DType.f32, DType.f64) and all(v in known for v in norm.operands[1:]):
-                    _fold(norm, known)
+        for block in blocks_within(entry_function(op).body.block):
+            if norms := [inner for inner in block.ops if isinstance(inner, hlir.BatchNormOp)]:
+                adopt_tensor_types(op)
+                known = known_values(block)
+                for norm in norms:
+                    if norm.type.dtype in (DType.f32, DType.f64) and all(
+                        v in known for v in norm.operands[1:]
+                    ):
+                        _fold(norm, known)
 
 
 def _fold(norm: hlir.BatchNormOp, known: Collection[SSAValue]) -> None:

@@ -22,6 +22,7 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.base.weights import LARGE, Weight
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.base import Array
+from cinn_xdsl.dialects.hlir.loops import blocks_within
 from cinn_xdsl.dialects.module import entry_function, target_of
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 from cinn_xdsl.frontends.builder import Builder, shape_of
@@ -35,20 +36,25 @@ class HlirFoldWeights(ModulePass):
     name = "hlir-fold-weights"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        block, target = entry_function(op).body.block, target_of(op)
-        if not any(map(is_table, block.ops)) or any(isinstance(each, hlir.FusionOp) for each in block.ops):
-            return
-        adopt_tensor_types(op)
-        known = known_values(block)
-        packed: dict[SSAValue, None] = {}
-        for inner in list(block.ops):
-            if isinstance(inner, hlir.ContractionOp) and _is_compact(inner.rhs, known):
-                packed[_pack(inner, target)] = None
-        folder = _Folder()
-        for value in _worth_storing(block, known_values(block), packed):
-            assert isinstance(value.owner, hlir.TensorOp)
-            rewriter = Rewriter(value.owner)
-            rewriter.replace_with(rewriter.value(folder.constant(value)))
+        for block in blocks_within(entry_function(op).body.block):
+            if any(map(is_table, block.ops)) and not any(
+                isinstance(each, hlir.FusionOp) for each in block.ops
+            ):
+                adopt_tensor_types(op)
+                _fold(block, target_of(op))
+
+
+def _fold(block: Block, target: Target | Gpu) -> None:
+    known = known_values(block)
+    packed: dict[SSAValue, None] = {}
+    for inner in list(block.ops):
+        if isinstance(inner, hlir.ContractionOp) and _is_compact(inner.rhs, known):
+            packed[_pack(inner, target)] = None
+    folder = _Folder()
+    for value in _worth_storing(block, known_values(block), packed):
+        assert isinstance(value.owner, hlir.TensorOp)
+        rewriter = Rewriter(value.owner)
+        rewriter.replace_with(rewriter.value(folder.constant(value)))
 
 
 def _is_compact(value: SSAValue, known: Mapping[SSAValue, int]) -> bool:

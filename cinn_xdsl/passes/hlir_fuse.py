@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -19,6 +20,7 @@ from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.partition import Group, Partition
 from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.loops import blocks_within, ops_within
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions, restore_order
 
@@ -40,28 +42,32 @@ class HlirFuse(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = entry_function(op).body.block
-        assert block.last_op is not None
-        if any(inner.dialect_name() not in ("hlir", "func") for inner in block.ops):
-            return
-        if not _loose_ops(block) and not _borrowed_results(block.last_op):
-            return
-        for fusion in [inner for inner in block.ops if isinstance(inner, hlir.FusionOp)]:
-            dissolve(fusion)
-        _copy_borrowed_results(block)
-        ops, levels = _loose_ops(block), levels_of(block)
-        calls = [inner for inner in block.ops if isinstance(inner, hlir.UnfusedOp)]
-        results = {value for user in (*calls, block.last_op) for value in user.operands}
-        if ops:
-            partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
-            _merge_in_rounds(partition, levels, _Merger.merge_producers)
-            partition.recompute_where_cheaper()
-            _merge_in_rounds(partition, levels, _Merger.merge_siblings)
-            for call in calls:
-                reason = f"reads the result of {call.description}, which never fuses"
-                partition.reasons.update(dict.fromkeys(call.results, reason))
-            replace_by_fusions(ops, partition)
-            if calls:
-                restore_order(block)
+        if all(inner.dialect_name() in ("hlir", "func") for inner in ops_within(block)):
+            for each in blocks_within(block):
+                _fuse(each)
+
+
+def _fuse(block: Block) -> None:
+    assert block.last_op is not None
+    if not _loose_ops(block) and not _borrowed_results(block.last_op):
+        return
+    for fusion in [inner for inner in block.ops if isinstance(inner, hlir.FusionOp)]:
+        dissolve(fusion)
+    _copy_borrowed_results(block)
+    ops, levels = _loose_ops(block), levels_of(block)
+    calls = [inner for inner in block.ops if isinstance(inner, hlir.UnfusedOp)]
+    results = {value for user in (*calls, block.last_op) for value in user.operands}
+    if ops:
+        partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
+        _merge_in_rounds(partition, levels, _Merger.merge_producers)
+        partition.recompute_where_cheaper()
+        _merge_in_rounds(partition, levels, _Merger.merge_siblings)
+        for call in calls:
+            reason = f"reads the result of {call.description}, which never fuses"
+            partition.reasons.update(dict.fromkeys(call.results, reason))
+        replace_by_fusions(ops, partition)
+        if calls:
+            restore_order(block)
 
 
 def _loose_ops(block: Block) -> list[hlir.TensorOp]:
@@ -69,10 +75,11 @@ def _loose_ops(block: Block) -> list[hlir.TensorOp]:
 
 
 def _borrowed_results(terminator: Operation) -> list[tuple[int, SSAValue]]:
+    """A loop may yield any value, since its buffers are only swapped."""
     first: dict[SSAValue, int] = {}
     return [
         (position, value)
-        for position, value in enumerate(terminator.operands)
+        for position, value in enumerate(terminator.operands if isinstance(terminator, ReturnOp) else ())
         if isinstance(value.owner, Block)
         or is_table(value.owner)
         or first.setdefault(value, position) != position

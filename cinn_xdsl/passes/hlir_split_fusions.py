@@ -17,6 +17,7 @@ from cinn_xdsl.analysis.fusion.stages import Stage
 from cinn_xdsl.base.gpu import ACCESS_BYTES, WARP, Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.loops import ops_within
 from cinn_xdsl.dialects.module import entry_function, target_of
 from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions
 
@@ -29,9 +30,8 @@ class HlirSplitFusions(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = target_of(op)
-        for fusion in [
-            inner for inner in entry_function(op).body.block.ops if isinstance(inner, hlir.FusionOp)
-        ]:
+        ops = ops_within(entry_function(op).body.block)
+        for fusion in [inner for inner in ops if isinstance(inner, hlir.FusionOp)]:
             try:
                 cut = _find_cut(Plan(fusion.members, fusion.yielded), target)
             except Unfusable:

@@ -40,7 +40,7 @@ def _overlap(host: FuncOp, uses: list[Uses]) -> None:
     *ops, end = host.body.block.ops
     # Whatever no step uses keeps its order, at the end.
     host.body.block.add_ops(detached([*dict.fromkeys([*_in_order(ops, uses, waves), *ops]), end]))
-    for op in ops:
+    for op in host.walk():
         if isinstance(op, loop.AllocOp):
             op.offset = None
     steps = [step.op for step in uses]
@@ -56,5 +56,7 @@ def _in_order(
     for _, group in groupby(uses, lambda step: waves[step.op]):
         wave = list(group)
         owners = (buffer.owner for step in wave for buffer in step.buffers)
-        yield from sorted((op for op in owners if isinstance(op, Operation)), key=positions.__getitem__)
+        yield from sorted(
+            (op for op in owners if isinstance(op, Operation) and op in positions), key=positions.__getitem__
+        )
         yield from (step.op for step in wave)

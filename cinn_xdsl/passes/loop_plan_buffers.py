@@ -14,9 +14,9 @@ from xdsl.passes import ModulePass
 from cinn_xdsl.analysis.launches import arenas
 from cinn_xdsl.analysis.planning.arena import Lifetime, lay_out
 from cinn_xdsl.analysis.planning.hazards import Span
+from cinn_xdsl.analysis.planning.lifetimes import lifetimes_of
 from cinn_xdsl.analysis.planning.steps import edges_of, is_planned, plan_of, set_plan, uses_of
 from cinn_xdsl.base.gpu import Gpu
-from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.attributes import ExprAttr
 from cinn_xdsl.dialects.module import target_of
 
@@ -41,19 +41,14 @@ def _plan(host: FuncOp, on_gpu: bool) -> None:
     uses = uses_of(host)
     steps = [step.op for step in uses]
     waves = {op: step.wave for op, step in zip(steps, plan_of(steps))}
-    last = {buffer: waves[step.op] for step in uses for buffer in step.buffers}
-    first: dict[loop.AllocOp, int] = {}
-    coming = len(steps)
-    for op in reversed(host.body.block.ops):
-        coming = waves.get(op, coming)
-        if isinstance(op, loop.AllocOp):
-            first[op] = coming
+    times = lifetimes_of(host, waves)
     spans: dict[SSAValue, Span] = {}
     bytes_of = cache(lambda type: type.bytes)
     for scopes in arenas(on_gpu):
-        allocs = [op for op in reversed(first) if op.scope.data in scopes]
+        allocs = [op for op in times if op.scope.data in scopes]
         lifetimes = [
-            Lifetime(bytes_of(op.result.type), first[op], last.get(op.result, first[op])) for op in allocs
+            Lifetime(bytes_of(op.result.type), times[op].start, max(times[op].stop - 1, times[op].start))
+            for op in allocs
         ]
         for op, (offset, span) in zip(allocs, lay_out(lifetimes)):
             op.offset, spans[op.result] = ExprAttr(offset), span

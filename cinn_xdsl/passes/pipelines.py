@@ -30,6 +30,8 @@ PIPELINE: dict[str, tuple[str, ...]] = {
         "hlir-require-shapes",
         "hlir-fold-batch-norms",
         "hlir-decompose",
+        "hlir-simplify-loops",
+        "hlir-move-invariants",
         "hlir-carry-layouts",
         "hlir-simplify",
         "cse",

@@ -21,7 +21,9 @@ from cinn_xdsl.runtime.frame import DTYPE_CODES, Layout, scratch_parameter
 from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
 
 # What a host function may call, besides the C library.
-_SERVICES = {name: name for name in ("cinn_launch", "cinn_run_wave", "cinn_tick", "cinn_now")}
+_SERVICES = {
+    name: name for name in ("cinn_launch", "cinn_run_wave", "cinn_tick", "cinn_now", "cinn_interrupted")
+}
 # At `opt_level` 0, every block runs on the caller's thread, in order.
 _DEBUGGING_SERVICES = {**_SERVICES, "cinn_launch": "cinn_launch_alone"}
 
@@ -124,7 +126,12 @@ class Executable:
         records = (Record * len(arrays))()
         for i, (parameter, array) in enumerate(zip((*signature.inputs, *results), arrays)):
             records[i] = Record.of(array, parameter.dtype)
-        if status := _boxed_entry()(self._layout.address, records, len(records), ticks):
+        try:
+            status = _boxed_entry()(self._layout.address, records, len(records), ticks)
+        except SystemError as error:
+            # A signal's handler has raised during a loop, and ctypes does not expect that.
+            raise (error.__cause__ or error) from None
+        if status:
             _raise_status(signature.failures, status)
         return arrays[len(inputs) : -1]
 

@@ -17,6 +17,7 @@ import numpy as np
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
+from cinn_xdsl.runtime.signature import INTERRUPTED
 
 MAX_THREADS = 512
 
@@ -65,6 +66,10 @@ _TUNING = {
     "STAGGER_PLACES": 8,
     # A shorter call takes under about 10 microseconds, and getting the GIL back can take far longer.
     "RELEASE_GIL_BYTES": 256 << 10,
+    # A loop reads the clock in one iteration of 32, since that takes as long as several of the shortest.
+    "CLOCK_MASK": 31,
+    # Soon enough for a person, and seldom enough that waiting for the GIL costs a loop little.
+    "SIGNALS_AFTER_NS": 100_000_000,
 }
 
 _PLATFORM = {
@@ -79,11 +84,11 @@ _PLATFORM = {
 # The hint that a loop is waiting, by architecture.
 _PAUSE = {"x86_64": "call void @llvm.x86.sse2.pause()", "aarch64": "call void @llvm.aarch64.hint(i32 1)"}
 
-_FILES = ("common", "threads", "waves", "memory", "arrays", "frame", "boxed", "direct")
+_FILES = ("common", "threads", "waves", "signals", "memory", "arrays", "frame", "boxed", "direct")
 _EXPORTS = (
     *("cinn_launch", "cinn_launch_alone", "cinn_now", "cinn_threads", "cinn_forget_workers"),
     *("cinn_pool_limit", "cinn_pooled_bytes", "cinn_trim_pool", "cinn_make_handler", "cinn_new_array"),
-    *("cinn_run_wave", "cinn_tick", "cinn_boxed", "cinn_direct_method"),
+    *("cinn_run_wave", "cinn_tick", "cinn_interrupted", "cinn_boxed", "cinn_direct_method"),
     *("cinn_guest", "cinn_team_run", "cinn_team_index", "cinn_team_size"),
 )
 
@@ -119,7 +124,7 @@ def source(target: Target) -> str:
     text = "\n".join((folder / f"{name}.ll").read_text(encoding="utf-8") for name in _FILES)
     codes = {member.name: member.value for member in (*Status, *Operation)}
     pause = _PAUSE.get(target.triple.split("-")[0].replace("arm64", "aarch64"), "")
-    return Template(text).substitute(_TUNING | _PLATFORM | codes, PAUSE=pause)
+    return Template(text).substitute(_TUNING | _PLATFORM | codes, PAUSE=pause, INTERRUPTED=INTERRUPTED)
 
 
 @cache

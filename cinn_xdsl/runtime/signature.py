@@ -9,7 +9,7 @@ may overlap each other. Outputs and scratch are aligned to 64 bytes, hold anythi
 nothing. `ticks` is null, or one i64 more than there are launches, all 0. Then the launches run one at a time,
 and `cinn_tick(ticks, k)` before the first and after each, counting from 1, adds up the nanoseconds of each in
 `ticks[k]`.
-The result is 0, or `k + 1` to report `failures[k]`.
+The result is 0, or `k + 1` to report `failures[k]`. It is `INTERRUPTED` if `cinn_interrupted` ended a loop.
 """
 
 from __future__ import annotations
@@ -25,6 +25,7 @@ from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import ZERO, Expr
 
 HOST_FUNCTION = "cinn_host"
+INTERRUPTED = -3
 
 
 @dataclass(frozen=True)

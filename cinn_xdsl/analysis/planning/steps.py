@@ -10,6 +10,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.planning.hazards import Accesses, Span, fewest_edges
+from cinn_xdsl.analysis.planning.lifetimes import Exchanges
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.locations import place_of
@@ -32,12 +33,15 @@ class Uses(NamedTuple):
 
 
 def steps_of(host: FuncOp) -> list[Operation]:
-    kinds = loop.LaunchOp, loop.BucketsOp, loop.NativeCallOp, loop.ForOp
+    kinds = loop.LaunchOp, loop.BucketsOp, loop.NativeCallOp, loop.ForOp, loop.WhileOp
     return [op for op in host.body.block.ops if isinstance(op, kinds)]
 
 
 def uses_of(host: FuncOp) -> list[Uses]:
-    """Of each step. Any of its buckets may be the one that runs, and any iteration of a loop."""
+    """Of each step. Any of its buckets may be the one that runs, and any iteration of a loop.
+
+    A buffer that has been swapped stands for all those whose memory it may have.
+    """
     siblings = host.parent.ops if host.parent else ()
     kernels = {op.label: op for op in siblings if isinstance(op, loop.KernelOp)}
 
@@ -45,15 +49,20 @@ def uses_of(host: FuncOp) -> list[Uses]:
     def written(kernel: str) -> list[bool]:
         return [any(_writes(use.operation) for use in argument.uses) for argument in kernels[kernel].args]
 
-    found = []
+    def accesses(op: Operation) -> Iterable[tuple[SSAValue, bool]]:
+        if isinstance(op, loop.LaunchOp):
+            return zip(op.buffers, written(op.callee))
+        if isinstance(op, loop.NativeCallOp):
+            return ((buffer, buffer in op.outputs) for buffer in op.operands)
+        return ((buffer, isinstance(op, loop.SwapOp)) for buffer in op.operands)
+
+    found, exchanges = [], Exchanges()
     for step in steps_of(host):
+        exchanges.note(step)
         is_written: dict[SSAValue, bool] = {}
-        for op in step.walk():
-            if isinstance(op, loop.LaunchOp):
-                for buffer, writes in zip(op.buffers, written(op.callee)):
-                    is_written[buffer] = writes or is_written.get(buffer, False)
-            elif isinstance(op, loop.NativeCallOp):
-                is_written = dict.fromkeys(op.inputs, False) | dict.fromkeys(op.outputs, True)
+        for named, writes in (access for op in step.walk() for access in accesses(op)):
+            for buffer in exchanges.partners(named):
+                is_written[buffer] = writes or is_written.get(buffer, False)
         reads = [buffer for buffer, writes in is_written.items() if not writes]
         found.append(Uses(step, reads, [buffer for buffer, writes in is_written.items() if writes]))
     return found
@@ -74,9 +83,13 @@ def edges_of(
         return [*map(Span, allocated), *filter(None, map(in_arena, allocated))]
 
     return fewest_edges(
-        Accesses(spans(reads), spans(writes) + [_NATIVE_STATE] * isinstance(op, loop.NativeCallOp))
+        Accesses(spans(reads), spans(writes) + [_NATIVE_STATE] * _calls_native(op))
         for op, reads, writes in steps
     )
+
+
+def _calls_native(step: Operation) -> bool:
+    return any(isinstance(op, loop.NativeCallOp) for op in step.walk())
 
 
 def is_planned(steps: Sequence[Operation]) -> bool:

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
-from cinn_xdsl.analysis.host_loops import loops_around
-from cinn_xdsl.analysis.launches import arenas, buckets_of, steps_in
+from cinn_xdsl.analysis.launches import arenas, buckets_of
+from cinn_xdsl.analysis.planning.lifetimes import lifetimes_of
 from cinn_xdsl.analysis.verification.accesses import check_accesses
 from cinn_xdsl.analysis.verification.hosts import symbols_given
 from cinn_xdsl.analysis.verification.kernels import written_buffers
 from cinn_xdsl.analysis.verification.plans import check_plan
 from cinn_xdsl.analysis.verification.samples import Samples, describe
 from cinn_xdsl.analysis.verification.wording import error, name_of
+from cinn_xdsl.base.expr import ZERO
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.contents import defined_values, exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
@@ -23,26 +24,46 @@ from cinn_xdsl.dialects.kernels import NamedKernel
 def check_calls(host: FuncOp, kernels: Mapping[str, NamedKernel], on_gpu: bool) -> None:
     calls, ops = _sample_calls(host, kernels), list(host.body.block.ops)
     filled: set[SSAValue] = {*host.args, *(op.result for op in ops if isinstance(op, loop.ConstantOp))}
-    for op in ops:
+    _follow(host.body.block, kernels, calls, filled)
+    for scopes in arenas(on_gpu):
+        _check_arena(host, calls, scopes)
+    check_plan(host, calls, on_gpu)
+
+
+def _follow(block: Block, kernels: Mapping[str, NamedKernel], calls: Samples, filled: set[SSAValue]) -> None:
+    """`filled` gains the buffers that the block writes."""
+    for op in block.ops:
         if isinstance(op, sched.CallOp):
             _follow_call(op, kernels, calls)
         elif launches := buckets_of(op):
             filled |= _follow_launches(launches, kernels, calls, filled)
+        elif isinstance(op, hlir.ForOp):
+            _follow(op.body.block, kernels, calls.ranging(op.variable.data, ZERO, op.count.data), filled)
+        elif isinstance(op, hlir.WhileOp):
+            _follow(op.body.block, kernels, calls, filled)
         elif isinstance(op, loop.ForOp):
-            filled |= _follow_loop(op, kernels, calls, filled)
+            _follow_loop(op, kernels, calls, filled)
+        elif isinstance(op, loop.WhileOp):
+            _check_filled(op, [op.flag], calls, filled)
+            _follow(op.body.block, kernels, calls, filled)
+        elif isinstance(op, loop.SwapOp):
+            if (op.first in filled) != (op.second in filled):
+                filled ^= {op.first, op.second}
         elif isinstance(op, loop.NativeCallOp):
-            if unwritten := [
-                value for value in op.inputs if value not in filled and _has_elements(value, calls)
-            ]:
-                raise error(op, f"{op.name} reads {name_of(unwritten[0])} before anything writes it")
+            _check_filled(op, op.inputs, calls, filled)
             filled.update(op.outputs)
+        elif isinstance(op, loop.AllocOp):
+            filled.discard(op.result)
         elif isinstance(op, ReturnOp):
             for value in op.operands:
                 if isinstance(value.owner, loop.AllocOp) and value not in filled:
                     _check_is_empty(op, value, calls)
-    for scopes in arenas(on_gpu):
-        _check_arena(ops, calls, scopes)
-    check_plan(host, calls, on_gpu)
+
+
+def _check_filled(op: Operation, read: Sequence[SSAValue], calls: Samples, filled: set[SSAValue]) -> None:
+    for value in read:
+        if value not in filled and _has_elements(value, calls):
+            raise error(op, f"{op.name} reads {name_of(value)} before anything writes it")
 
 
 def _sample_calls(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> Samples:
@@ -81,20 +102,14 @@ def _follow_launches(
 
 
 def _follow_loop(
-    outermost: loop.ForOp, kernels: Mapping[str, NamedKernel], calls: Samples, filled: set[SSAValue]
-) -> set[SSAValue]:
-    """Gives the buffers that it writes. After its very first iteration, any launch may find them filled."""
-    steps = list(steps_in(outermost.body.block))
-    written = _written_by([launch for step in steps for launch in buckets_of(step)], kernels)
-    at_first = set(filled)
-    for step in steps:
-        points, nest = calls, loops_around(step)
-        for each in nest:
-            points = points.ranging(each.variable.data, each.start.data, each.stop.data)
-        first = points.hold(each.start.data - each.variable.data for each in nest)
-        at_first |= _follow_launches(buckets_of(step), kernels, points.pick(first), at_first)
-        _follow_launches(buckets_of(step), kernels, points.pick(~first), filled | written)
-    return written
+    op: loop.ForOp, kernels: Mapping[str, NamedKernel], calls: Samples, filled: set[SSAValue]
+) -> None:
+    """After its first iteration, any launch may find filled all that the loop writes."""
+    points = calls.ranging(op.variable.data, op.start.data, op.stop.data)
+    first = points.hold([op.start.data - op.variable.data])
+    _follow(op.body.block, kernels, points.pick(first), filled)
+    if not first.all():
+        _follow(op.body.block, kernels, points.pick(~first), set(filled))
 
 
 def _written_by(launches: list[loop.LaunchOp], kernels: Mapping[str, NamedKernel]) -> set[SSAValue]:
@@ -115,14 +130,12 @@ def _check_is_empty(op: Operation, output: SSAValue, calls: Samples) -> None:
         raise error(op, f"nothing writes the output {name_of(output)}")
 
 
-def _check_arena(ops: list[Operation], calls: Samples, scopes: Collection[str]) -> None:
+def _check_arena(host: FuncOp, calls: Samples, scopes: Collection[str]) -> None:
     """Each planned buffer is aligned, within the arena, and apart from the others that are still needed."""
-    last_use = {
-        value: position for position, op in enumerate(ops) for inner in op.walk() for value in inner.operands
-    }
+    times = lifetimes_of(host, {})
     live: list[loop.AllocOp] = []
-    for position, alloc in enumerate(ops):
-        if not isinstance(alloc, loop.AllocOp) or alloc.offset is None or alloc.scope.data not in scopes:
+    for alloc in times:
+        if alloc.offset is None or alloc.scope.data not in scopes:
             continue
         type, offset = loop.buffer_of(alloc.result), alloc.offset.data
         start, size = calls.evaluate(offset), calls.evaluate(type.bytes)
@@ -132,7 +145,7 @@ def _check_arena(ops: list[Operation], calls: Samples, scopes: Collection[str]) 
             (start % type.dtype.bytes != 0, f"the offset {offset} is not aligned for {type.dtype}"),
             (start + size < 0, f"the end of {type.brief} at {offset} does not fit in 64 bits"),
         ]
-        live = [other for other in live if last_use.get(other.result, 0) > position]
+        live = [other for other in live if times[other].stop > times[alloc].start]
         for other in live:
             assert other.offset is not None
             begin, length = (

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.host_loops import loops_around, variables_around
+from cinn_xdsl.analysis.host_loops import HostLoop, loops_around, nest_around, variables_around
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.analysis.verification.kernels import check_expressions, check_new_name, written_buffers
 from cinn_xdsl.analysis.verification.stages import content_of
@@ -15,11 +15,18 @@ from cinn_xdsl.analysis.verification.wording import error, name_of, type_name
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.contents import exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
+from cinn_xdsl.dialects.verify import check_loop_rules
 
-_REPEATED_OPS = loop.LaunchOp, loop.BucketsOp, loop.ForOp
+_REPEATED_OPS = (
+    *(loop.AllocOp, loop.LaunchOp, loop.BucketsOp, loop.NativeCallOp),
+    *(loop.ForOp, loop.WhileOp, loop.SwapOp),
+)
 _HOST_OPS = {
-    "sched": (sched.CallOp, hlir.NativeCallOp, hlir.ConstantOp, hlir.RequireOp, ReturnOp),
-    "loop": (loop.AllocOp, loop.ConstantOp, *_REPEATED_OPS, loop.NativeCallOp, hlir.RequireOp, ReturnOp),
+    "sched": (
+        *(sched.CallOp, hlir.NativeCallOp, hlir.ConstantOp, hlir.RequireOp, ReturnOp),
+        *(hlir.ForOp, hlir.WhileOp, hlir.YieldOp),
+    ),
+    "loop": (*_REPEATED_OPS, loop.ConstantOp, hlir.RequireOp, ReturnOp),
 }
 
 
@@ -54,8 +61,16 @@ def check_host(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
             )
         defined = {*symbols, *variables_around(op)}
         check_expressions(op, defined)
+        if isinstance(op.parent_op(), HostLoop):
+            _check_repeated(op)
+        elif stage == "sched":
+            check_loop_rules(op, symbols, variables_around(op))
+        if isinstance(op, HostLoop) and op.body.block.args:
+            raise error(op, f"the body of {op.name} takes no arguments")
         if isinstance(op, loop.ForOp):
             _check_loop(op, defined)
+        elif isinstance(op, loop.SwapOp):
+            _check_swap(op)
         elif isinstance(op, sched.CallOp):
             _check_call(op, kernels)
         elif isinstance(op, loop.LaunchOp):
@@ -70,17 +85,28 @@ def check_host(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
     _check_scripts(host, symbols)
 
 
+def _check_repeated(op: Operation) -> None:
+    if not isinstance(op, _REPEATED_OPS) or (isinstance(op, loop.AllocOp) and op.scope.data != "scratch"):
+        raise error(op, f"this {op.name} cannot be in a loop of the host function", "move it out of the loop")
+
+
+def _check_swap(swap: loop.SwapOp) -> None:
+    if not nest_around(swap):
+        raise error(swap, "loop.swap must be in a loop", "outside one, use the other buffer from here on")
+    for buffer in swap.operands:
+        alloc = buffer.owner
+        if not isinstance(alloc, loop.AllocOp) or alloc.scope.data != "scratch" or nest_around(alloc):
+            raise error(
+                swap,
+                f"cannot swap {name_of(buffer)}",
+                "only scratch that is allocated outside every loop can change its address",
+            )
+
+
 def _check_loop(op: loop.ForOp, defined: set[str]) -> None:
     check_new_name(op, op.variable.data, defined)
-    if op.body.block.args:
-        raise error(op, "the body of loop.for takes no arguments")
     if op.unrolled:
         raise error(op, "a loop of the host function cannot be unrolled", "remove `unrolled`")
-    for inner in op.body.block.ops:
-        if not isinstance(inner, _REPEATED_OPS):
-            raise error(
-                inner, f"{inner.name} cannot be in a loop of the host function", "move it out of the loop"
-            )
     ranges = Ranges()
     for around in loops_around(op):
         ranges = ranges.within(around.variable.data, around.start.data, around.stop.data - 1)
@@ -155,7 +181,7 @@ def _check_results(end: ReturnOp) -> None:
         owner = value.owner
         is_output = isinstance(owner, loop.AllocOp) and owner.scope.data == "output"
         if (
-            not (is_output or isinstance(owner, sched.CallOp | hlir.NativeCallOp))
+            not (is_output or isinstance(owner, sched.CallOp | hlir.NativeCallOp | hlir.LoopOp))
             or value in end.operands[:position]
         ):
             raise error(

@@ -32,7 +32,7 @@ _SCALAR_OPS = (
     loop.CheckOp,
 )
 _BLOCK_OPS = *_SCALAR_OPS, sched.LoadOp, sched.StoreOp, sched.ReduceOp
-_HOST_OPS = loop.ConstantOp, loop.LaunchOp, loop.BucketsOp, loop.NativeCallOp
+_HOST_OPS = loop.ConstantOp, loop.LaunchOp, loop.BucketsOp, loop.NativeCallOp, loop.WhileOp, loop.SwapOp
 
 
 def check_kernel(
@@ -49,7 +49,7 @@ def check_kernel(
         kernel, (value for cost in kernel.attributes.values() for value in exprs_of(cost)), symbols
     )
     if isinstance(kernel, sched.KernelOp):
-        _SchedKernel(symbols).check(kernel, ())
+        _SchedKernel({*symbols, *variables}).check(kernel, ())
     elif isinstance(kernel, loop.KernelOp):
         _LoopKernel(kernel, {*symbols, *variables})
 

@@ -42,7 +42,7 @@ def _layouts(host: FuncOp, calls: Samples, on_gpu: bool) -> list[dict[SSAValue, 
     """Where the planned buffers lie in each of the sample calls."""
     layouts: list[dict[SSAValue, Span]] = [{} for _ in range(len(calls))]
     for scopes in arenas(on_gpu):
-        for op in host.body.block.ops:
+        for op in host.walk():
             if isinstance(op, loop.AllocOp) and op.offset is not None and op.scope.data in scopes:
                 starts, sizes = map(calls.evaluate, (op.offset.data, loop.buffer_of(op.result).bytes))
                 for layout, start, size in zip(layouts, starts.tolist(), sizes.tolist()):

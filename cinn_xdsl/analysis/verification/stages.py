@@ -12,6 +12,7 @@ from xdsl.ir import Operation
 from cinn_xdsl.analysis.phases import has_open_grid_reduce
 from cinn_xdsl.analysis.verification.wording import error, name_of
 from cinn_xdsl.dialects import hlir, loop, sched
+from cinn_xdsl.dialects.hlir.loops import ops_within
 from cinn_xdsl.dialects.module import STAGES, stage_of
 
 _KERNELS_TO_BE = hlir.FusionOp, hlir.UnfusedOp
@@ -22,7 +23,7 @@ def content_of(op: Operation) -> str | None:
     """The stage that an op of the module belongs to, if that shows."""
     if not isinstance(op, FuncOp):
         return op.dialect_name() if op.dialect_name() in STAGES else None
-    inner = [each for block in op.body.blocks for each in block.ops]
+    inner = [each for block in op.body.blocks for each in ops_within(block)]
     dialects = {each.dialect_name() for each in inner}
     if "loop" in dialects or any(isinstance(type, loop.BufferType) for type in op.function_type.inputs):
         return "loop"
@@ -30,7 +31,10 @@ def content_of(op: Operation) -> str | None:
         return "sched"
     if any(isinstance(each, hlir.TensorOp) and not isinstance(each, hlir.ConstantOp) for each in inner):
         return "hlir"
-    return "fused" if any(isinstance(each, _KERNELS_TO_BE) for each in inner) else None
+    kernels = (
+        each for each in inner if isinstance(each, _KERNELS_TO_BE) and not isinstance(each, hlir.LoopOp)
+    )
+    return "fused" if next(kernels, None) else None
 
 
 def check_stage(module: ModuleOp) -> None:

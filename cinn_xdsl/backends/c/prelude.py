@@ -63,6 +63,11 @@ HELPERS = {
 #ifndef CINN_TICK
 #define CINN_TICK(launches)
 #endif""",
+    "CINN_INTERRUPTED": """\
+// You may define this. It runs after each iteration of a loop, and if it is true the call ends, and gives -3.
+#ifndef CINN_INTERRUPTED
+#define CINN_INTERRUPTED() 0
+#endif""",
     "CINN_LAUNCH": """\
 // Runs the blocks from 0 to `count`, in ranges. For a pool of your own, define CINN_LAUNCH as its name.
 #ifdef CINN_LAUNCH

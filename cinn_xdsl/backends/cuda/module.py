@@ -20,7 +20,7 @@ from cinn_xdsl.base.expr import ONE, ZERO, Expr, minimum
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import gpu_of, options_of
-from cinn_xdsl.runtime.cuda.plan import Buffer, Launch, Loop, Plan, Region
+from cinn_xdsl.runtime.cuda.plan import Buffer, Item, Launch, Loop, Plan, Region, Swap, While
 
 
 def translate(module: ModuleOp) -> Plan:
@@ -70,14 +70,20 @@ class _Module:
             after=tuple(step.after for step in self.host.plan),
         )
 
-    def _order(self, ops: Iterable[Operation], steps: dict[Operation, int]) -> tuple[int | Loop, ...]:
-        return tuple(
-            Loop(op.variable.data, op.start.data, op.stop.data, self._order(op.body.block.ops, steps))
-            if isinstance(op, loop.ForOp)
-            else steps[op]
-            for op in ops
-            if op in steps or isinstance(op, loop.ForOp)
-        )
+    def _order(self, ops: Iterable[Operation], steps: dict[Operation, int]) -> tuple[Item, ...]:
+        items: list[Item] = []
+        for op in ops:
+            if op in steps:
+                items.append(steps[op])
+            elif isinstance(op, loop.ForOp):
+                items.append(
+                    Loop(op.variable.data, op.start.data, op.stop.data, self._order(op.body.ops, steps))
+                )
+            elif isinstance(op, loop.WhileOp):
+                items.append(While(self._buffer("flag", op.flag, False), self._order(op.body.ops, steps)))
+            elif isinstance(op, loop.SwapOp):
+                items.append(Swap(*(self._buffer("swapped", buffer, False) for buffer in op.operands)))
+        return tuple(items)
 
     def _launches(self, ops: list[loop.LaunchOp]) -> list[Launch]:
         """Write the kernel that they all run. It may assume the conditions that they share."""
@@ -132,7 +138,9 @@ class _Module:
 
     def _buffer(self, name: str, value: SSAValue, written: bool) -> Buffer:
         (region, number, offset), type = self.places[value], loop.buffer_of(value)
-        return Buffer(name, region, type.dtype, type.size, number, offset, written)
+        return Buffer(
+            name, region, type.dtype, type.size, number, offset, written, self.host.swapped.get(value)
+        )
 
     def _grid(self, blocks: Expr) -> tuple[Expr, Expr]:
         return minimum(blocks, self.gpu.max_grid_x), blocks.ceil_div(self.gpu.max_grid_x)

@@ -6,6 +6,7 @@ The host function gives each wave to the runtime as a constant table, which `run
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
@@ -14,6 +15,7 @@ from llvmlite import ir
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.analysis.host_loops import HostLoop, nest_around
 from cinn_xdsl.analysis.launches import arenas, buckets_of
 from cinn_xdsl.backends.host import HostFunction
 from cinn_xdsl.backends.llvm.elements import Elements
@@ -25,10 +27,10 @@ from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import Expr, maximum, total
 from cinn_xdsl.dialects import loop
 from cinn_xdsl.dialects.module import cpu_of, entry_function, options_of
-from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
+from cinn_xdsl.runtime.signature import HOST_FUNCTION, INTERRUPTED, Signature
 
-# A table costs a launch some nanoseconds, which only a program this short would notice. So it calls the
-# kernels of a tiny wave itself.
+# A table costs a launch some nanoseconds, which only a loop or a program this short would notice. So those
+# call the kernels of a tiny wave themselves.
 _MOST_DIRECT_STEPS = 8
 
 _VOID = ir.VoidType()
@@ -86,6 +88,8 @@ class _Host:
         self.scratch, self.ticks = words.given("scratch", POINTER), words.given("ticks", POINTER)
         self.indices = Indices(self.builder, {str(symbol): words.given(symbol, I64) for symbol in symbols})
         self.status = stack_array(self.host, I32, 1)
+        has_loops = any(isinstance(op, HostLoop) for op in source.ops)
+        self.clock = self._on_stack([I64(0), I64(0)]) if has_loops else None
 
     def emit(self) -> str:
         self.builder.store(I32(0), self.status, align=4)
@@ -100,13 +104,47 @@ class _Host:
                 self._launch(wave)
             elif isinstance(op, loop.NativeCallOp):
                 self._call(op)
-            elif isinstance(op, loop.ForOp):
-                start, stop = self.indices.value(op.start.data), self.indices.value(op.stop.data)
-                with self.indices.counting(op.variable.data, start, stop), self.words.nested():
+            elif isinstance(op, HostLoop):
+                with self._repeating(op), self.words.nested():
                     self._run([inner] for inner in op.body.block.ops)
+                    self._allow_interrupt()
+            elif isinstance(op, loop.SwapOp):
+                first, second = map(self._address, op.operands)
+                self.builder.store(second, self._cell(op.first), align=8)
+                self.builder.store(first, self._cell(op.second), align=8)
+            elif isinstance(op, loop.AllocOp) and op.result in self.source.swapped:
+                self._cell(op.result)
             elif isinstance(op, loop.AllocOp) and op.scope.data == "semaphore":
                 size = self.indices.value(loop.buffer_of(op.result).bytes)
                 self._service("llvm.memset.p0.i64", self._address(op.result), I8(0), size, I1(0))
+
+    def _repeating(self, op: HostLoop) -> AbstractContextManager[None]:
+        if isinstance(op, loop.WhileOp):
+            return self._while(op.flag)
+        return self.indices.counting(
+            op.variable.data, *map(self.indices.value, (op.start.data, op.stop.data))
+        )
+
+    @contextmanager
+    def _while(self, flag: SSAValue) -> Iterator[None]:
+        builder = self.builder
+        test, body, after = map(builder.append_basic_block, ("while", "while.body", "while.end"))
+        builder.branch(test)
+        builder.position_at_end(test)
+        with self.indices.nested():
+            is_set = builder.icmp_unsigned("!=", builder.load(self._address(flag), typ=I8, align=1), I8(0))
+            is_sound = builder.icmp_unsigned("==", builder.load(self.status, typ=I32, align=4), I32(0))
+            builder.cbranch(builder.and_(is_set, is_sound), body, after)
+            builder.position_at_end(body)
+            yield
+        builder.branch(test)
+        builder.position_at_end(after)
+
+    def _allow_interrupt(self) -> None:
+        builder = self.builder
+        raised = builder.call(declare(self.module, "cinn_interrupted", I32, [POINTER]), [self.clock])
+        with builder.if_then(builder.icmp_signed("!=", raised, I32(0)), likely=False):
+            builder.ret(I32(INTERRUPTED))
 
     def _launch(self, wave: Sequence[Operation]) -> None:
         builder = self.builder
@@ -115,7 +153,7 @@ class _Host:
         surplus = total(work) - maximum(*work) - self.target.min_bytes_per_task
         choices = {launch: choice for step in wave for launch, choice in self._choices(step)}
         counts = [choice.blocks.const for choice in choices.values()]
-        is_short = len(self.source.steps) <= _MOST_DIRECT_STEPS
+        is_short = len(self.source.steps) <= _MOST_DIRECT_STEPS or bool(nest_around(wave[0]))
         if not is_short or (surplus.const or 0) > 0 or any((count or 0) > 1 for count in counts):
             self._tabulate(wave, surplus)
         elif surplus.const is not None and None not in counts:
@@ -183,7 +221,8 @@ class _Host:
         return [Expr.of(name) for name in self.source.symbols_of(launch.callee)]
 
     def _place(self, buffer: SSAValue) -> object:
-        return buffer if self.words.is_given(buffer) else ("arena", self._offset(buffer))
+        has_own = self.words.is_given(buffer) or buffer in self.source.swapped
+        return buffer if has_own else ("arena", self._offset(buffer))
 
     def _offset(self, buffer: SSAValue) -> Expr:
         assert isinstance(buffer.owner, loop.AllocOp)
@@ -192,7 +231,18 @@ class _Host:
     def _address(self, buffer: SSAValue) -> Any:
         if self.words.is_given(buffer):
             return self.words.given(buffer, POINTER)
+        if buffer in self.source.swapped:
+            return self.builder.load(self._cell(buffer), typ=POINTER, align=8)
+        return self._in_arena(buffer)
+
+    def _in_arena(self, buffer: SSAValue) -> Any:
         return self.builder.gep(self.scratch, [self.indices.value(self._offset(buffer))], source_etype=I8)
+
+    def _cell(self, buffer: SSAValue) -> Any:
+        """The word that has the present address of a buffer that is swapped."""
+        return word_at(
+            self.builder, self.words.array, self.words.slot(buffer, partial(self._in_arena, buffer))
+        )
 
     def _tick(self, number: int) -> None:
         with self.builder.if_then(self.builder.icmp_unsigned("!=", self.ticks, POINTER(None)), likely=False):

@@ -18,7 +18,7 @@ Symbols: TypeAlias = Mapping[str, int]
 
 
 class UnfusedOp(IRDLOperation, ABC):
-    """An op that becomes kernels of its own, and never joins a fusion."""
+    """An op that becomes kernels of its own, or holds some, and never joins a fusion."""
 
     @property
     def description(self) -> str:

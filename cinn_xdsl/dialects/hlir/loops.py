@@ -8,7 +8,6 @@ from typing import Self
 
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     prop_def,
     region_def,
@@ -25,11 +24,12 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import syntax
 from cinn_xdsl.dialects.attributes import ExprAttr, WordAttr, brief
+from cinn_xdsl.dialects.hlir.base import UnfusedOp
 from cinn_xdsl.dialects.hlir.bindings import parse_bindings, print_bindings
 from cinn_xdsl.dialects.hlir.types import TensorType, type_of
 
 
-class LoopOp(IRDLOperation, ABC):
+class LoopOp(UnfusedOp, ABC):
     """Its operands, and its body's arguments, are the carried values and then the invariants.
 
     The body yields the next carried values, and the results are the last ones.
@@ -183,3 +183,15 @@ def blocks_within(block: Block) -> Iterator[Block]:
         if isinstance(op, LoopOp):
             yield from blocks_within(op.body.block)
     yield block
+
+
+def ops_within(block: Block) -> Iterator[Operation]:
+    """Those of `block` and of its loops, in order, without the members of fusions."""
+    for op in block.ops:
+        yield op
+        if isinstance(op, LoopOp):
+            yield from ops_within(op.body.block)
+
+
+def variables_within(root: Operation) -> set[str]:
+    return {op.variable.data for op in root.walk() if isinstance(op, ForOp)}

@@ -2,6 +2,7 @@
 
 from xdsl.ir import Dialect
 
+from cinn_xdsl.dialects.loop.carrying import SwapOp as SwapOp, WhileOp as WhileOp
 from cinn_xdsl.dialects.loop.cooperation import (
     BarrierOp as BarrierOp,
     GridReduceOp as GridReduceOp,

@@ -174,16 +174,7 @@ class _Cutter:
         store = sched.StoreOp(value.result, part.args[0], variables_of(nest))
         part.body.block.add_op(nested(nest, editor.block("fill", [value, store], alloc)))
         describe(part)
-        if nest:
-            schedule, on_gpu = KernelSchedule(part), isinstance(self.target, Gpu)
-            tasks, elements = schedule.split(
-                reduce(schedule.fuse, nest), _FILL_THREADS if on_gpu else _FILL_TASK
-            )
-            schedule.parallel(tasks)
-            if on_gpu:
-                schedule.bind(elements, sched.THREAD_X, _FILL_THREADS)
-            else:
-                schedule.vectorize(schedule.tile_of(elements, _FILL_LANES), _FILL_LANES)
+        spread(part, nest, self.target)
         return Launch(lower_kernel(part, self.target), [alloc.result])
 
     def _kernel(self, stem: str, buffers: Sequence[SSAValue], input_count: int) -> sched.KernelOp:
@@ -205,3 +196,16 @@ class _Cutter:
 def _is_used_beyond(alloc: sched.AllocOp, run: Sequence[Operation]) -> bool:
     parent = loops.parent_of(alloc)
     return any(loops.statement_of(user, parent) not in run for user in loops.users_of_state(alloc.result))
+
+
+def spread(kernel: sched.KernelOp, nest: Sequence[sched.ForOp], target: Target | Gpu) -> None:
+    """Schedule a nest that only stores each element of a buffer."""
+    if not nest:
+        return
+    schedule, on_gpu = KernelSchedule(kernel), isinstance(target, Gpu)
+    tasks, elements = schedule.split(reduce(schedule.fuse, nest), _FILL_THREADS if on_gpu else _FILL_TASK)
+    schedule.parallel(tasks)
+    if on_gpu:
+        schedule.bind(elements, sched.THREAD_X, _FILL_THREADS)
+    else:
+        schedule.vectorize(schedule.tile_of(elements, _FILL_LANES), _FILL_LANES)

@@ -23,22 +23,24 @@ _FLAGS = "-std=gnu11 -c -pipe -fPIC -fno-math-errno -fno-stack-protector -fno-as
 _X86_FEATURES = "sse4.1 sse4.2 popcnt avx avx2 fma f16c bmi bmi2 avx512f avx512bw avx512dq avx512vl"
 _HINT = "install GCC 12 or later, or Clang, or name one in $CC"
 
-# The entry point gets one more parameter, in which the hook adds up the time of each launch.
+# The entry point gets two more parameters, for the hooks that time each launch and that check for signals.
 _WRAPPER = Template("""\
 #include <stdint.h>
 void cinn_tick(int64_t *ticks, int64_t launch);
 #define CINN_TICK(launch) if (cinn_ticks) cinn_tick(cinn_ticks, launch)
+int cinn_interrupted(int64_t *state);
+#define CINN_INTERRUPTED() cinn_interrupted(cinn_clock)
 #define CINN_LAUNCH cinn_launch
 #define CINN_NATIVE(name) cinn_native_##name
 #define CINN_ARRAY
 $array_type
 $natives
-#define $entry(...) $entry(__VA_ARGS__, int64_t *cinn_ticks)
+#define $entry(...) $entry(__VA_ARGS__, int64_t *cinn_ticks, int64_t *cinn_clock)
 #line 1 "kernels.c"
 $source
 #undef $entry
 int $host(const int64_t *frame) {
-    return $entry($arguments, (int64_t *)frame[$ticks]);
+    return $entry($arguments, (int64_t *)frame[$ticks], (int64_t[2]){0});
 }
 """)
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeAlias
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr
@@ -33,6 +33,8 @@ class Buffer:
     """In bytes, within its arena."""
     written: bool = False
     """Whether the kernel may write it."""
+    identity: int | None = None
+    """Tells apart the buffers that are swapped, for which `offset` is only the first."""
 
 
 @dataclass(frozen=True)
@@ -57,8 +59,27 @@ class Loop:
     variable: str
     start: Expr
     stop: Expr
-    body: tuple[int | Loop, ...]
-    """Positions in the plan's `steps`, and inner loops."""
+    body: tuple[Item, ...]
+
+
+@dataclass(frozen=True)
+class While:
+    """Runs its body until the flag is false, or a kernel has reported a failure."""
+
+    flag: Buffer
+    body: tuple[Item, ...]
+
+
+@dataclass(frozen=True)
+class Swap:
+    """From here on, each of two scratch buffers has the offset that the other had."""
+
+    first: Buffer
+    second: Buffer
+
+
+Item: TypeAlias = int | Loop | While | Swap
+"""An integer is a position in the plan's `steps`."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +92,7 @@ class Plan:
     semaphore_bytes: Expr = ZERO
     fast_math: bool = False
     """Whether the compiler may contract products and sums."""
-    order: tuple[int | Loop, ...] | None = None
+    order: tuple[Item, ...] | None = None
     """The positions of the steps, within their loops. Without it, each step runs once."""
     after: tuple[tuple[int, ...], ...] | None = None
     """For each item of `order`, the earlier items that it waits for. Without it, they run in turn."""

@@ -9,11 +9,14 @@ from functools import lru_cache
 from itertools import accumulate, islice
 from typing import Any
 
+import numpy as np
+
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.runtime.cuda.context import Context
 from cinn_xdsl.runtime.cuda.device import Device, Handle, KernelCall, Pointer, Stream
 from cinn_xdsl.runtime.cuda.overlap import Overlap, among_launches
-from cinn_xdsl.runtime.cuda.plan import Launch, Loop, Plan, Region
+from cinn_xdsl.runtime.cuda.plan import Buffer, Launch, Plan, Region
+from cinn_xdsl.runtime.cuda.walking import Chosen, Walk, has_while
 
 # With fewer launches, updating a graph's nodes costs about as much as launching them.
 MIN_GRAPH_LAUNCHES = 4
@@ -25,8 +28,6 @@ _REMEMBERED_CALLS = 8
 _REMEMBERED_LAUNCHES = 4096
 
 _Caller = Callable[[Sequence[int]], KernelCall]
-# A step, the bucket of it that runs, and the values of its symbols.
-_Chosen = tuple[int, Launch, Mapping[str, int]]
 
 
 class LaunchSequence:
@@ -47,17 +48,19 @@ class LaunchSequence:
         self._starts = dict(zip(regions, accumulate(counts, initial=0)))
         self._order = range(len(plan.steps)) if plan.order is None else plan.order
         most = max(_REMEMBERED_LAUNCHES, len(plan.steps))
+        # The launches of a while loop cannot be told before they run.
+        walk, is_known = Walk(plan), not has_while(self._order)
         numbered = (
-            (at, each) for at, item in enumerate(self._order) for each in self._launches([item], symbols)
+            (at, each) for at, item in enumerate(self._order) for each in walk.launches([item], symbols)
         )
-        found = list(islice(numbered, most + 1))
+        found = list(islice(numbered, most + 1)) if is_known else []
         first, made = [each for _, each in found], Counter(at for at, _ in found)
         if plan.after is None:
             self._edges = among_launches([()], [len(first)])
         else:
             self._edges = among_launches(plan.after, (made[at] for at in range(len(self._order))))
         self._overlap = Overlap(self._edges, _MOST_STREAMS)
-        self._callers = list(self._callers_of(first)) if len(first) <= most else None
+        self._callers = list(self._callers_of(first)) if is_known and len(first) <= most else None
         """The step and the caller of each launch that runs, unless there are too many."""
         launches = [launch for _, launch, _ in first]
         if self._callers is None:
@@ -70,7 +73,7 @@ class LaunchSequence:
     def run(self, context: Context, bases: Sequence[int], stream: Stream) -> None:
         device = context.device
         if self._callers is None:
-            for _, caller in self._callers_of(self._launches(self._order, self._symbols)):
+            for _, caller in self._as_they_come(device, bases, stream):
                 device.launch(caller(bases), stream)
             return
         calls = [caller(bases) for _, caller in self._callers]
@@ -89,29 +92,36 @@ class LaunchSequence:
 
     def time(self, device: Device, bases: Sequence[int], stream: Stream) -> list[float]:
         """Run, and give the seconds of each step."""
-        callers = self._callers or self._callers_of(self._launches(self._order, self._symbols))
-        calls = [(step, caller(bases)) for step, caller in callers]
-        events = [device.record(stream, timed=True)]
-        for _, call in calls:
+        calls: Iterable[tuple[int, KernelCall]]
+        if self._callers is None:
+            calls = ((step, caller(bases)) for step, caller in self._as_they_come(device, bases, stream))
+        else:
+            calls = [(step, caller(bases)) for step, caller in self._callers]
+        steps, events = list[int](), [device.record(stream, timed=True)]
+        for step, call in calls:
             device.launch(call, stream)
+            steps.append(step)
             events.append(device.record(stream, timed=True))
         seconds = [0.0] * len(self._plan.steps)
-        for (step, _), elapsed in zip(calls, map(device.seconds_between, events, events[1:])):
+        for step, elapsed in zip(steps, map(device.seconds_between, events, events[1:])):
             seconds[step] += elapsed
         return seconds
 
-    def _launches(self, order: Iterable[int | Loop], symbols: Mapping[str, int]) -> Iterator[_Chosen]:
-        for step in order:
-            if isinstance(step, Loop):
-                for value in range(step.start.evaluate(symbols), step.stop.evaluate(symbols)):
-                    yield from self._launches(step.body, {**symbols, step.variable: value})
-                continue
-            buckets = self._plan.steps[step]
-            launch = next((b for b in buckets if all(c.evaluate(symbols) >= 0 for c in b.conditions)), None)
-            if launch is not None and all(blocks.evaluate(symbols) > 0 for blocks in launch.grid):
-                yield step, launch, symbols
+    def _as_they_come(
+        self, device: Device, bases: Sequence[int], stream: Stream
+    ) -> Iterator[tuple[int, _Caller]]:
+        def is_set(address: int, dtype: type[np.generic]) -> bool:
+            device.download(value := np.empty(1, dtype), address, stream)
+            return bool(value[0])
 
-    def _callers_of(self, launches: Iterable[_Chosen]) -> Iterator[tuple[int, _Caller]]:
+        def goes_on(flag: Buffer) -> bool:
+            base, status = bases[self._starts[flag.region] + flag.number], bases[self._starts["status"]]
+            address = base + flag.offset.evaluate(self._symbols)
+            return is_set(address, np.uint8) and not (status and is_set(status, np.uint32))
+
+        return self._callers_of(Walk(self._plan, goes_on).launches(self._order, self._symbols))
+
+    def _callers_of(self, launches: Iterable[Chosen]) -> Iterator[tuple[int, _Caller]]:
         for step, launch, symbols in launches:
             yield step, _caller(launch, self._module, symbols, self._starts)
 

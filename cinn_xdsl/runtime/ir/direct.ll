@@ -63,8 +63,8 @@ allocate:
   br i1 %allocated, label %run, label %discard
 run:
   %status = call i32 @run(ptr %layout, ptr %scratch, ptr %frame)
-  %succeeded = icmp eq i32 %status, 0
-  br i1 %succeeded, label %give, label %raise
+  switch i32 %status, label %raise [ i32 0, label %give
+                                     i32 $INTERRUPTED, label %discard ]
 give:
   %results = call ptr @take_results(ptr %first.output, i64 %outputs, ptr %frame)
   %lost = icmp eq ptr %results, null
