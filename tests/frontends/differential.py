@@ -26,21 +26,22 @@ def eager(function, *args, **kwargs):
         return function(*args, **kwargs)
 
 
-def assert_same(found, expected, where="result"):
-    """Equal in structure, type, dtype and shape, and within rounding in value."""
+def assert_same(found, expected, where="result", rtol=0):
+    """Equal in structure, type, dtype and shape, and in value within rounding, or `rtol` of the largest."""
     assert type(found) is type(expected), where
     if isinstance(expected, dict):
         assert list(found) == list(expected), where
         for key in expected:
-            assert_same(found[key], expected[key], f"{where}[{key!r}]")
+            assert_same(found[key], expected[key], f"{where}[{key!r}]", rtol)
     elif isinstance(expected, tuple | list):
-        assert_same(dict(enumerate(found)), dict(enumerate(expected)), where)
+        assert_same(dict(enumerate(found)), dict(enumerate(expected)), where, rtol)
     elif isinstance(expected, np.ndarray | np.generic | float):
         found, expected = np.asarray(found), np.asarray(expected)
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape), where
         if DType.of(expected.dtype).kind == "f":
             limits = ml_dtypes.finfo(expected.dtype)
-            rtol, atol = 8 * float(limits.eps), 4 * float(limits.smallest_subnormal)
+            largest = np.abs(expected.astype(float))[np.isfinite(expected)].max(initial=0)
+            rtol, atol = 8 * float(limits.eps), 4 * float(limits.smallest_subnormal) + rtol * largest
             np.testing.assert_allclose(found.astype(float), expected.astype(float), rtol, atol, err_msg=where)
         else:
             np.testing.assert_array_equal(found, expected, err_msg=where)

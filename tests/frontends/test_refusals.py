@@ -28,8 +28,7 @@ CALLS = 0
     [
         (lambda x: np.kron(x, x), "np.kron is not supported"),
         (lambda x: x.trace(), "ndarray.trace is not supported"),
-        (lambda x: np.linalg.inv(x), "np.linalg.inv is not supported"),
-        (lambda x: np.subtract.accumulate(x), "np.subtract.accumulate is not supported"),
+        (lambda x: np.linalg.eig(x), "np.linalg.eig is not supported"),
         (lambda x: np.nancumsum(TABLE), "np.nancumsum is not supported"),
         (lambda x: np.where(x), "depends on the mask's values"),
         (lambda x: x.var(mean=x.mean()), "the argument `mean` of ndarray.var"),

@@ -37,6 +37,7 @@ from cinn_xdsl.frontends.tracer.proxies import (
     library_view,
 )
 from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known
+from cinn_xdsl.frontends.tracer.scipy_views import scipy_view
 from cinn_xdsl.frontends.tracer.strides import Layout, dense
 from cinn_xdsl.frontends.tracer.uncopied import UncopiedCode
 from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library, user_frame
@@ -234,6 +235,9 @@ class Capture:
         def part(name: str) -> Any:
             return self.view(getattr(value, name), self._attribute(path, name, path.name))
 
+        if (dispatched := scipy_view(value)) is not None:
+            self._fixed(value, path)
+            return dispatched
         if isinstance(value, FunctionType) and not is_library(value.__code__.co_filename):
             return self._function(value, path)
         if isinstance(value, Inlined):

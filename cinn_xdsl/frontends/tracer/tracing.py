@@ -190,7 +190,7 @@ def _module(
     block = state.block
     state.builder.insert(ReturnOp(*outputs))
     for op in reversed(list(block.ops)):
-        if op.results and all(result.first_use is None for result in op.results):
+        if op.results and all(r.first_use is None for r in op.results) and "ordered" not in op.properties:
             block.erase_op(op)
     kept = _order_inputs(state, block)
     inputs = tuple(state.inputs[value] for value in kept)

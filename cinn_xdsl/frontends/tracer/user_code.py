@@ -13,6 +13,7 @@ from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, Modu
 import numpy as np
 
 from cinn_xdsl.base.errors import CinnError, CinnIndexError, CinnTypeError, CinnValueError, Place
+from cinn_xdsl.base.numpy_calls import CinnLinAlgError
 from cinn_xdsl.frontends.builder.axes import CinnAxisError
 
 _PACKAGES = tuple(
@@ -20,6 +21,8 @@ _PACKAGES = tuple(
     for spec in map(find_spec, ("numpy", "ml_dtypes", "xdsl", "cinn_xdsl"))
     if spec and spec.origin
 )
+# Its objects are traced as the user's own, but a mistake is on the user's line.
+_SCIPY = tuple(os.path.dirname(spec.origin) + os.sep for spec in [find_spec("scipy")] if spec and spec.origin)
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
 
 
@@ -28,6 +31,7 @@ class CinnOverflowError(CinnError, OverflowError):
 
 
 _COUNTERPARTS: dict[type[Exception], type[CinnError]] = {
+    np.linalg.LinAlgError: CinnLinAlgError,
     np.exceptions.AxisError: CinnAxisError,
     IndexError: CinnIndexError,
     TypeError: CinnTypeError,
@@ -40,6 +44,11 @@ _COUNTERPARTS: dict[type[Exception], type[CinnError]] = {
 def is_library(file: str) -> bool:
     """Whether a file is ours, NumPy's or Python's. Any other is traced as the user's own."""
     return file.startswith(_PACKAGES) or (file.startswith(_STANDARD) and "-packages" not in file)
+
+
+@cache
+def _is_users(file: str) -> bool:
+    return not (is_library(file) or file.startswith(_SCIPY))
 
 
 def module_of(value: object) -> str:
@@ -62,7 +71,7 @@ def is_from_library(value: object) -> bool:
 
 
 def user_frame(frame: FrameType | None) -> FrameType | None:
-    while frame is not None and is_library(frame.f_code.co_filename):
+    while frame is not None and not _is_users(frame.f_code.co_filename):
         frame = frame.f_back
     return frame
 
@@ -94,4 +103,4 @@ def hide_library_frames(error: CinnError) -> None:
 
 
 def _user_frames(error: Exception) -> list[tuple[FrameType, int]]:
-    return [entry for entry in walk_tb(error.__traceback__) if not is_library(entry[0].f_code.co_filename)]
+    return [entry for entry in walk_tb(error.__traceback__) if _is_users(entry[0].f_code.co_filename)]

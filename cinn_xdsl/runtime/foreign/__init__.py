@@ -24,6 +24,7 @@ class Framework(NamedTuple):
 FRAMEWORKS = {
     "torch": Framework("PyTorch", "cinn_xdsl.runtime.foreign.aten", "torch"),
     "onnx": Framework("ONNX Runtime", "cinn_xdsl.runtime.foreign.sessions", "onnxruntime"),
+    "numpy": Framework("NumPy", "cinn_xdsl.runtime.foreign.numpy_calls", "numpy"),
 }
 
 

@@ -17,6 +17,8 @@ from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of, splat_of
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, implements
+from cinn_xdsl.frontends.tracer.functions.foreign import Data, run_in_numpy
+from cinn_xdsl.frontends.tracer.library_names import public_name
 from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.operands import (
     Operand,
@@ -138,6 +140,21 @@ _INTEGER_FORMULAS: dict[np.ufunc, Formula] = {
 }
 
 
+SCIPY_FORMULAS: dict[str, Formula] = {}
+"""Those of `scipy.special`, by name. SciPy itself runs the others."""
+
+
+def _formula_by_name(ufunc: np.ufunc) -> Formula:
+    name = str(public_name(ufunc))
+
+    def in_scipy(b: Builder, *values: SSAValue) -> Any:
+        shapes = [b.broadcast_shapes(*map(shape_of, values))] * ufunc.nout
+        results = run_in_numpy(name, [Data(Array(value)) for value in values], {}, lambda: shapes)
+        return tuple(as_array(r).value for r in results) if ufunc.nout > 1 else as_array(results).value
+
+    return SCIPY_FORMULAS.get(name, in_scipy)
+
+
 def destinations(ufunc: np.ufunc, out: Any) -> tuple[Array | None, ...]:
     """The `out` argument, with an item for each result."""
     outs = out if isinstance(out, tuple) else (out,) * ufunc.nout
@@ -159,6 +176,7 @@ def loop_of(
     return list(map(element_type, ufunc.resolve_dtypes(given, casting=casting, **chosen)))
 
 
+@implements(np.ufunc.__call__)
 def apply_ufunc(
     ufunc: np.ufunc,
     /,
@@ -186,23 +204,24 @@ def apply_ufunc(
         results: Any = _compare_signed_with_unsigned(b, _PRIMITIVES[ufunc], *values)
     else:
         formula = _INTEGER_FORMULAS.get(ufunc) if loop[0].kind != "f" else None
-        results = (formula or _FORMULAS[ufunc])(b, *values)
+        results = (formula or _FORMULAS.get(ufunc) or _formula_by_name(ufunc))(b, *values)
     arrays = [deliver(value, out, mask) for value, out in zip(results if ufunc.nout > 1 else [results], outs)]
     return tuple(arrays) if ufunc.nout > 1 else arrays[0]
 
 
-def _define_outer(ufunc: np.ufunc) -> None:
-    @implements(ufunc.outer)
-    def outer(a: Any, b: Any, /, *, out: Any = None, where: Any = True, dtype: Any = None) -> Any:
-        a, b = as_array(a), as_array(b)
-        column = builder().expand_dims(a.value, range(a.ndim, a.ndim + b.ndim))
-        return apply_ufunc(ufunc, Array(column), b, out=out, where=where, dtype=dtype)
+@implements(np.ufunc.outer)
+def outer(
+    ufunc: np.ufunc, a: Any, b: Any, /, *, out: Any = None, where: Any = True, dtype: Any = None
+) -> Any:
+    if ufunc.nin != 2 or ufunc.signature:
+        raise CinnValueError(f"`outer` needs an elementwise function of two operands, not {ufunc.__name__}")
+    a, b = as_array(a), as_array(b)
+    column = builder().expand_dims(a.value, range(a.ndim, a.ndim + b.ndim))
+    return apply_ufunc(ufunc, Array(column), b, out=out, where=where, dtype=dtype)
 
 
 for _ufunc in _FORMULAS:
     IMPLEMENTATIONS[_ufunc] = partial(apply_ufunc, _ufunc)
-    if _ufunc.nin == 2:
-        _define_outer(_ufunc)
 
 
 def deliver(value: SSAValue, out: Array | None, mask: SSAValue | None) -> Array:
