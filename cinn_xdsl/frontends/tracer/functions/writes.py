@@ -19,15 +19,15 @@ from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import describe, normal_axis
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
-from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, Route, call, implements, name_of
+from cinn_xdsl.frontends.tracer.dispatch import Route, call, implements, name_of, version_of
 from cinn_xdsl.frontends.tracer.functions.indexing import assigned, fitted
 from cinn_xdsl.frontends.tracer.operands import as_array, as_mask, as_operand, as_value, probe
 
 
 def with_out(route: Route, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Make the call without `out`, and write its result there."""
-    ours = IMPLEMENTATIONS.get(function)
-    at, takes_dtype = _place_of_out(function if ours is None else ours)
+    ours = version_of(function)
+    at, takes_dtype = _place_of_out(ours if ours and _place_of_out(ours)[0] else function)
     out = args[at] if at is not None and at < len(args) else kwargs.get("out")
     is_ufunc = isinstance(function, np.ufunc) or function is np.ndarray.__pow__
     if out is None or (ours is not None and (is_ufunc or function.__name__ == "outer")):
