@@ -81,3 +81,16 @@ def from_source(parameters, expressions):
 
 def lines(text):
     return [line.strip() for line in text.strip().splitlines() if line.strip()]
+
+
+def from_statements(parameters, statements):
+    names = {"np": np}
+    exec(f"def function({parameters}):\n    {statements}", names)
+    return names["function"]
+
+
+def check_with_writes(function, make_arguments, target="reference"):
+    """The arguments must end as NumPy leaves them, too."""
+    ours, theirs = make_arguments(), make_arguments()
+    assert_same(cinn.jit(function, target=target)(*ours), eager(function, *theirs))
+    assert_same(ours, theirs, "arguments")

@@ -106,9 +106,9 @@ class CallersArrays:
         if array.flags.c_contiguous or array.flags.f_contiguous:
             steps = strides.dense(shape, range(array.ndim)[:: 1 if array.flags.c_contiguous else -1])
         elif tuple(extent.const for extent in shape) == array.shape:
-            steps = array.strides
-            steps = None if any(s % array.itemsize for s in steps) else [s // array.itemsize for s in steps]
-        layout = Layout(None if steps is None else tuple(steps), frozenset([input]))
+            is_whole = not any(stride % array.itemsize for stride in array.strides)
+            steps = tuple(stride // array.itemsize for stride in array.strides) if is_whole else None
+        layout = Layout(steps, frozenset([input]))
         return _limited(Array.of_caller(input, layout), array, name)
 
     def written(self, results: Collection[SSAValue]) -> dict[SSAValue, SSAValue]:

@@ -141,8 +141,12 @@ class Lookup:
         self.before, self.after = others[: self.axis], others[self.axis :]
         self._spread = [*self.before, *extents, *self.after]
         self.index = indices[0] if len(indices) == 1 else _flat_index(indices, extents)
+        self._identity = self.axis, self._axes, indices
         self.shape = (*self.before, *shape_of(self.index), *self.after)
         """That of the result."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Lookup) and self._identity == other._identity
 
     def merged(self, window: SSAValue) -> SSAValue:
         places = range(self.axis, self.axis + len(self._axes))

@@ -27,19 +27,23 @@ from cinn_xdsl.frontends.tracer.protocols import ArrayLike
 class Selection(ArrayLike):
     """Its axis `axis` stands for as many axes of `full` as the mask has."""
 
-    __slots__ = ("axis", "full", "gathered", "mask", "position_along")
+    __slots__ = ("_positions", "axis", "full", "gathered", "mask")
     is_scalar = False
 
-    def __init__(self, full: Array, mask: SSAValue, axis: int = 0) -> None:
+    def __init__(self, full: Array, mask: SSAValue, axis: int = 0, along: int | None = None) -> None:
         self.full, self.mask, self.axis = full, mask, axis
-        self.position_along: int | None = None
-        """Set for a result of `np.nonzero`: the mask's axis along which it counts."""
+        self._positions = None if along is None else (along, full.value)
         self.gathered: Array | None = None
         """Once something has needed just the selected elements, it stands for these."""
 
     @property  # type: ignore[misc]
     def __class__(self) -> Any:
         return np.ndarray
+
+    @property
+    def position_along(self) -> int | None:
+        """For a result of `np.nonzero` that has not been changed: the mask's axis along which it counts."""
+        return self._positions[0] if self._positions and self._positions[1] is self.full.value else None
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -55,6 +59,8 @@ class Selection(ArrayLike):
 
     @property
     def shape(self) -> tuple[Any, ...]:
+        if self.gathered is not None:
+            return self.gathered.shape
         whole, b = self.full.shape, current().locate()
         count = Number(int, b.reduce(hlir.SumOp, b.cast(self.mask, DType.i64)), "the length of x[mask]")
         return (*whole[: self.axis], count, *whole[self.axis + len(shape_of(self.mask)) :])

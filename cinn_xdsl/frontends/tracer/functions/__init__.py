@@ -13,6 +13,7 @@ from cinn_xdsl.frontends.tracer.functions import (
     indexing as indexing,
     masks as masks,
     ordering as ordering,
+    outs as outs,
     products as products,
     reductions as reductions,
     refused as refused,
@@ -26,5 +27,5 @@ from cinn_xdsl.frontends.tracer.orders import with_orders
 
 # What holds for all functions alike, innermost first.
 wrap_calls(with_orders)
-wrap_calls(writes.with_out)
+wrap_calls(outs.with_out)
 wrap_calls(masks.with_selections)

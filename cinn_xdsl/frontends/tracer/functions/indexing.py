@@ -56,7 +56,8 @@ def fitted(value: SSAValue, shape: Shape) -> SSAValue:
 def write(a: Array, key: Key, value: Any) -> None:
     a.expect_writable()
     # The end of `a[1:] += x`, which has already written through this view.
-    if not key.arrays and isinstance(value, Array) and value.is_view(a, key.window):
+    is_own = key.gives_view and isinstance(value, Array) and value.memory is a.memory
+    if is_own and value.is_view(a, key.window, *([Lookup(key)] if key.arrays else [])):
         return
     update = assigned(value, a.dtype).value
     if key.is_element and shape_of(update):

@@ -126,8 +126,6 @@ def _elementwise(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any
     if outs:
         named["out"] = fulls[0] if len(fulls) == 1 else tuple(fulls)
     result = call(function, *args, **named)
-    for out in outs:
-        out.position_along = None
     results = outs or [aligned.selection(each) for each in (result if type(result) is tuple else [result])]
     return tuple(results) if type(result) is tuple else results[0]
 
@@ -157,8 +155,7 @@ def nonzero(a: Any) -> tuple[Selection, ...]:
     results = []
     for axis, extent in enumerate(shape):
         positions = b.broadcast(b.expand_dims(b.iota(extent), range(1, len(shape) - axis)), shape)
-        results.append(Selection(Array(positions), mask))
-        results[-1].position_along = axis
+        results.append(Selection(Array(positions), mask, along=axis))
     return tuple(results)
 
 
