@@ -125,8 +125,7 @@ class _Writer:
         basic, advanced, mask = self.basic(shape), self.advanced(x), self.mask(x)
         whole, sign = self.operand(shape), rng.choice(["", "", "+", "-"])
         part, picked = (self.operand(self.shape(f"{x}[{key}]")) for key in (basic, advanced))
-        # Where a vector or a scatter overlaps its source, NumPy's result depends on its version.
-        part = f"+{part}" if len(self.shape(f"{x}[{basic}]")) == 1 and not sign else part
+        # Each `+` makes a copy. Older versions of NumPy do not where an index array's update overlaps.
         at = rng.choice(["add", "subtract", "maximum", "minimum"])
         return rng.choice(
             [f"{x}[{basic}] {sign}= {part}"] * 5

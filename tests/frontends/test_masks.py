@@ -52,7 +52,7 @@ ASSIGNED = """
     t = x[m]; t *= 2; t[:, 0] = 5; x[m] = t
     t = x[m]; t += 1
     t = v[m]; t[t > 0] = 9; v[m] = t
-    t = x[m]; m[:] = ~m; x[~m] = t + 1
+    t = x[m]; old = m.copy(); m[:] = ~m; x[old] = t + 1
     v[m] = [7, 8, 9]; x[m] = x[:3] * 2; x[:, m[:3]] = np.arange(2); v[v > 99] = []
     x[np.where(x > 0)] = 1; v[np.nonzero(m)[0]] += 1
     (i,) = np.nonzero(m); i -= 1; v[i] = 5
@@ -71,7 +71,6 @@ MISTAKES = """
     v[m] = [1, 2]
     x[m] = [1, 2]
     x[x > 0] = x
-    x[m] = v[m]
 """
 
 

@@ -11,6 +11,8 @@ from frontends.differential import (
     values,
 )
 
+import cinn_xdsl as cinn
+
 
 def aliases_see_the_write(x):
     t = x * 2
@@ -81,7 +83,7 @@ STATEMENTS = """
     x[:] = x[::-1]
     x[1:] += x[:-1]
     x[...] = x.T
-    x[0] = [[1, 2, 3, 4]]
+    x[0] = [1, 2, 3, 4]; x[1] = y[:1]
     x[0, 0] = y[1, 1]
     x[0], x[1] = x[1], x[0]
     x[[0, 1]] = x[[1, 0]]
@@ -107,17 +109,19 @@ STATEMENTS = """
     np.sum(y, axis=0, out=x[0]); y.max(1, x[1]); np.mean(y, 1, None, x[2]); np.std(y, 0, out=x[3])
     np.sum(np.full((2, 4), 100, np.int8), 0, out=x[0]); np.argmax(y[:3], 1, out=i)
     np.dot(y, y, out=x); np.matmul(x, y, out=y)
-    np.take(y, i, 0, x[:3]); np.concatenate([y[2:], y[:2]], out=y)
+    np.take(y, i, 0, x[:3]); np.concatenate([x[2:], x[:2]], out=y)
     np.clip(x, 0, 1, out=x); y.clip(-1, 1, y); np.round(y, out=x); np.cumsum(x, 0, out=x)
-    np.einsum("ij,kj", y, y, out=x); np.stack([y[0], y[1]], out=y[2:])
+    np.einsum("ij,kj", y, y, out=x); np.stack([x[0], x[1]], out=y[2:])
     np.copyto(x, y[0], where=y > 0); np.copyto(i, 2); y.fill(k)
     np.put(x, i, [1, 2]); y.put([20, -30], 5, mode="wrap"); np.put(y.T, 99, 1, "clip")
-    np.put_along_axis(x, np.argmax(y, 1)[:, None], 0, 1); np.put_along_axis(y, i, 3, None)
+    np.put_along_axis(x, np.argmax(y, 1)[:, None], 0, 1); np.put_along_axis(x, i, 3, None)
     np.put_along_axis(x[:1], i[:, None], y[:3, :1], 1)
     np.putmask(x, y > 0, y); np.putmask(y, x > 0, [1, 2, 3]); np.place(x.T, y > 1, [4, 5])
     np.fill_diagonal(x, np.inf); np.fill_diagonal(y[:, :3], i); np.fill_diagonal(y[:, :1], 7, wrap=True)
     np.fill_diagonal(x[:2].reshape(2, 2, 2), k)
     x.flat[::5] = 0; y.T.flat[i] = [1, 2]; x.flat[3] = y.flat[2]; x[1].flat = y.flat[2:4]
+    t = x.ravel(); t[::2] = t[:8]; t[1:9] = t[::2]; np.copyto(t[3:13:2], t[4:9]); t[1:] = t[:-1]
+    x[2] = x[:, 3]; x[:, 1] = x[:1]; x[k] = x[:, 3]; y[1] = y[:, 2]; y[:, k] = y[3]; y[0] = y[0, ::-1]
     x.sort(); y[::2].sort(0)
     t = y.T + 1; t.reshape(-1)[0] = 9; t.T.reshape(-1)[1] = 8; t.ravel("F")[2] = 7; x[:] = t
     t = np.zeros((4, 4), order="F"); t.ravel()[0] = 1; np.asfortranarray(t)[1] = 2; x[:] = t
@@ -150,7 +154,6 @@ MISTAKES = """
     np.fill_diagonal(i, 0)
     np.putmask(x, i > 0, 1)
     np.place(x, y > 0, [])
-    np.add.at(x, i)
 """
 
 

@@ -21,6 +21,7 @@ from cinn_xdsl.frontends.tracer.dispatch import expect_default, implements
 from cinn_xdsl.frontends.tracer.keys import Key, Lookup, checked_position
 from cinn_xdsl.frontends.tracer.operands import as_array, as_operand, as_value
 from cinn_xdsl.frontends.tracer.orders import is_in_c_order
+from cinn_xdsl.frontends.tracer.overlaps import as_copied
 
 
 def read(a: Array, key: Key) -> Array:
@@ -62,10 +63,11 @@ def write(a: Array, key: Key, value: Any) -> None:
     update = assigned(value, a.dtype).value
     if key.is_element and shape_of(update):
         raise CinnValueError(f"cannot set one element to an array of shape {describe(shape_of(update))}")
-    if key.arrays:
+    if key.arrays and not key.gives_view:
         scatter(a, key, update)
     else:
-        a.viewed(key.window).write(fitted(update, key.window.shape))
+        view = read(a, key) if key.gives_view else a.viewed(key.window)
+        view.write(as_copied(view, value, fitted(update, view.type.shape)))
 
 
 def scatter(

@@ -14,11 +14,13 @@ from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import describe
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
-from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, Route, name_of
+from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, Route, name_of, stand_ins
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 
 # Without a `dtype`, these accumulate in one that holds the output's too.
 _ACCUMULATING = {"sum", "prod", "cumsum", "cumprod", "mean", "reduce", "accumulate", "nansum", "trace"}
+# These may read what they have already written.
+_PIECE_BY_PIECE = {np.concatenate, np.stack}
 
 
 def with_out(route: Route, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -33,6 +35,10 @@ def with_out(route: Route, function: Callable[..., Any], args: Any, kwargs: Any)
     kwargs = {name: value for name, value in kwargs.items() if name != "out"}
     if is_positional:
         args, kwargs = _with(names, args, kwargs, "out", None)
+    read = {each.memory for each in stand_ins((args, kwargs)) if isinstance(each, Array)}
+    if function in _PIECE_BY_PIECE and any(out is not None and out.memory in read for out in outs):
+        message = f"the `out` of {name_of(function)} is a view of the same array as an operand"
+        raise refusal(message, "assign the result instead: `out[...] = result`")
     result = route(function, args, kwargs)
     if len(outs) > 1:
         return tuple(each if to is None else _delivered(function, each, to) for each, to in zip(result, outs))

@@ -22,6 +22,7 @@ from cinn_xdsl.frontends.tracer.dispatch import call, implements
 from cinn_xdsl.frontends.tracer.functions.indexing import assigned, fitted
 from cinn_xdsl.frontends.tracer.functions.outs import destination
 from cinn_xdsl.frontends.tracer.operands import as_array, as_mask, as_operand, as_value, probe
+from cinn_xdsl.frontends.tracer.overlaps import as_copied, expect_apart
 
 
 @implements(np.copyto)
@@ -29,6 +30,10 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     dst, src, mask = destination(dst), as_operand(src), as_mask(where)
     np.copyto(probe(dst), probe(src), casting=casting)
     value = fitted(as_value(src, dst.type.dtype), dst.type.shape)
+    if mask is None:
+        value = as_copied(dst, src, value)
+    elif dst.ndim == 1 and as_copied(dst, src, value) is not value:
+        expect_apart(dst, src)
     dst.write(value if mask is None else builder().select(fitted(mask, dst.type.shape), value, dst.value))
 
 
@@ -97,6 +102,7 @@ def _define_masked_write(function: Callable[..., Any], *, in_turn: bool) -> None
             np.empty(0, given.dtype).astype(flat.dtype, casting="safe")
         turns = b.iota(flat.type.size)
         if in_turn:
+            expect_apart(flat, given)
             turns = b.scan(hlir.SumOp, b.cast(chosen, DType.i64), 0, exclusive=True)
         if (spread := _repeated(given, flat.dtype, turns)) is not None:
             flat.write(b.select(chosen, spread, flat.value))
@@ -113,6 +119,7 @@ def fill_diagonal(a: Any, val: Any, wrap: bool = False) -> None:
     b, a = builder(), destination(a)
     if a.ndim < 2:
         raise CinnValueError("np.fill_diagonal needs an array of at least two dimensions")
+    expect_apart(a, val)
     shape = a.type.shape
     for extent in shape[1:] if a.ndim > 2 else ():
         b.agree(shape[0], extent, f"the axes of the shape {describe(shape)} must all be equal")
@@ -148,6 +155,7 @@ class Flat:
         return self._flat[key].copy()
 
     def __setitem__(self, key: Any, values: Any) -> None:
+        expect_apart(self._flat, values)
         if not isinstance(target := self._flat[key], Array) or not target.ndim:
             self._flat[key] = values
         elif (spread := _repeated(values, target.dtype, builder().iota(target.type.size))) is not None:
