@@ -95,7 +95,7 @@ def _positions(vector: Array) -> NDArray[Any] | None:
     offset, known = flatten(index, shape_of(vector.memory.read())), {}
     for op in ops_between(vector.memory.read(), vector.value) or ():
         if isinstance(op, hlir.GatherOp) and (given := current().evaluate(op.indices)) is not None:
-            known[f"at{id(op)}.id"] = int(given.flat[0]) % shape_of(op.input)[op.axis.data]
+            known[f"at{id(op)}.id"] = Expr.of(given.flat[0]) % shape_of(op.input)[op.axis.data]
     if (offset := offset.substitute(known)).symbols - {"i.id"}:
         return None
     numbers: Any = np.arange(count)
