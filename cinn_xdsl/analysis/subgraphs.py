@@ -84,15 +84,15 @@ class _Rounds:
         last_ordered = 0
         for op in self._position:
             is_hosted = op in self._hosted
-            bounds = [born[symbol] for symbol in symbols_of(op) if symbol in born] if born else []
+            bounds = [born[s] for inner in op.walk() for s in symbols_of(inner) if s in born] if born else []
             for value in op.operands:
                 if isinstance(owner := value.owner, Operation):
                     leaves = is_hosted and not (owner in self._hosted or isinstance(owner, hlir.ConstantOp))
                     bounds.append(self._round[owner] + leaves)
             self._round[op] = max(bounds, default=0)
+            if is_hosted and any(isinstance(f, hlir.ForeignOp) and f.ordered is not None for f in op.walk()):
+                last_ordered = self._round[op] = max(self._round[op], last_ordered)
             if isinstance(op, hlir.ForeignOp):
-                if op.ordered is not None:
-                    last_ordered = self._round[op] = max(self._round[op], last_ordered)
                 for symbol in set(op.result_symbols) - given:
                     born.setdefault(symbol, self._round[op])
 

@@ -10,16 +10,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.api import reports
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.foreign import extents_of
+from cinn_xdsl.dialects.hlir.loops import loops_around, ops_within
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of
 from cinn_xdsl.dialects.partitions import REASON, is_partitioned, subgraphs_of
@@ -44,27 +46,39 @@ class Partitioned:
         """The module before it was partitioned, if compiling that gives this program."""
         partition_module(self._module, options.selection)
         function = entry_function(self._module)
-        *self._ops, end = function.body.block.ops
+        *self._outer, end = function.body.block.ops
+        self._ops = [op for op in ops_within(function.body.block) if not op.has_trait(IsTerminator)]
         self._programs: dict[str, Program] = {}
         # Finding that a framework is missing takes far less time than compiling does.
-        self._actions = {op: _host_action(op) for op in self._ops if not isinstance(op, hlir.SubgraphOp)}
+        self._actions = {
+            op: _host_action(op) for op in self._ops if not isinstance(op, hlir.SubgraphOp | hlir.LoopOp)
+        }
         subgraphs = subgraphs_of(self._module)
         inner_options = replace(options, allow=None, deny=(), tune=_share(options.tune, len(subgraphs)))
         for name, module in subgraphs.items():
             (unnamed := module.clone()).sym_name = None
             self._programs[name] = compile(unnamed, inner_options)
-        slots: dict[SSAValue, int] = {value: at for at, value in enumerate(function.args)}
-        steps = []
-        for op in self._ops:
-            if isinstance(op, hlir.SubgraphOp):
-                executable = self._programs[op.label]._executable
-                self._actions[op] = hosting.subgraph_action(executable, extents_of(op), self._symbols(op))
-            writes = [slots.setdefault(value, len(slots)) for value in op.results]
-            steps.append(Step(self._actions[op], [slots[value] for value in op.operands], writes))
         inputs, outputs = names_of(function)
         signature = Signature(parameters_of(function.args, inputs), parameters_of(end.operands, outputs))
         device = options.target if options.is_for_gpu else None
-        self.plan = HostedPlan(signature, steps, [slots[value] for value in end.operands], device)
+        self.plan = HostedPlan(signature, self._routine(function.body.block), device)
+
+    def _routine(self, block: Block) -> hosting.Routine:
+        *ops, end = block.ops
+        slots: dict[SSAValue, int] = {value: at for at, value in enumerate(block.args)}
+        steps = []
+        for op in ops:
+            if isinstance(op, hlir.SubgraphOp):
+                executable = self._programs[op.label]._executable
+                self._actions[op] = hosting.subgraph_action(executable, extents_of(op), self._symbols(op))
+            elif isinstance(op, hlir.ForOp):
+                body = self._routine(op.body.block)
+                self._actions[op] = hosting.counting(body, op.variable.data, op.count.data, len(op.carried))
+            elif isinstance(op, hlir.WhileOp):
+                self._actions[op] = hosting.repeating(self._routine(op.body.block), len(op.carried))
+            writes = [slots.setdefault(value, len(slots)) for value in op.results]
+            steps.append(Step(self._actions[op], [slots[value] for value in op.operands], writes))
+        return hosting.Routine(steps, [slots[value] for value in end.operands])
 
     @property
     def foreign(self) -> list[str]:
@@ -77,7 +91,12 @@ class Partitioned:
 
     def _launches(self, op: hlir.SubgraphOp) -> list[Launch]:
         values = self._symbols(op)
-        return [launch.substitute(values) for launch in self._programs[op.label].kernels]
+        found = (launch.substitute(values) for launch in self._programs[op.label].kernels)
+        around = tuple(
+            (each.variable.data, ZERO, each.count.data) if isinstance(each, hlir.ForOp) else None
+            for each in loops_around(op)
+        )
+        return [replace(launch, loops=around + launch.loops) for launch in found]
 
     def _symbols(self, op: hlir.SubgraphOp) -> dict[str, Expr]:
         """Each of the subgraph's, in the host's."""
@@ -116,11 +135,11 @@ class Partitioned:
         timings: list[reports.Timing] = []
 
         def measure(number: int, operands: list[Any]) -> None:
-            if isinstance(op := self._ops[number], hlir.SubgraphOp):
+            if isinstance(op := self._outer[number], hlir.SubgraphOp):
                 arrays = [*operands, *hosting.carriers(extents_of(op), symbols)]
                 inner = self._programs[op.label]._timings(arrays)
                 timings.extend(timing._replace(name=f"{op.label}/{timing.name}") for timing in inner)
-            elif _is_uncompiled(op):
+            elif _is_uncompiled(op) or isinstance(op, hlir.LoopOp):
                 timings.append(reports.Timing(_name(op), _seconds(self._actions[op], operands, symbols)))
 
         self.plan.run(values, symbols, measure)
@@ -179,7 +198,7 @@ def parameters_of(values: Sequence[SSAValue], names: Sequence[str]) -> tuple[Par
 
 
 def _is_uncompiled(op: Operation) -> bool:
-    return not isinstance(op, hlir.SubgraphOp | hlir.RequireOp | hlir.ConstantOp)
+    return not isinstance(op, hlir.SubgraphOp | hlir.RequireOp | hlir.ConstantOp | hlir.LoopOp)
 
 
 def _name(op: Operation) -> str:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
 
+from cinn_xdsl.analysis.host_loops import HostLoop, heading_of
 from cinn_xdsl.analysis.planning.steps import Uses, plan_of, uses_of
 from cinn_xdsl.analysis.verification.stages import content_of
 from cinn_xdsl.base.errors import Place
@@ -59,20 +60,22 @@ def plan_graph(module: ModuleOp) -> str:
 
 
 def _step_label(step: Uses) -> list[str]:
-    names = [op.title.data] if isinstance(op := step.op, loop.NativeCallOp) else []
-    for launch in (inner for inner in op.walk() if isinstance(inner, loop.LaunchOp)):
-        title = title_of(launch)
-        names.append(launch.callee if title is None else f"{title} = {launch.callee}")
-    heading = (
-        [f"for {op.variable.data} in {op.start.data} to {op.stop.data}"] if isinstance(op, loop.ForOp) else []
-    )
+    op, names = step.op, list[str]()
+    for inner in op.walk():
+        if isinstance(inner, loop.LaunchOp):
+            title = title_of(inner)
+            names.append(inner.callee if title is None else f"{title} = {inner.callee}")
+        elif isinstance(inner, loop.NativeCallOp):
+            names.append(inner.title.data)
+        elif isinstance(inner, HostLoop):
+            names.append(heading_of(inner))
     allocs = (buffer.owner for buffer in step.writes if isinstance(buffer.owner, loop.AllocOp))
     written = [
         f"{alloc.scope.data} {brief(alloc.result.type)}"
         + ("" if alloc.offset is None else f" at {alloc.offset.data}")
         for alloc in allocs
     ]
-    return [*heading, *names, *_where(op), *written]
+    return [*names, *_where(op), *written]
 
 
 def _hazards(earlier: Uses, later: Uses) -> list[str]:
@@ -95,14 +98,9 @@ def fusion_graph(module: ModuleOp) -> str:
     inputs, outputs = names_of(function)
     for name, argument in zip(inputs, function.args):
         graph.sources[argument] = graph.node([name], _PORT)
-    for op in function.body.block.ops:
-        if isinstance(op, hlir.FusionOp):
-            graph.cluster(op)
-        elif isinstance(op, ReturnOp):
-            for name, value in zip(outputs, op.operands):
-                graph.edge(value, graph.node([name], _PORT), stored=True)
-        elif op.results:
-            graph.op(op, stored=op.operands)
+    graph.ops(function.body.block)
+    for name, value in zip(outputs, list(function.body.ops)[-1].operands):
+        graph.edge(value, graph.node([name], _PORT), stored=True)
     return graph.text(function)
 
 
@@ -131,6 +129,31 @@ class _Graph:
             f"{self.sources[value]} -> {user} [label={label}{f', {_STORED}' if stored else ''}]"
         )
 
+    def ops(self, block: Block) -> None:
+        for op in block.ops:
+            if isinstance(op, hlir.FusionOp):
+                self.cluster(op)
+            elif isinstance(op, hlir.LoopOp):
+                self.loop(op)
+            elif op.results:
+                self.op(op, stored=op.operands)
+
+    def loop(self, op: hlir.LoopOp) -> None:
+        """Each carried value is a node, to which its first and its next value lead."""
+        heading = f"for {op.variable.data} < {op.count.data}" if isinstance(op, hlir.ForOp) else "while"
+        start, name = len(self.lines), f"cluster_loop{self._nodes}_{len(self.lines)}"
+        self.lines += [f"label={_quoted([heading])}", 'fillcolor="#f4f4f0"']
+        carried = [self.node(["carried"], _PORT) for _ in op.carried]
+        self.sources.update(zip(op.body.block.args, [*carried, *(self.sources[v] for v in op.invariants)]))
+        self.ops(op.body.block)
+        for value, node in (*zip(op.carried, carried), *zip(op.yielded, carried)):
+            self.edge(value, node, stored=True)
+        self.sources.update(zip(op.results, carried))
+        self._enclose(start, name)
+
+    def _enclose(self, start: int, name: str) -> None:
+        self.lines[start:] = [f"subgraph {name} {{", *(f"  {line}" for line in self.lines[start:]), "}"]
+
     def op(self, op: Operation, stored: Sequence[SSAValue]) -> None:
         title = op.name.removeprefix("hlir.")
         if isinstance(op, hlir.CustomCallOp):
@@ -156,8 +179,7 @@ class _Graph:
         for member in fusion.members:
             self.op(member, stored=arguments)
         self.sources.update(zip(fusion.outputs, (self.sources[value] for value in fusion.yielded)))
-        inner = [f"  {line}" for line in self.lines[start:]]
-        self.lines[start:] = [f"subgraph cluster{self._clusters} {{", *inner, "}"]
+        self._enclose(start, f"cluster{self._clusters}")
         self._clusters += 1
 
 

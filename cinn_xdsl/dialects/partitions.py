@@ -7,6 +7,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation
 
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.loops import ops_within
 from cinn_xdsl.dialects.module import PARTITIONED
 
 REASON = "cinn.reason"
@@ -30,7 +31,7 @@ def first_for_host(module: ModuleOp) -> Operation | None:
     functions: list[FuncOp] = [op for op in module.ops if isinstance(op, FuncOp)]
     for function in functions:
         for block in function.body.blocks:
-            if found := next((op for op in block.ops if isinstance(op, hlir.ForeignOp)), None):
+            if found := next((op for op in ops_within(block) if isinstance(op, hlir.ForeignOp)), None):
                 return found
             if any(map(hlir.is_opaque, block.args)):
                 return function

@@ -18,7 +18,7 @@ from cinn_xdsl.analysis.origins import origins
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.attributes import ArrayType, ExprAttr, WordAttr
-from cinn_xdsl.dialects.hlir.loops import variables_within
+from cinn_xdsl.dialects.hlir.loops import has_movable_loops, variables_within
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, target_of
 from cinn_xdsl.dialects.names import Names
@@ -39,6 +39,7 @@ class ConvertHlirToSched(ModulePass):
         if symbols or variables_within(function):
             # A module that was written at the fused stage has not been through hlir-require-shapes.
             insert_requirements(function)
+        if has_movable_loops(function.body.block):
             _rename_variables(function.body.block, symbols, {})
             symbols |= variables_within(function)
         for name, origin in origins(op).items():

@@ -17,8 +17,10 @@ from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ExprAttr, WordAttr
+from cinn_xdsl.dialects.hlir.loops import counts_around, loops_around
 from cinn_xdsl.dialects.locations import blaming, inherit_location
 from cinn_xdsl.dialects.module import choose_target, entry_function
+from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.retyping import substitute_symbols
 from cinn_xdsl.frontends.custom import registry
@@ -28,13 +30,21 @@ from cinn_xdsl.frontends.custom.natives import NativeKernel
 from cinn_xdsl.passes.pipelines import run_pipeline
 from cinn_xdsl.passes.registry import load_pass
 
+_BINDERS = sched.ForOp, loop.LetOp, hlir.ForOp
+
 
 def expand(op: hlir.CustomCallOp, name: str, machine: Target | Gpu) -> None:
     """`name` is that of its kernel in the module, or the stem of their names."""
+    around = loops_around(op)
     with blaming(op):
         put_kernel(
             registry.choose(Call.of(op), "cuda" if isinstance(machine, Gpu) else "cpu"), op, name, machine
         )
+    # What the kernel requires is of the sizes alone, and is checked before the loops.
+    for require in (
+        [inner for inner in around[-1].body.ops if isinstance(inner, hlir.RequireOp)] if around else ()
+    ):
+        Rewriter.insert_op(detached([require]), InsertPoint.before(around[0]))
 
 
 def put_kernel(kernel: Kernel, op: hlir.CustomCallOp, name: str, machine: Target | Gpu | None) -> None:
@@ -61,13 +71,14 @@ def put_kernel(kernel: Kernel, op: hlir.CustomCallOp, name: str, machine: Target
 
 
 def _splice(module: ModuleOp, sizes: Mapping[str, Expr], op: hlir.CustomCallOp, name: str) -> None:
-    caller = op.parent_op()
+    outermost = next(iter(loops_around(op)), op)
+    caller = outermost.parent_op()
     assert isinstance(caller, FuncOp)
-    symbols = symbols_given(caller)
+    symbols = symbols_given(caller) | counts_around(op).keys()
     module = _safe_to_rename(module, symbols)
     _specialise(module, sizes, symbols)
     callee = entry_function(module)
-    called = dict.fromkeys(label for inner in callee.body.block.ops for label in callees_of(inner))
+    called = dict.fromkeys(label for inner in callee.walk() for label in callees_of(inner))
     labels = {label: name if len(called) == 1 else f"{name}.{label}" for label in called}
     for inner in list(module.ops):
         if isinstance(inner, sched.KernelOp) and inner.label in labels:
@@ -82,7 +93,7 @@ def _splice(module: ModuleOp, sizes: Mapping[str, Expr], op: hlir.CustomCallOp, 
     values: dict[SSAValue, SSAValue] = dict(zip(callee.args, op.inputs))
     *body, end = callee.body.block.ops
     copies = [inner.clone(values) for inner in body if not _is_settled(inner)]
-    for copy in copies:
+    for copy in (inner for each in copies for inner in each.walk()):
         copy.location = op.location
         if isinstance(copy, sched.CallOp):
             copy.kernels = ArrayAttr(SymbolRefAttr(labels[label]) for label in copy.callees)
@@ -103,7 +114,7 @@ def _safe_to_rename(module: ModuleOp, symbols: set[str]) -> ModuleOp:
 
 
 def _variables(module: ModuleOp) -> set[str]:
-    return {op.variable.data for op in module.walk() if isinstance(op, sched.ForOp | loop.LetOp)}
+    return {op.variable.data for op in module.walk() if isinstance(op, _BINDERS)}
 
 
 def _specialise(module: ModuleOp, sizes: Mapping[str, Expr], symbols: set[str]) -> None:
@@ -113,7 +124,7 @@ def _specialise(module: ModuleOp, sizes: Mapping[str, Expr], symbols: set[str]) 
     renamed = {name: names.fresh(name) for name in sorted(variables & symbols)}
     substitute_symbols(module, {**sizes, **renamed})
     for op in module.walk():
-        if isinstance(op, sched.ForOp | loop.LetOp):
+        if isinstance(op, _BINDERS):
             op.variable = WordAttr(renamed.get(op.variable.data, op.variable.data))
         if isinstance(op, sched.ForOp) and (op.extent.const or 0) < 0:
             op.stop = ExprAttr(ZERO)

@@ -22,7 +22,7 @@ from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import symbols_of
-from cinn_xdsl.dialects.hlir.loops import counts_around, ops_within
+from cinn_xdsl.dialects.hlir.loops import counts_around, has_movable_loops, ops_within
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 from cinn_xdsl.passes.rebuilding import drop_unused_invariants, read_within
@@ -48,11 +48,13 @@ class HlirMoveInvariants(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = entry_function(op).body.block
-        loops = [inner for inner in ops_within(block) if isinstance(inner, hlir.LoopOp)]
         # Once there are fusions, it is settled what is stored.
-        if not loops or any(isinstance(inner, hlir.FusionOp) for inner in ops_within(block)):
+        if not has_movable_loops(block) or any(
+            isinstance(inner, hlir.FusionOp) for inner in ops_within(block)
+        ):
             return
         adopt_tensor_types(op)
+        loops = [inner for inner in ops_within(block) if isinstance(inner, hlir.LoopOp)]
         for each in loops:
             _sink(each)
         for each in reversed(loops):

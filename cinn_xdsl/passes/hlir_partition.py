@@ -4,7 +4,8 @@
     %b = hlir.foreign ... (%a)      ->      %b = hlir.foreign ... (%a)
     %c = hlir.add %a, %b                    %c = hlir.subgraph @subgraph1(%a, %b)
 
-An op of hlir that the lists keep out stays in the function too, and the host runs it in NumPy.
+An op of hlir that the lists keep out stays in the function too, and the host runs it in NumPy. So does a
+loop around any of the host's steps, and its body is partitioned in the same way.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import exprs_of, symbols_of, whole_extents
+from cinn_xdsl.dialects.hlir.loops import ops_within, variables_within
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, stage_of
 from cinn_xdsl.dialects.names import Names
@@ -57,12 +59,17 @@ def partition_module(module: ModuleOp, selection: Selection) -> None:
     function = entry_function(module)
     insert_requirements(function)
     block = function.body.block
-    for op in block.ops:
+    for op in ops_within(block):
         if _can_be_listed(type(op)) and (reason := selection.refusal(op.name)):
             op.attributes[REASON] = StringAttr(reason)
-    steps = partition(block, lambda op: isinstance(op, hlir.ForeignOp) or REASON in op.attributes)
-    _Rebuilder(module, function).rebuild(steps)
+    _Rebuilder(module, function).rebuild(function.body)
     mark_partitioned(module)
+
+
+def _is_for_host(op: Operation) -> bool:
+    if isinstance(op, hlir.LoopOp):
+        return any(map(hlir.is_opaque, op.operands)) or any(map(_is_for_host, op.body.ops))
+    return isinstance(op, hlir.ForeignOp) or REASON in op.attributes
 
 
 def _can_be_listed(kind: type[Operation]) -> bool:
@@ -76,9 +83,11 @@ def _check(module: ModuleOp, selection: Selection) -> None:
             close = get_close_matches(f"hlir.{name.removeprefix('hlir.')}", known, 1)
             hint = f"did you mean {close[0]}?" if close else "the lists take names such as hlir.exp"
             raise CinnValueError(f"there is no op `{name}` to allow or deny", hint=hint)
-    ops = entry_function(module).body.block.ops
+    ops = list(ops_within(entry_function(module).body.block))
     is_late = stage_of(module) != "hlir" or any(op.dialect_name() in ("sched", "loop") for op in ops)
-    if is_late or (selection and (is_partitioned(module) or any(op.regions for op in ops))):
+    if is_late or (
+        selection and (is_partitioned(module) or any(isinstance(op, hlir.FusionOp) for op in ops))
+    ):
         raise CinnValueError(
             "ops can only be kept out at the hlir stage, before the module is partitioned or fused",
             place=place_of(module),
@@ -133,53 +142,60 @@ class _Requirements:
 class _Rebuilder:
     def __init__(self, module: ModuleOp, function: FuncOp) -> None:
         self._module, self._function = module, function
-        self._old = function.body.block
-        self._new = Block(arg_types=self._old.arg_types)
-        self._values: dict[SSAValue, SSAValue] = dict(zip(self._old.args, self._new.args))
-        self._requirements = _Requirements(self._old)
+        self._values: dict[SSAValue, SSAValue] = {}
+        self._requirements = _Requirements(function.body.block)
         self._names = Names(name.data for op in module.ops if (name := getattr(op, "sym_name", None)))
         self._count = 0
 
-    def rebuild(self, steps: Sequence[Subgraph | Operation]) -> None:
-        for old, new in zip(self._old.args, self._new.args):
-            new.name_hint = old.name_hint
-        self._check(whole_extents(self._old.args))
-        for step in steps:
+    def rebuild(self, body: Region) -> None:
+        """That of the function, or of a loop that the host repeats."""
+        old, is_outermost = body.block, body is self._function.body
+        new = Block(arg_types=old.arg_types)
+        for before, after in zip(old.args, new.args):
+            self._values[before], after.name_hint = after, before.name_hint
+        if is_outermost:
+            self._check(whole_extents(old.args), new)
+        for step in partition(old, _is_for_host):
             if isinstance(step, Subgraph):
-                self._values.update(zip(step.outputs, self._call(step)))
+                self._values.update(zip(step.outputs, self._call(step, new)))
                 continue
-            self._new.add_op(step.clone_without_regions(self._values))
-            if isinstance(step, hlir.ForeignOp):
-                self._check(step.result_symbols)
-        assert self._old.last_op is not None
-        end = ReturnOp(*self._own_results(self._old.last_op.operands))
-        end.location = self._old.last_op.location
-        self._new.add_op(end)
-        self._function.body.erase_block(self._old, safe_erase=False)
-        self._function.body.add_block(self._new)
+            if isinstance(step, hlir.LoopOp):
+                self.rebuild(step.body)
+            new.add_op(step.clone(self._values))
+            if isinstance(step, hlir.ForeignOp) and is_outermost:
+                self._check(step.result_symbols, new)
+        assert old.last_op is not None
+        own = self._own_results(old.last_op.operands, new) if is_outermost else {}
+        new.add_op(end := old.last_op.clone(self._values))
+        end.operands = [own.get(at, value) for at, value in enumerate(end.operands)]
+        body.erase_block(old, safe_erase=False)
+        body.add_block(new)
 
-    def _check(self, symbols: Sequence[str]) -> None:
-        self._new.add_ops([op.clone() for op in self._requirements.ready(symbols)])
+    def _check(self, symbols: Sequence[str], block: Block) -> None:
+        block.add_ops([op.clone() for op in self._requirements.ready(symbols)])
 
-    def _own_results(self, values: Sequence[SSAValue]) -> list[SSAValue]:
-        """No result shares memory with an input or another result, so a last subgraph copies those."""
+    def _own_results(self, values: Sequence[SSAValue], block: Block) -> dict[int, SSAValue]:
+        """No result shares memory with an input or another, so a last subgraph copies any that may."""
         first = {value: at for at, value in reversed(list(enumerate(values)))}
-        shared = [
-            at
+        shared = {
+            at: value
             for at, value in enumerate(values)
-            if not hlir.is_opaque(value) and (value.owner is self._old or first[value] != at)
-        ]
-        results = [self._values[value] for value in values]
-        if copied := [values[at] for at in shared]:
-            for at, copy in zip(shared, self._call(Subgraph([], list(dict.fromkeys(copied)), copied))):
-                results[at] = copy
-        return results
+            if not hlir.is_opaque(value)
+            and (isinstance(self._values[value].owner, Block | hlir.LoopOp) or first[value] != at)
+        }
+        copied = list(shared.values())
+        return (
+            dict(zip(shared, self._call(Subgraph([], list(dict.fromkeys(copied)), copied), block)))
+            if copied
+            else {}
+        )
 
-    def _call(self, subgraph: Subgraph) -> Sequence[SSAValue]:
+    def _call(self, subgraph: Subgraph, block: Block) -> Sequence[SSAValue]:
         told = whole_extents(subgraph.inputs)
         used = [s for value in subgraph.inputs for e in hlir.type_of(value).shape for s in sorted(e.symbols)]
         used += (symbol for op in subgraph.ops for inner in op.walk() for symbol in _symbols_in_order(inner))
-        carried = [symbol for symbol in dict.fromkeys(used) if symbol not in told]
+        bound = {*told, *(name for op in subgraph.ops for name in variables_within(op))}
+        carried = [symbol for symbol in dict.fromkeys(used) if symbol not in bound]
         name, self._count = self._names.fresh(f"subgraph{self._count}"), self._count + 1
         function = self._function_of(subgraph, carried)
         # Symbols are named by their position, so that equal subgraphs are equal in those too.
@@ -197,7 +213,7 @@ class _Rebuilder:
         inner.location = function.location = call.location = self._function.location
         for old, new in zip(subgraph.outputs, call.outputs):
             new.name_hint = old.name_hint
-        self._new.add_op(call)
+        block.add_op(call)
         return call.outputs
 
     def _function_of(self, subgraph: Subgraph, carried: Sequence[str]) -> FuncOp:

@@ -52,7 +52,7 @@ def insert_requirements(function: FuncOp) -> None:
             ranges = settle(op)
     for outer in list(block.ops):
         for op in outer.walk():
-            if not isinstance(op, hlir.TensorOp | hlir.UnfusedOp) or not symbols_of(op):
+            if not isinstance(op, hlir.TensorOp | hlir.UnfusedOp) or op.regions or not symbols_of(op):
                 continue
             for conditions, error, message in _throughout_loops(op, ranges):
                 open_ = [c for c in dict.fromkeys(conditions) if c not in settled and not ranges.holds(c)]

@@ -23,7 +23,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr, minimum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.attributes import ExprAttr
-from cinn_xdsl.dialects.hlir.loops import ops_within
+from cinn_xdsl.dialects.hlir.loops import has_movable_loops, ops_within
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.retyping import adopt_tensor_types, substitute_symbols
 from cinn_xdsl.frontends.builder import Builder, splat_of
@@ -42,7 +42,7 @@ class HlirSimplifyLoops(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         block = entry_function(op).body.block
-        if any(isinstance(inner, hlir.LoopOp) for inner in block.ops):
+        if has_movable_loops(block):
             adopt_tensor_types(op)
             while _simplify_within(block):
                 pass

@@ -28,19 +28,38 @@ class Step:
     writes: Sequence[int]
 
 
-class HostedPlan:
-    """Called like an `Executable`, from any number of threads. A value is dropped after its last use."""
+class Routine:
+    """Steps that run in turn. A value is dropped after its last use."""
 
-    def __init__(
-        self, signature: Signature, steps: Sequence[Step], returned: Sequence[int], device: str | None
-    ) -> None:
-        """`device` is the target, if that is a GPU's."""
-        self.signature, self._returned, self._device = signature, returned, device
+    def __init__(self, steps: Sequence[Step], returned: Sequence[int]) -> None:
         last_use = {slot: at for at, step in enumerate(steps) for slot in (*step.writes, *step.reads)}
         dropped: list[list[int]] = [[] for _ in steps]
         for slot in last_use.keys() - set(returned):
             dropped[last_use[slot]].append(slot)
         self._steps = [(step.action, step.reads, step.writes, slots) for step, slots in zip(steps, dropped)]
+        self._returned = returned
+
+    def run(
+        self, inputs: Sequence[Any], symbols: Symbols, watch: Callable[[int, list[Any]], None] | None = None
+    ) -> list[Any]:
+        """The results for checked inputs. `watch` gets the number and operands of each step that has run."""
+        values = dict(enumerate(inputs))
+        for number, (action, reads, writes, dropped) in enumerate(self._steps):
+            operands = [values[slot] for slot in reads]
+            values.update(zip(writes, action(operands, symbols)))
+            if watch is not None:
+                watch(number, operands)
+            for slot in dropped:
+                del values[slot]
+        return [values[slot] for slot in self._returned]
+
+
+class HostedPlan:
+    """Called like an `Executable`, from any number of threads."""
+
+    def __init__(self, signature: Signature, routine: Routine, device: str | None) -> None:
+        """`device` is the target, if that is a GPU's."""
+        self.signature, self.run, self._device = signature, routine.run, device
         self._tensors = [at for at, parameter in enumerate(signature.inputs) if not parameter.is_opaque]
 
     def __call__(self, *inputs: object) -> Any:
@@ -69,20 +88,6 @@ class HostedPlan:
             values[at] = arguments.dense(array) if isinstance(array, np.ndarray) else array
         return values, symbols
 
-    def run(
-        self, inputs: Sequence[Any], symbols: Symbols, watch: Callable[[int, list[Any]], None] | None = None
-    ) -> list[Any]:
-        """The results for checked inputs. `watch` gets the number and operands of each step that has run."""
-        values = dict(enumerate(inputs))
-        for number, (action, reads, writes, dropped) in enumerate(self._steps):
-            operands = [values[slot] for slot in reads]
-            values.update(zip(writes, action(operands, symbols)))
-            if watch is not None:
-                watch(number, operands)
-            for slot in dropped:
-                del values[slot]
-        return [values[slot] for slot in self._returned]
-
     def direct(self, *inputs: object) -> Any:
         """There is no fast entry, so every call misses it."""
         return NotImplemented
@@ -108,6 +113,28 @@ def subgraph_action(
             message = re.sub(r"\w+", lambda word: str(values.get(word[0], word[0])), error.message)
             raise CinnIndexError(message, place=error.place, hint=error.hint) from None
         return results if type(results) is tuple else (results,)
+
+    return run
+
+
+def counting(body: Routine, variable: str, count: Expr, carried: int) -> Action:
+    """A loop whose first operands are `carried`. A symbol that gets its value in the body loses it again."""
+
+    def run(operands: list[Any], symbols: Symbols) -> Sequence[Any]:
+        for step in range(count.evaluate(symbols)):
+            operands = [*body.run(operands, {**symbols, variable: step}), *operands[carried:]]
+        return operands[:carried]
+
+    return run
+
+
+def repeating(body: Routine, carried: int) -> Action:
+    """Like `counting`, for as long as the first carried value is true."""
+
+    def run(operands: list[Any], symbols: Symbols) -> Sequence[Any]:
+        while on_host(operands[0]):
+            operands = [*body.run(operands, dict(symbols)), *operands[carried:]]
+        return operands[:carried]
 
     return run
 

@@ -13,16 +13,18 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.attributes import ArrayType
 from cinn_xdsl.dialects.hlir.foreign import extents_of
+from cinn_xdsl.dialects.hlir.loops import ops_within
 from cinn_xdsl.dialects.hlir.types import as_tensor_type
 from cinn_xdsl.dialects.module import PARTITIONED, entry_function, stage_of
 from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned, subgraphs_of
 from cinn_xdsl.dialects.wording import counted
 
-_STEPS = hlir.PureOp, hlir.ForeignOp, hlir.SubgraphOp, hlir.RequireOp, ReturnOp
+_STEPS = hlir.PureOp, hlir.ForeignOp, hlir.SubgraphOp, hlir.RequireOp, hlir.LoopOp, hlir.YieldOp, ReturnOp
 
 
 def check_partition(module: ModuleOp, verify_program: Callable[[ModuleOp], None]) -> None:
-    ops = [op for f in module.ops if isinstance(f, FuncOp) for block in f.body.blocks for op in block.ops]
+    blocks = (block for f in module.ops if isinstance(f, FuncOp) for block in f.body.blocks)
+    ops = [op for block in blocks for op in ops_within(block)]
     if stage_of(module) != "hlir" and (op := module if is_partitioned(module) else first_for_host(module)):
         raise error(op, "the host's steps stay at the hlir stage, and only subgraphs go on to the others")
     if not is_partitioned(module):

@@ -18,6 +18,7 @@ from cinn_xdsl.api.tuning.renaming import carried_over
 from cinn_xdsl.api.tuning.store import Store
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.dialects import sched
+from cinn_xdsl.dialects.hlir.loops import ops_within, variables_within
 from cinn_xdsl.dialects.module import Options, entry_function, options_of, target_of
 from cinn_xdsl.passes.pipelines import run_pipeline
 from cinn_xdsl.passes.running import unwatched
@@ -61,7 +62,7 @@ def scripts_for(
 
 def _entries(module: ModuleOp, kernels: Sequence[sched.KernelOp], options: CompileOptions) -> list[Entry]:
     """With no records yet, for the kernels that are called and that nobody has scheduled."""
-    ops = entry_function(module).body.ops
+    ops, variables = ops_within(entry_function(module).body.block), variables_within(module)
     calls = Counter(name for op in ops if isinstance(op, sched.CallOp) for name in op.callees)
     # The simulator runs what the card would.
     target = "cuda" if options.is_for_gpu else options.target
@@ -70,7 +71,12 @@ def _entries(module: ModuleOp, kernels: Sequence[sched.KernelOp], options: Compi
         settings = replace(settings, opt_level=Options.opt_level)
     entries: dict[str, Entry] = {}
     for kernel in loops.unscheduled_kernels(module):
-        if kernel.label in calls and kernel in kernels:
+        # Alone, a kernel would have no value for the variable of a loop around its call.
+        if (
+            kernel.label in calls
+            and kernel in kernels
+            and not (variables and variables & loops.names_in(kernel))
+        ):
             key = keys.key_of(kernel, target, target_of(module), settings)
             entry = entries.setdefault(key, Entry(key, [], 0, Record(kernel, target)))
             entry.kernels.append(kernel)

@@ -195,3 +195,9 @@ def ops_within(block: Block) -> Iterator[Operation]:
 
 def variables_within(root: Operation) -> set[str]:
     return {op.variable.data for op in root.walk() if isinstance(op, ForOp)}
+
+
+def has_movable_loops(block: Block) -> bool:
+    """Whether it has loops, and no call of a kernel, which could use a loop's variable unseen."""
+    has_loops = any(isinstance(op, LoopOp) for op in block.ops)
+    return has_loops and all(op.dialect_name() in ("hlir", "func") for op in ops_within(block))
