@@ -1,6 +1,6 @@
 """Local rewrites of hlir. Without `fast_math`, each keeps every bit of the result, with one exception:
 
-a power with a small constant exponent is multiplied out, which stays within the 4 ulp that `pow` is allowed.
+a power with a small constant exponent becomes products and roots, within the 4 ulp that `pow` is allowed.
 """
 
 from __future__ import annotations
@@ -171,13 +171,24 @@ def _square(b: Builder, x: SSAValue) -> SSAValue:
     return b.apply(hlir.MulOp, x, x)
 
 
+def _root(b: Builder, x: SSAValue) -> SSAValue:
+    """C's `pow(x, 0.5)`: unlike `sqrt`, it gives 0.0 for -0.0, and inf for -inf."""
+    is_lowest = b.apply(hlir.EqualOp, x, -math.inf)
+    return b.apply(hlir.SqrtOp, b.select(is_lowest, math.inf, b.apply(hlir.AddOp, x, 0)))
+
+
 # As in NumPy, the exponent 0.5 is `sqrt`, which differs from C's `pow` at -0.0 and -inf.
 _POWERS: dict[float, Callable[[Builder, SSAValue], SSAValue]] = {
+    -2: lambda b, x: _square(b, b.apply(hlir.DivOp, 1, x)),
+    -1.5: lambda b, x: b.apply(hlir.DivOp, b.apply(hlir.DivOp, 1, b.apply(hlir.AbsOp, x)), _root(b, x)),
     -1: lambda b, x: b.apply(hlir.DivOp, 1, x),
+    -0.5: lambda b, x: b.apply(hlir.DivOp, 1, _root(b, x)),
     0: lambda b, x: b.constant(1, dtype_of(x), shape_of(x)),
     0.5: lambda b, x: b.apply(hlir.SqrtOp, x),
     1: lambda b, x: x,
+    1.5: lambda b, x: b.apply(hlir.MulOp, b.apply(hlir.AbsOp, x), _root(b, x)),
     2: _square,
+    2.5: lambda b, x: b.apply(hlir.MulOp, _square(b, x), _root(b, x)),
     3: lambda b, x: b.apply(hlir.MulOp, _square(b, x), x),
     4: lambda b, x: _square(b, _square(b, x)),
 }

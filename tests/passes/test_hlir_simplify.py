@@ -115,7 +115,8 @@ def test_integer_powers_wrap():
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_float_powers_stay_within_4_ulp(dtype):
     x = np.concatenate([awkward(dtype), np.random.default_rng(0).normal(0, 4, 2000).astype(dtype.numpy)])
-    for before, after in before_and_after(lambda b, x: (b.apply(hlir.PowOp, x, n) for n in range(-1, 5)), x):
+    exponents = [*range(-2, 5), -1.5, -0.5, 1.5, 2.5]
+    for before, after in before_and_after(lambda b, x: (b.apply(hlir.PowOp, x, n) for n in exponents), x):
         numbers = before == before
         assert (numbers == (after == after)).all()
         first, second = (array[numbers].view(f"i{dtype.bytes}").astype(object) for array in (before, after))
