@@ -75,6 +75,10 @@ def decode(bits: Value, dtype: DType) -> Value:
 
 def _saturate(x: Value, dtype: DType) -> Value:
     limits = np.iinfo(dtype.numpy)
+    if limits.bits <= LAYOUTS[x.dtype].fraction_bits:
+        # Both limits are floats, so clamping takes two instructions and no mask of another width.
+        number = where(x > 0, x, 0) if limits.min == 0 else at_least(where(isnan(x), 0, x), float(limits.min))
+        return at_most(number, float(limits.max)).to(dtype)
     # Unlike the maximum itself, this is a float.
     beyond = float(limits.max + 1)
     inside = where(x < beyond, at_least(x, float(limits.min)), 0)

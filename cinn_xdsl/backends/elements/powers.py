@@ -50,7 +50,9 @@ def hypot(x: Value, y: Value) -> Value:
         # A power of two keeps the larger square clear of overflow and underflow.
         larger = at_least(abs(x), abs(y))
         factor = where(larger > 2.0**500, 2.0**-600, where(larger < 2.0**-450, 2.0**600, x.like(1)))
-        result = _norm(x * factor, y * factor) / factor
+        # Mirroring its exponent gives its reciprocal, which spares a division.
+        reciprocal = (x.like(1).bits + x.like(1).bits - factor.bits).view(x.dtype)
+        result = _norm(x * factor, y * factor) * reciprocal
     return where(isinf(x) | isinf(y), math.inf, result)
 
 
