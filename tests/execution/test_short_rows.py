@@ -40,7 +40,11 @@ def some_columns(x):
     return x[:, 1:].min(axis=1), np.repeat(x[:, ::-1], 2, axis=1)
 
 
-KERNELS = [along_rows, down_columns, scaled_columns, to_planes, from_planes, some_columns]
+def between_rows(x):
+    return np.concatenate([x[:1], x[1:] + x[:-1, :1]]) + np.roll(x, 1, axis=0)
+
+
+KERNELS = [along_rows, down_columns, scaled_columns, to_planes, from_planes, some_columns, between_rows]
 
 
 @pytest.mark.parametrize("kernel", KERNELS, ids=lambda kernel: kernel.__name__)
@@ -63,7 +67,7 @@ def test_short_rows_match_numpy(kernel, machine, dtype, shape):
     check_against_guard_pages(kernel, program, shape, dtype)
 
 
-@pytest.mark.parametrize("kernel", [along_rows, down_columns, scaled_columns])
+@pytest.mark.parametrize("kernel", [along_rows, down_columns, scaled_columns, between_rows])
 @pytest.mark.parametrize("width", [3, 10])
 def test_the_last_tile_may_have_any_number_of_rows(kernel, width):
     program = cinn.jit(kernel).compile(cinn.Spec(("n", width), np.float32))

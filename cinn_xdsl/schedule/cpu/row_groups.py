@@ -34,7 +34,7 @@ def _is_close(access: sched.AccessOp, rows: sched.ForOp, row: sched.ForOp, costs
     """Whether a group's elements are consecutive, or for a load, repeats of consecutive ones."""
     strides = costs.stride(access, rows), costs.stride(access, row)
     if isinstance(access, sched.LoadOp):
-        return not access.conditions.data and strides in ((row.extent.const, 1), (0, 1), (1, 0), (0, 0))
+        return strides in ((row.extent.const, 1), (0, 1), (1, 0), (0, 0))
     return strides == (row.extent.const, 1) or (isinstance(access, sched.ReduceOp) and strides == (0, 1))
 
 

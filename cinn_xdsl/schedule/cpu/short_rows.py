@@ -13,7 +13,7 @@ from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
 from cinn_xdsl.schedule.script import KernelSchedule
 
 # A transposition takes as many registers as it has lanes.
-MAX_TRANSPOSED_LANES = 16
+_MIN_TRANSPOSED_LANES, MAX_TRANSPOSED_LANES = 4, 16
 # A tile of rows longer than this leaves the nearest cache.
 _MAX_ROW = 128
 
@@ -51,7 +51,7 @@ def transpose_short_rows(schedule: KernelSchedule, costs: Costs) -> None:
         most = loops.assumptions(across).upper(across.extent)
         if loops.inner_loops(across) or most is None or most > MAX_TRANSPOSED_LANES:
             continue
-        lanes = lanes_to_hold(most)
+        lanes = lanes_to_hold(min(most, max(costs.native_lanes(across), _MIN_TRANSPOSED_LANES)))
         for access in loops.accesses_in(across):
             block, row = access.block, row_of(access, across, costs)
             if row is None or row.extent.symbols & {loop.var for loop in loops.loops_around(row)}:
@@ -67,7 +67,7 @@ def transpose_short_rows(schedule: KernelSchedule, costs: Costs) -> None:
                 reads[schedule.cache_load(access, [row, across])] = lanes
     # Only now, since a later load shares a copy only while its loops are whole.
     for copy, lanes in reads.items():
-        row, across = loops.loops_around(copy)[-2:]
+        row, across = _one_vector(schedule, copy, lanes)
         schedule.unroll(schedule.split(row, lanes)[1])
         schedule.vectorize(across, lanes)
 
@@ -79,8 +79,17 @@ def _is_interleaved(access: sched.AccessOp, row: sched.ForOp, across: sched.ForO
     return stride is not None and stride <= MAX_SHUFFLED_STRIDE and dense
 
 
-def _store_rows(schedule: KernelSchedule, copy: sched.BlockOp, lanes: int, interleaved: bool) -> None:
+def _one_vector(schedule: KernelSchedule, copy: sched.BlockOp, lanes: int) -> tuple[sched.ForOp, sched.ForOp]:
+    """The loops of a copy along the rows and across them, for one vector of rows at a time."""
     row, across = loops.loops_around(copy)[-2:]
+    if not loops.ranges_at(across).holds(lanes - across.extent):
+        vectors, across = schedule.split(across, lanes)
+        schedule.reorder(vectors, row, across)
+    return row, across
+
+
+def _store_rows(schedule: KernelSchedule, copy: sched.BlockOp, lanes: int, interleaved: bool) -> None:
+    row, across = _one_vector(schedule, copy, lanes)
     if interleaved:
         length = row.extent.evaluate({})
         schedule.reorder(across, row)

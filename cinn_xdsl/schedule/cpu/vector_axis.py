@@ -111,13 +111,14 @@ def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, sharers:
 
 
 def _make_innermost(schedule: KernelSchedule, loop: sched.ForOp, costs: Costs) -> None:
-    """Sink a tile of the loop: a stretch of each row if it runs along the rows, and else one vector."""
+    """Sink a tile of the loop: a stretch of each row if it runs along the rows, and else a few vectors."""
     lanes, target = _lanes_across(loop, costs), costs.target
     arguments = [access for access in loops.accesses_in(loop) if isinstance(access.buffers[0], BlockArgument)]
     sizes = {access: costs.size(loop_dialect.buffer_of(access.buffers[0]).bytes) for access in arguments}
     largest = max(sizes, key=sizes.__getitem__, default=None)
     if _transposes_rows(loop, costs):
-        tile = lanes
+        # Each pass over the rows waits for the one before, and a second vector fills that time.
+        tile = min(2 * lanes, MAX_TRANSPOSED_LANES) if len(costs.heavy(loop)) > 1 else lanes
     elif largest is not None and costs.stride(largest, loop) == 1:
         rows, *more_passes = costs.heavy(loop)
         stretch = stretch_bytes(rows, sizes[largest], costs)
