@@ -68,6 +68,14 @@ class CinnIndexError(CinnError, IndexError):
     """Raised where NumPy raises `IndexError`."""
 
 
+class CinnOverflowError(CinnError, OverflowError):
+    """Raised where NumPy or Python raises `OverflowError`."""
+
+
+class CinnZeroDivisionError(CinnError, ZeroDivisionError):
+    """Raised where Python raises `ZeroDivisionError`."""
+
+
 class ScheduleError(CinnError):
     """A schedule was refused, because it could change the result or does not fit the kernel."""
 
@@ -85,4 +93,9 @@ class Failure:
         return FAILURE_KINDS[self.kind](self.message, place=self.place)
 
 
-FAILURE_KINDS: dict[str, type[CinnError]] = {"ValueError": CinnValueError, "IndexError": CinnIndexError}
+FAILURE_KINDS: dict[str, type[CinnError]] = {
+    "ValueError": CinnValueError,
+    "IndexError": CinnIndexError,
+    "OverflowError": CinnOverflowError,
+    "ZeroDivisionError": CinnZeroDivisionError,
+}

@@ -30,6 +30,7 @@ def versions(function, numbers, target="reference", x=X, **options):
         (lambda x, flag: np.where(flag, x, 0), [True, False]),
         (lambda x, a: x * a, [np.float64(2), np.float64(3)]),
         (lambda x, p: abs(x) ** p, [1.5, 3.0]),
+        (lambda x, a: x * int(a) + math.floor(a) + round(a) + math.ceil(a), [1.5, 2.5, -3.5]),
         (lambda x, a: x * max(a, 1e-3) if isinstance(a, float) and type(a) is float else x, [1.0, 2.0]),
     ],
 )
@@ -49,7 +50,7 @@ def test_one_program_serves_every_value(function, numbers, target):
         (lambda x, a: x * a if a else x, [1.0, 2.0, 0.0], 2),
         (lambda x, a: x * a if a > 0 else x, [np.float32(1), np.float32(-1)], 2),
         (lambda x, flag: x if flag is True else -x, [True, False], 2),
-        (lambda x, a: x * int(a) + math.floor(a) + round(a), [1.5, 2.5], 2),
+        (lambda x, a: x * round(a, 1), [1.55, 2.55], 2),
         (lambda x, n: x * (n * n), [2, 3, 2**40], 2),
         (lambda x, p: abs(x) ** p, [0.5, 2.0, 1.5, 2.5], 3),
         (lambda x, mode: {"up": x, "down": -x}[mode], ["up", "down"], 2),

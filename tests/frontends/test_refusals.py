@@ -36,7 +36,7 @@ CALLS = 0
         (lambda x: np.pad(x, 1, "mean"), "mode 'mean' is not supported"),
         (lambda x: x.strides, "ndarray.strides is not supported"),
         (lambda x: x if x.sum() > 0 else -x, "cannot branch on the value of an array"),
-        (lambda x: math.sqrt(x.sum()), "into a Python float"),
+        (lambda x: math.gamma(x.sum()), "into a Python float"),
         (lambda x: x[: x.argmax()], "cannot take a shape, axis or count from an array"),
         (lambda x: x[x > 0], "depends on the mask's values"),
         (lambda x: x[x > 0] + x[x < 0], "depends on the mask's values"),
@@ -107,7 +107,7 @@ def test_random_numbers_in_a_static_method():
         def add(x):
             return x + np.random.rand()
 
-    with pytest.raises(cinn.CinnError, match="random numbers or the time in `add`"):
+    with pytest.raises(cinn.CinnError, match=r"cannot use np\.random"):
         cinn.jit(lambda x: Noise.add(x)).trace(X)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer import strides
-from cinn_xdsl.frontends.tracer.context import current, refusal
+from cinn_xdsl.frontends.tracer.context import current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.memory import Base, IndexMap as IndexMap, ops_between, written_through
 from cinn_xdsl.frontends.tracer.number import Number, from_extent
@@ -176,7 +177,22 @@ class Array(ArrayLike):
         return from_extent(self.type.shape[0])
 
     def __repr__(self) -> str:
-        return f"<traced {self.type.brief}>"
+        return self._shown(repr)
+
+    def __str__(self) -> str:
+        return self._shown(str)
+
+    def __format__(self, spec: str) -> str:
+        return self._shown(lambda value: format(value, spec))
+
+    def _shown(self, show: Callable[[Any], str]) -> str:
+        if not is_tracing() or (trace := current()) is not self._trace:
+            return f"<traced {self.type.brief}>"
+        # The text of a scalar may be a key, as in `weights[f"w{i}"]`.
+        elements = trace.evaluate(self.value, may_guard=self.is_scalar and not trace.texts.is_printing)
+        if elements is not None:
+            return show(elements[()] if self.is_scalar else elements)
+        return trace.texts.placeholder(Array(self.value, scalar=self.is_scalar), self.type.brief, show)
 
     def _needed(self, purpose: str, hint: str) -> Any:
         if (concrete := self.concrete()) is None:

@@ -11,7 +11,7 @@ import dis
 import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from enum import Enum, auto
-from functools import partial
+from functools import cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
@@ -23,26 +23,29 @@ from cinn_xdsl.base.expr import ExprLike
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import Shape
 from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.cached import CACHED, CachedFunction
 from cinn_xdsl.frontends.tracer.callers import CallersArrays
+from cinn_xdsl.frontends.tracer.changing import Refused, changing, changing_view, is_changing
+from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
-from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits, integer_argument
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits, integer_input
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
 from cinn_xdsl.frontends.tracer.proxies import (
     BUILTINS,
-    NO_EFFECTS,
-    Refused,
+    CONVERSIONS,
     Watched,
-    changing,
-    is_changing,
     library_view,
 )
 from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known
 from cinn_xdsl.frontends.tracer.scipy_views import scipy_view
 from cinn_xdsl.frontends.tracer.strides import Layout, dense
 from cinn_xdsl.frontends.tracer.uncopied import UncopiedCode
-from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library, user_frame
+from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library, tests_bool_identity, user_frame
 
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
+
+# A longer list of numbers is a table, and an input for each would slow the compile and the call.
+_MOST_CHANGING = 16
 
 
 class Inlined:
@@ -82,7 +85,14 @@ class _Globals(dict[str, Any]):
         self._read = read
 
     def __missing__(self, name: str) -> Any:
-        self[name] = self._read(name)
+        try:
+            self[name] = self._read(name)
+        except KeyError:
+            # The lowest bit of the argument of LOAD_GLOBAL says that a call follows.
+            frame = sys._getframe(1)
+            if name in CONVERSIONS and frame.f_code.co_code[frame.f_lasti + 1] & 1:
+                return CONVERSIONS[name]
+            raise
         return self[name]
 
 
@@ -96,7 +106,8 @@ class Capture:
     ) -> None:
         self._callers = callers
         self._trace, self._recipe, self._spec_of = trace, trace.recipe, spec_of
-        self._builtins = {**BUILTINS, "__import__": self._import}
+        self._classes = Classes(self._member)
+        self._builtins = {**BUILTINS, "__import__": self._import, "super": self._classes.super}
         self._globals: dict[int, _Globals] = {}
         self._seen: dict[int, tuple[object, str, Any]] = {}
         self._containers: list[tuple[str, Any, Any]] = []
@@ -119,7 +130,7 @@ class Capture:
             return self._array(value, path)
         if type(value) is bool and not self._runtime_bools:
             return self._fixed(value, path)
-        if path.role is Role.ARGUMENT and (fits(value) or isinstance(value, np.generic)):
+        if (path.role is Role.ARGUMENT and _is_number(value)) or self._keeps_changing([value], path):
             return self._scalar(value, path)
         if isinstance(value, PLAIN):
             return self._fixed(value, path)
@@ -155,6 +166,14 @@ class Capture:
         if path.guarded:
             self._recipe.guard_value(Known(path.source, value), f"`{path.name}`")
         return value
+
+    def _keeps_changing(self, values: Sequence[Any], path: Path) -> bool:
+        """Captured numbers are constants until they change, as a clock does. Then they are inputs."""
+        numbers = [value for value in values if _is_number(value) and not isinstance(value, bool | np.bool_)]
+        if path.role is not Role.CAPTURED or not 0 < len(numbers) <= _MOST_CHANGING:
+            return False
+        symbols = self._trace.symbols
+        return symbols.choices.has_changed(symbols.distinct(path.name), repr(numbers))
 
     def _array(self, array: Any, path: Path) -> Any:
         expect_plain(array, f"`{path.name}`")
@@ -196,24 +215,26 @@ class Capture:
 
     def _scalar(self, scalar: Any, path: Path) -> Any:
         self._guard_type(scalar, path)
-        known = Known(path.source, scalar)
+        known, hidden = Known(path.source, scalar), path.role is Role.CAPTURED
         if isinstance(scalar, np.generic):
-            input = Input(path.name, self._apply(np.asarray, path).source, False, known)
+            input = Input(path.name, self._apply(np.asarray, path).source, hidden, known)
             return Array(self._trace.add_input(input, element_type(scalar.dtype), ()), scalar=True)
         if type(scalar) is int:
             failure = f"`{path.name}` does not fit in 64 bits"
             self._recipe.guard(failure, "-2**63 <= {} < 2**63", path.source, types=path.source)
-        input = Input(path.name, path.source, False, known)
+        input = Input(path.name, path.source, hidden, known)
         value = self._trace.add_input(input, PYTHON_NUMBERS[type(scalar)], ())
         if type(scalar) is int:
-            return integer_argument(value, path.name, known)
+            return integer_input(value, path.name, known)
         return Number(type(scalar), value, path.name, known)
 
     def _container(self, container: Any, path: Path) -> Any:
         is_dict = isinstance(container, dict)
         keys = list(container if is_dict else range(len(container)))
         given = copy.copy(container)
-        if path.role is not Role.ARGUMENT and all(isinstance(container[key], PLAIN) for key in keys):
+        values = [container[key] for key in keys]
+        is_plain = path.role is not Role.ARGUMENT and all(isinstance(value, PLAIN) for value in values)
+        if is_plain and not self._keeps_changing(values, path):
             mutable = not isinstance(container, tuple)
             self._fixed(copy.copy(container), path._replace(guarded=path.guarded or mutable))
         else:
@@ -250,12 +271,17 @@ class Capture:
             # Nobody rebinds `np`, and a guard on it would slow down every call.
             return library_view(value)
         if isinstance(value, Iterator) or (is_changing(value) and not isinstance(value, ModuleType)):
-            return changing(f"`{path.name}`")
+            return changing_view(value, f"`{path.name}`")
         if not isinstance(value, type) and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS):
             return Refused(f"`{path.name}` is a {type(value).__name__}", "convert it with np.asarray")
         if isinstance(value, type) and not is_from_library(value):
-            self._uncopied.guard_class(self._fixed(value, path))
+            if can_shadow(self._fixed(value, path)):
+                return self._classes.shadow(value)
+            self._uncopied.guard_class(value)
             return value
+        if isinstance(value, CACHED):
+            self._seen[id(value)] = value, path.source, self._cached(self._fixed(value, path), path.name)
+            return self._seen[id(value)][2]
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
             return self._fixed(value, path)
         if callable(value) and is_from_library(value):
@@ -267,9 +293,33 @@ class Capture:
             if isinstance(value, base):
                 # Its methods give the items as they are.
                 self._uncopied.guard(Known(self._apply(base, path).source, base(value)), path.name)
-        watched = Watched.of(type(value), path.name, partial(self._read, value, path, {}))
+        kind = cache(partial(self._kind, type(value)))
+        watched = Watched.of(type(value), kind, path.name, partial(self._read, value, path, {}))
         self._seen[id(value)] = value, path.source, watched
         return watched
+
+    def _kind(self, kind: type) -> type:
+        return self._classes.shadow(kind) if not is_from_library(kind) and can_shadow(kind) else kind
+
+    def _member(self, kind: type, name: str, part: str) -> Any:
+        path = Path(self._recipe.constant(vars(kind)), f"{kind.__name__}.{name}")
+        member, path = vars(kind)[name], self._step(path, "{}[{}]", path.name, name)
+        if part:
+            return self.view(getattr(member, part), self._attribute(path, part, path.name))
+        if hasattr(type(member), "__get__") and not isinstance(member, FunctionType | Inlined | CACHED):
+            # A descriptor of the user's own.
+            self._uncopied.guard_class(type(self._fixed(member, path)))
+            return member
+        return self.view(member, path)
+
+    def _cached(self, function: Any, name: str) -> CachedFunction:
+        def view(known: Known) -> Any:
+            return self.view(known.example, Path(known.source, f"{name}(...)"))
+
+        def origin(given: object) -> Known | None:
+            return next((Known(at, real) for real, at, seen in self._seen.values() if seen is given), None)
+
+        return CachedFunction(function, self._recipe, view, origin)
 
     def _attribute(self, path: Path, attribute: str, name: str) -> Path:
         if attribute.isidentifier() and attribute.isascii():
@@ -292,7 +342,7 @@ class Capture:
         code, recipe = function.__code__, self._recipe
         _expect_no_stores(code, set(code.co_freevars))
         bools = (input.number for input in self._trace.inputs.values() if input.number is not None)
-        if any(type(known.example) is bool for known in bools) and _tests_bool_identity(code):
+        if any(type(known.example) is bool for known in bools) and tests_bool_identity(code):
             raise NeedsRealBools
         if path.guarded:
             # The code and not the function, so that a new closure of the same lambda needs no new trace.
@@ -339,6 +389,10 @@ class Capture:
         return self.constant(module, module.__name__)
 
 
+def _is_number(value: object) -> bool:
+    return fits(value) or (isinstance(value, np.generic) and not isinstance(value, np.flexible))
+
+
 def _is_container(value: object) -> bool:
     """Whether it is a tuple, list or dict that has no state besides its items."""
     return is_from_library(type(value)) or hasattr(value, "_make")
@@ -346,12 +400,6 @@ def _is_container(value: object) -> bool:
 
 def _contents(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
-def _tests_bool_identity(code: CodeType) -> bool:
-    if dis.opmap["IS_OP"] in code.co_code[::2] and any(type(value) is bool for value in code.co_consts):
-        return True
-    return any(_tests_bool_identity(inner) for inner in code.co_consts if isinstance(inner, CodeType))
 
 
 def _expect_no_stores(code: CodeType, outer: set[str]) -> None:

@@ -13,8 +13,8 @@ from typing import TypeAlias, TypeVar
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.expr import Expr
 
-History: TypeAlias = dict[Hashable, int | None]
-"""The value that each length has had in every trace of a function, or `None` if it has had several."""
+History: TypeAlias = dict[Hashable, int | str | None]
+"""The value that each length or number has had in every trace of a function. `None` if it has had several."""
 
 # Each trial runs the function again. Most functions need two or three.
 _MOST_TRIALS = 16
@@ -42,10 +42,10 @@ class Choices:
         self.lessons = 0
         self._solved: dict[str, Expr] = {}
         self._symbols: dict[Hashable, str] = {}
-        self._seen: dict[Hashable, int] = {}
+        self._seen: dict[Hashable, int | str] = {}
         self._is_symbolic = False
 
-    def has_changed(self, length: Hashable, value: int) -> bool:
+    def has_changed(self, length: Hashable, value: int | str) -> bool:
         self._seen[length] = value
         has_changed = not self.exact and self._history.get(length, value) != value
         self._is_symbolic |= has_changed

@@ -27,6 +27,7 @@ from cinn_xdsl.frontends.builder import Builder
 from cinn_xdsl.frontends.tracer.choices import Choices
 from cinn_xdsl.frontends.tracer.recipe import Known, Recipe
 from cinn_xdsl.frontends.tracer.symbols import GuardingBuilder, Symbols
+from cinn_xdsl.frontends.tracer.texts import Texts
 from cinn_xdsl.frontends.tracer.user_code import user_frame, user_place
 
 _ACTIVE: ContextVar[Trace | None] = ContextVar("trace", default=None)
@@ -79,6 +80,7 @@ class Trace:
         """The inputs whose strides have decided what a write reaches."""
         self.is_running = True
         """False once the function has returned."""
+        self.texts = Texts()
         self.refusal: CinnError | None = None
         self.on_frame: Callable[[FrameType], None] = lambda _: None
         """Sees each frame of the user's that makes an op."""

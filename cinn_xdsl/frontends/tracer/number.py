@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 import operator
+import sys
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
@@ -18,19 +19,25 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.tracer.choices import Retrace
-from cinn_xdsl.frontends.tracer.context import Input, StandIn, current, refusal
+from cinn_xdsl.frontends.tracer.context import StandIn, current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.extents import ON_EXTENTS, assume, extent_result, require_divisor
+from cinn_xdsl.frontends.tracer.integers import extent_of_computed, extent_of_input
+from cinn_xdsl.frontends.tracer.python_errors import DIVISIONS, as_integer, checked
 from cinn_xdsl.frontends.tracer.recipe import Known
-from cinn_xdsl.frontends.tracer.user_code import user_place
+from cinn_xdsl.frontends.tracer.user_code import tests_bool_identity, user_frame, user_place
 
 PYTHON_NUMBERS: dict[type, DType] = {bool: DType.bool, int: DType.i64, float: DType.f64}
 
-# Sums and products of larger integers could overflow in an index.
-_LARGEST_SYMBOL = 2**31
-# Each that stands for a computed integer costs every call an empty array.
-_MOST_SYMBOLS = 16
+ROUNDINGS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
+    math.floor: hlir.FloorOp,
+    math.ceil: hlir.CeilOp,
+    math.trunc: hlir.TruncOp,
+    round: hlir.RintOp,
+}
+
+_DATA = "an array's elements"
+"""Among a number's roots."""
 
 
 def fits(number: object) -> bool:
@@ -52,6 +59,20 @@ class Number(StandIn):
         self.roots: frozenset[Hashable] = frozenset() if expr is None else expr.symbols
         """The symbols and the integer arguments that it is computed from."""
         self._trace, self._value, self._pinned = current(), value, False
+        frame = user_frame(sys._getframe()) if kind is bool and known is None else None
+        if frame is not None and tests_bool_identity(frame.f_code):
+            raise refusal("cannot use `is True` or `is False` on a traced bool", "use `==`, or np.where")
+
+    @staticmethod
+    def of_data(kind: type, value: SSAValue, name: str) -> Number:
+        """One that comes from an array's elements."""
+        number = Number(kind, value, name)
+        number.roots = frozenset([_DATA])
+        return number
+
+    @property
+    def is_data(self) -> bool:
+        return _DATA in self.roots
 
     @property
     def value(self) -> SSAValue:
@@ -64,15 +85,14 @@ class Number(StandIn):
         return self.kind
 
     def concrete(self) -> Any | None:
-        if self.known is None:
-            return None
         trace = current(self._trace)
+        if self.known is None:
+            elements = trace.evaluate(self._value)
+            return None if elements is None else elements.item()
         if self.expr is not None:
             trace.symbols.fix_value(self.expr)
             excess = self.expr - self.known.example
-            trace.builder.require(
-                [excess, -excess], f"the function was traced for {self.expr} = {self.known[1]}"
-            )
+            trace.builder.require([excess, -excess], f"the function was traced for another {self.expr}")
         elif self._value in trace.inputs:
             trace.pin(self._value)
         else:
@@ -85,7 +105,13 @@ class Number(StandIn):
 
     def pin(self) -> Any:
         """The number itself, which a guard keeps fixed from now on."""
-        if (concrete := self.concrete()) is None:
+        if (concrete := self.concrete()) is None and self.is_data:
+            purpose = "branch on" if self.kind is bool else "give Python"
+            raise refusal(
+                f"cannot {purpose} the value of an array while tracing, and `{self.name}` depends on one",
+                "use np.where(condition, a, b) and NumPy's functions, or list the argument in static=",
+            )
+        if concrete is None:
             raise refusal(
                 f"Python needs a value here that depends on the symbolic extent `{self.name}`",
                 "use NumPy's functions on it, or give that axis a size in the Spec",
@@ -115,14 +141,45 @@ class Number(StandIn):
     def __hash__(self) -> int:
         return hash(self.pin())
 
+    def converted(self, kind: type, rounding: Callable[..., Any] = math.trunc) -> Any:
+        """It as an `int` or a `float`."""
+        if self._pinned or kind is self.kind:
+            return kind(rounding(self.pin()) if kind is int else self.pin()) if self._pinned else self
+        b, known, function = current().locate(), self.known, rounding if kind is int else float
+        if known is not None:
+            if not fits(example := function(known.example)):
+                return function(self.pin())
+            known = _record(function, (self,), example, self.name)
+        value = b.apply(ROUNDINGS[rounding], self.value) if self.kind is float else self.value
+        value = as_integer(b, value) if kind is int and known is None else b.cast(value, PYTHON_NUMBERS[kind])
+        number = Number(kind, value, self.name, known)
+        number.roots = self.roots
+        return number
+
+    def __floor__(self) -> Any:
+        return self.converted(int, math.floor)
+
+    def __ceil__(self) -> Any:
+        return self.converted(int, math.ceil)
+
+    def __trunc__(self) -> Any:
+        return self.converted(int)
+
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self.pin(), digits)
+        return self.converted(int, round) if digits is None else round(self.pin(), digits)
 
     def __repr__(self) -> str:
-        return self.name if self.known is None else repr(self.pin())
+        return self._shown(repr)
 
     def __format__(self, spec: str) -> str:
-        return self.name if self.known is None else format(self.pin(), spec)
+        return self._shown(lambda value: format(value, spec))
+
+    def _shown(self, show: Callable[[Any], str]) -> str:
+        if not is_tracing() or current() is not self._trace:
+            return f"<traced {self.kind.__name__}>"
+        if self._trace.texts.is_printing or (value := self.concrete()) is None:
+            return self._trace.texts.placeholder(self, self.kind.__name__, show)
+        return show(value)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or not hasattr(self.kind, name):
@@ -162,60 +219,18 @@ def as_extent(value: Any) -> Expr:
     """An integer that decides a shape or a position."""
     value = settled(value)
     if isinstance(value, Number) and value.expr is None and value.kind is int and value.known is not None:
-        value.expr = _as_symbol(value, value.known)
+        value.expr = extent_of_computed(value.roots, value.name, value.known)
     if isinstance(value, Number) and value.expr is not None:
         return value.expr
     return Expr.of(operator.index(value))
 
 
-def integer_argument(value: SSAValue, name: str, known: Known) -> int | Number:
-    """It is a symbol only if an earlier trial found that it decides a shape, since that slows the call."""
-    trace, number = current(), Number(int, value, name, known)
-    key, choices = trace.symbols.distinct(name), trace.symbols.choices
-    trace.symbols.integers[key] = has_changed = choices.has_changed(key, known.example)
-    if key not in choices.integers:
+def integer_input(value: SSAValue, name: str, known: Known) -> int | Number:
+    key = current().symbols.distinct((name, int))
+    number = Number(int, value, name, known, extent_of_input(key, name, known))
+    if number.expr is None:
         number.roots = frozenset([key])
-        return number
-    if not has_changed or (extent := _bind(key, name, known)) is None:
-        need = choices.needs.get(choices.symbol_for(key), "a shape")
-        trace.recipe.guard_value(known, f"`{name}`", f", and {need} needs its value")
-        return int(number)
-    return Number(int, value, name, known, extent)
-
-
-def _as_symbol(number: Number, known: Known) -> Expr | None:
-    """The extent for an integer that Python computes, if a guard on its value would keep failing."""
-    symbols, place = current().symbols, user_place()
-    integers = number.roots & symbols.integers.keys()
-    varies = integers != number.roots or any(map(symbols.integers.get, integers))
-    if varies and integers:
-        symbols.choices.integers |= integers
-        symbols.choices.lessons += 1
-        raise Retrace
-    # It is no polynomial, as with `int(0.8 * n)`.
-    key = symbols.distinct(place)
-    if (symbols.choices.has_changed(key, known.example) or varies) and len(symbols.values) < _MOST_SYMBOLS:
-        return _bind(key, number.name, known)
-    return None
-
-
-def _bind(key: Hashable, name: str, known: Known) -> Expr | None:
-    """A symbol takes its value from an input's shape, so an empty array carries the integer's."""
-    trace, is_negative = current(), known.example < 0
-    recipe, size = trace.recipe, ~known.example if is_negative else known.example
-    if size >= _LARGEST_SYMBOL:
-        return None
-    source = recipe.derive("~{}", known.source) if is_negative else known.source
-    extent = trace.symbols.extent(key, name, Known(source, size))
-    if extent.const is not None:
-        return None
-    failure = f"`{name}` has another sign, or is very large"
-    recipe.guard(failure, f"0 <= {{}} < {_LARGEST_SYMBOL}", source)
-    carrier = recipe.derive("{}(({}, 0), '?')", recipe.constant(np.empty), source)
-    trace.add_input(Input(f"{name}.size", carrier, True, None), DType.bool, (extent, 0))
-    failure = f"`{name}` is no longer {trace.symbols.name_of(extent)}"
-    recipe.guard(failure, "{} == {}", source, trace.symbols.known(extent).source)
-    return -extent - 1 if is_negative else extent
+    return number if number.expr is None or number.expr.const is None else current().pin(value).item()
 
 
 _OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
@@ -242,55 +257,60 @@ _OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
     operator.invert: hlir.NotOp,
 }
 
-MATH_OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
-    math.sqrt: hlir.SqrtOp,
-    math.exp: hlir.ExpOp,
-    math.log: hlir.LogOp,
-    math.log2: hlir.Log2Op,
-    math.log10: hlir.Log10Op,
-    math.sin: hlir.SinOp,
-    math.cos: hlir.CosOp,
-    math.tan: hlir.TanOp,
-    math.tanh: hlir.TanhOp,
-    math.erf: hlir.ErfOp,
-}
-
-_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
-_EXACT_ON_FLOATS = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs)
+_EXACT_ON_FLOATS = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs, float)
 _LEAST_OPERAND: dict[Callable[..., Any], int] = {math.sqrt: 0, math.log: 1, math.log2: 1, math.log10: 1}
 
 
-def call_math(function: Callable[..., Any], *args: Any) -> Any:
-    """One of `MATH_OPS`, without specialising on its argument."""
-    if len(args) == 1 and isinstance(args[0], Number):
-        return _compute(function, MATH_OPS[function], *args)
-    return function(*args)
-
-
-def _compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operands: Any) -> Any:
+def compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operands: Any) -> Any:
+    """Python's `function` of numbers, for which `op` stands."""
     operands = tuple(map(settled, operands))
     numbers = [operand for operand in operands if isinstance(operand, Number)]
     if not numbers:
         return function(*operands)
     if not all(isinstance(operand, Number) or type(operand) in PYTHON_NUMBERS for operand in operands):
         return NotImplemented
-    builder = current().locate()
+    current().locate()
     unknown = [number for number in numbers if number.known is None]
     if (result := _on_extents(function, operands)) is not None:
         return from_extent(result) if isinstance(result, Expr) else result
+    if function in (operator.lshift, operator.rshift) and any(number.is_data for number in unknown):
+        return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
+    if unknown and function is operator.pow and isinstance(last := operands[1], Number) and last.known:
+        # The sign of an integer's exponent decides the type.
+        last.check(_is_negative)
     # Only the type of an unknown number's example matters.
     examples = [(x.known.example if x.known else x.kind(1)) if isinstance(x, Number) else x for x in operands]
-    example, name = function(*examples), (unknown or numbers)[0].name
+    if unknown and function.__module__ == "math":
+        return _result(float, function, op, operands, DType.f64, None)
+    example = function(*examples)
     if not all(map(fits, [example, *examples])):
         return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
-    known = None if unknown else _record(function, operands, example, name)
+    known = None if unknown else _record(function, operands, example, numbers[0].name)
     if known is not None and type(example) is bool:
         return example
     dtype = PYTHON_NUMBERS[max(map(type, [example, *examples]), key=list(PYTHON_NUMBERS).index)]
-    values = [builder.cast(x.value, dtype) if isinstance(x, Number) else x for x in operands]
-    number = Number(type(example), builder.apply(op, *values), name, known)
+    return _result(type(example), function, op, operands, dtype, known)
+
+
+def _result(
+    kind: type,
+    function: Callable[..., Any],
+    op: type[hlir.ElementwiseOp],
+    operands: tuple[Any, ...],
+    dtype: DType,
+    known: Known | None,
+) -> Number:
+    b, numbers = current().builder, [operand for operand in operands if isinstance(operand, Number)]
+    values = [b.cast(x.value, dtype) if isinstance(x, Number) else b.constant(x, dtype) for x in operands]
+    is_data = any(number.is_data for number in numbers)
+    value = checked(b, function, op, values) if is_data else b.apply(op, *values)
+    number = Number(kind, value, min(numbers, key=lambda each: each.known is not None).name, known)
     number.roots = frozenset().union(*(operand.roots for operand in numbers))
     return number
+
+
+def _is_negative(number: Any) -> bool:
+    return bool(number < 0)
 
 
 def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: Any, name: str) -> Known:
@@ -313,7 +333,7 @@ def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: An
 def _is_total(function: Callable[..., Any], last: Any) -> bool:
     """Whether it gives a float in every call that the compiled entry accepts, which then needs no Python."""
     extent = last.expr if isinstance(last, Number) else None
-    if function in _DIVISIONS:
+    if function in DIVISIONS:
         return extent is not None or not isinstance(last, Number)
     if extent is not None and function in _LEAST_OPERAND:
         return assume(extent - _LEAST_OPERAND[function])
@@ -322,7 +342,7 @@ def _is_total(function: Callable[..., Any], last: Any) -> bool:
 
 def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Expr | bool | None:
     """The result as an extent or a known truth value, where it is one."""
-    if function in _DIVISIONS and isinstance(last := operands[-1], Number) and last.expr is not None:
+    if function in DIVISIONS and isinstance(last := operands[-1], Number) and last.expr is not None:
         require_divisor(last.expr)
     numbers = [x for x in operands if isinstance(x, Number)]
     if all(x.expr is None for x in numbers):
@@ -337,10 +357,10 @@ def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Expr
 
 
 def _define_operator(function: Callable[..., Any], op: type[hlir.ElementwiseOp]) -> None:
-    name, compute = function.__name__.rstrip("_"), partial(_compute, function, op)
-    setattr(Number, f"__{name}__", lambda *operands: compute(*operands))
+    name, apply = function.__name__.rstrip("_"), partial(compute, function, op)
+    setattr(Number, f"__{name}__", lambda *operands: apply(*operands))
     if issubclass(op, hlir.BinaryOp):
-        setattr(Number, f"__r{name}__", lambda self, other: compute(other, self))
+        setattr(Number, f"__r{name}__", lambda self, other: apply(other, self))
 
 
 for _function, _op in _OPS.items():

@@ -16,6 +16,7 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import stand_ins
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, as_extent, settled
+from cinn_xdsl.frontends.tracer.python_errors import within
 from cinn_xdsl.frontends.tracer.selection import Selection
 
 Operand: TypeAlias = Array | Number | int | float
@@ -87,6 +88,9 @@ def as_value(operand: Operand, dtype: DType) -> SSAValue:
             builder().require([operand.expr - low, high - operand.expr], message)
         elif operand.known is not None and not operand.check(range(low, high + 1).__contains__):
             operand = operand.pin()
+        elif operand.is_data:
+            message = f"a Python integer is out of bounds for {dtype.numpy}"
+            return builder().cast(within(builder(), operand.value, low, high, message), dtype)
     if isinstance(operand, Array | Number):
         return builder().cast(operand.value, dtype)
     with np.errstate(all="ignore"):

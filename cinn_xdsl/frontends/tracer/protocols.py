@@ -33,9 +33,6 @@ class ArrayLike(StandIn):
     def __iter__(self) -> Iterator[Any]:
         return (self[position] for position in range(len(self)))
 
-    def __format__(self, spec: str) -> str:
-        return repr(self)
-
     def __getattr__(self, name: str) -> Any:
         if name in _PROPERTIES:
             return call(_PROPERTIES[name], self)

@@ -9,44 +9,22 @@ import sys
 from collections.abc import Callable
 from functools import cache, partial, update_wrapper
 from types import FunctionType, ModuleType
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.changing import Refused, changing_view, is_changing
+from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
-from cinn_xdsl.frontends.tracer.number import MATH_OPS, call_math
 from cinn_xdsl.frontends.tracer.operands import as_array
 from cinn_xdsl.frontends.tracer.protocols import ArrayLike
+from cinn_xdsl.frontends.tracer.scalars import REPLACEMENTS, convert
 from cinn_xdsl.frontends.tracer.user_code import module_of
-
-NO_EFFECTS = "return the new value from the function, and store it outside"
-
-# What these give differs from call to call, and a trace would freeze it.
-_CHANGING_MODULES = ("numpy.random", "random", "secrets", "time", "datetime", "uuid")
-_FILE_FUNCTIONS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.save, np.savez, np.savetxt)
-
 
 # How the functions in `dataclasses` recognise an instance.
 _FIELDS = "__dataclass_fields__"
-
-
-class Refused:
-    """Something captured that may be mentioned, but not used."""
-
-    def __init__(self, message: str, hint: str) -> None:
-        self._reason = message, hint
-
-    def _refuse(self, *args: object, **kwargs: object) -> NoReturn:
-        raise refusal(*self._reason)
-
-    __getattr__ = __call__ = __getitem__ = __iter__ = __next__ = __len__ = __array__ = _refuse
-
-
-def changing(name: str) -> Refused:
-    message = f"cannot use {name} while tracing: every call would get the same values"
-    return Refused(message, "make the values outside the function, and pass them in")
 
 
 class TypeProxy:
@@ -103,7 +81,25 @@ def _len(value: Any) -> Any:
     return value.length if isinstance(value, ArrayLike) else len(value)
 
 
-BUILTINS = {**vars(builtins), "len": _len, "type": TypeProxy(type, _type)}
+def _print(*values: Any, **options: Any) -> None:
+    current().texts.print(*values, **options)
+
+
+def _outside(name: str) -> Refused:
+    message = f"cannot use {name} while tracing: only the first call would"
+    return Refused(message, "do that outside the function")
+
+
+_REPLACEMENTS = {**REPLACEMENTS, len: _len, print: _print, open: _outside("open"), input: _outside("input")}
+
+BUILTINS = {
+    **vars(builtins),
+    **{real.__name__: ours for real, ours in _REPLACEMENTS.items() if real.__module__ != "math"},
+    "type": TypeProxy(type, _type),
+}
+
+CONVERSIONS = {kind.__name__: TypeProxy(kind, convert) for kind in (bool, int, float)}
+"""For where the name is called. Anywhere else it must be the class itself, as in `type(a) is float`."""
 
 
 class LibraryProxy:
@@ -121,26 +117,21 @@ class LibraryProxy:
         return library_view(value) if callable(value) or isinstance(value, ModuleType) else value
 
 
-def is_changing(value: object) -> bool:
-    module = module_of(value)
-    return any(f"{module}.".startswith(f"{name}.") for name in _CHANGING_MODULES)
-
-
 @cache
 def library_view(value: Any) -> Any:
     """Our view of a library's module, class or function. A ufunc needs none, as it asks its operands."""
     module = module_of(value)
-    if is_changing(value) or value in _FILE_FUNCTIONS:
+    if is_changing(value):
         name = module if isinstance(value, ModuleType) else f"{module}.{getattr(value, '__name__', value)}"
-        return changing(name.replace("numpy", "np"))
+        return changing_view(value, name.replace("numpy", "np"))
     from_numpy = module.partition(".")[0] in ("numpy", "ml_dtypes")
     if isinstance(value, ModuleType):
         return LibraryProxy(value) if from_numpy or value is math else value
     if isinstance(value, type):
         is_number = value in np.sctypeDict.values() and issubclass(value, np.generic)
         return TypeProxy(value, _make_scalar) if is_number and not issubclass(value, np.flexible) else value
-    if value in MATH_OPS:
-        return partial(call_math, value)
+    if value in _REPLACEMENTS:
+        return _REPLACEMENTS[value]
     if from_numpy and not isinstance(value, np.ufunc):
         return update_wrapper(partial(call, value), value)
     return value
@@ -150,21 +141,21 @@ class Watched:
     """An object or a module of the user's. Each attribute that is read is captured in its turn."""
 
     __slots__ = ("_cinn_kind", "_cinn_name", "_cinn_read")
-    _cinn_kind: type
+    _cinn_kind: Callable[[], type]
     _cinn_name: str
     _cinn_read: Callable[[str], Any]
 
     @staticmethod
-    def of(kind: type, name: str, read: Callable[[str], Any]) -> Watched:
+    def of(kind: type, viewed_kind: Callable[[], type], name: str, read: Callable[[str], Any]) -> Watched:
         watched = _watched_class(kind)()
-        for slot, value in zip(Watched.__slots__, (kind, name, read)):
+        for slot, value in zip(Watched.__slots__, (viewed_kind, name, read)):
             object.__setattr__(watched, slot, value)
         return watched
 
     def __getattribute__(self, name: str) -> Any:
         if name in Watched.__slots__ or name == _FIELDS:
             return object.__getattribute__(self, name)
-        return self._cinn_kind if name == "__class__" else self._cinn_read(name)
+        return self._cinn_kind() if name == "__class__" else self._cinn_read(name)
 
     def __setattr__(self, name: str, value: object = None) -> None:
         # `self.u += x` ends by storing the array that it has written.

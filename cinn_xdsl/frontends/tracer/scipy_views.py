@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 
 from cinn_xdsl.base.numpy_calls import DATA, is_distribution
+from cinn_xdsl.frontends.tracer.changing import changing
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.library_names import public_name
-from cinn_xdsl.frontends.tracer.proxies import changing
 
 _SEEDS = {"rng", "seed", "random_state"}
 

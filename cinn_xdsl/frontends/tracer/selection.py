@@ -62,7 +62,9 @@ class Selection(ArrayLike):
         if self.gathered is not None:
             return self.gathered.shape
         whole, b = self.full.shape, current().locate()
-        count = Number(int, b.reduce(hlir.SumOp, b.cast(self.mask, DType.i64)), "the length of x[mask]")
+        count = Number.of_data(
+            int, b.reduce(hlir.SumOp, b.cast(self.mask, DType.i64)), "the length of x[mask]"
+        )
         return (*whole[: self.axis], count, *whole[self.axis + len(shape_of(self.mask)) :])
 
     @property
@@ -71,6 +73,9 @@ class Selection(ArrayLike):
 
     def __repr__(self) -> str:
         return f"<traced selection from {self.full.type.brief}>"
+
+    def __str__(self) -> str:
+        return str(self.gather())
 
     def flat_view(self) -> Array:
         """All the elements, with one axis for those of the mask."""

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import copy
-import dataclasses
 import inspect
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -25,15 +22,12 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.callers import CallersArrays, SharesMemory
 from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Role
 from cinn_xdsl.frontends.tracer.choices import Choices
-from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, refusal
-from cinn_xdsl.frontends.tracer.number import Number, settled
-from cinn_xdsl.frontends.tracer.operands import as_array
-from cinn_xdsl.frontends.tracer.proxies import Watched
-from cinn_xdsl.frontends.tracer.recipe import PLAIN, Recipe
+from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
+from cinn_xdsl.frontends.tracer.recipe import Recipe
+from cinn_xdsl.frontends.tracer.results import Outputs
 from cinn_xdsl.frontends.tracer.symbols import Symbols
+from cinn_xdsl.frontends.tracer.texts import Assembler, Print
 from cinn_xdsl.frontends.tracer.user_code import reported
-
-Assembler: TypeAlias = Callable[[Sequence[Any]], Any]
 
 
 class Argument(NamedTuple):
@@ -67,8 +61,9 @@ def trace(
 ) -> Traced:
     """`spec_of` recognises the values among the arguments that stand for an array of some type."""
     runtime_bools, sharing, choices = True, list[Any](), choices or Choices({})
+    prints: list[Print] = []
+    trial = partial(_trace, function, arguments, spec_of, choices, prints)
     while True:
-        trial = partial(_trace, function, arguments, spec_of, choices)
         try:
             return choices.settle(partial(trial, runtime_bools=runtime_bools, sharing=sharing))
         except NeedsRealBools:
@@ -76,6 +71,11 @@ def trace(
         except SharesMemory as found:
             sharing = found.groups
             choices.give_up(CinnError("an array that is written shares memory with another"))
+        except Exception:
+            # What it printed on the way may be meant to explain this very error.
+            for each in prints:
+                each.run(each.text)
+            raise
 
 
 def _trace(
@@ -83,6 +83,7 @@ def _trace(
     arguments: Sequence[Argument],
     spec_of: Callable[[object], ArraySpec | None],
     choices: Choices,
+    prints: list[Print],
     *,
     runtime_bools: bool,
     sharing: Sequence[Any],
@@ -90,6 +91,8 @@ def _trace(
     code = getattr(inspect.unwrap(function), "__code__", None)
     place = None if code is None else Place(code.co_filename, code.co_firstlineno)
     state = Trace(len(arguments), choices)
+    prints.clear()
+    state.texts.prints = prints
     state.builder.location = location = None if place is None else location_of(place)
     try:
         with state.active(), np.errstate(all="ignore"):
@@ -106,8 +109,8 @@ def _trace(
             result = capture.constant(function, getattr(function, "__name__", "function"))(*args, **kwargs)
             capture.expect_unchanged()
             state.is_running = False
-            outputs = _Outputs(state.written)
-            assemble = outputs.collect(result)
+            outputs = Outputs(state.written)
+            assemble = state.texts.printing_first(outputs.collect(result), outputs.collect)
             returned = len(outputs.values)
             outputs.add_written(callers.written(outputs.values))
         if state.refusal is None:
@@ -115,7 +118,7 @@ def _trace(
             module, inputs = _module(state, outputs.values, outputs.write_backs)
             items = result if type(result) is tuple and len(result) > 1 else [result]
             is_flat = all(isinstance(item, Array) for item in items)
-            is_flat &= len(items) == returned == len(outputs.values)
+            is_flat &= len(items) == returned == len(outputs.values) and not prints
             return Traced(
                 module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat, state.symbols
             )
@@ -123,65 +126,6 @@ def _trace(
     except Exception as error:
         failure = state.refusal or error
     raise reported(failure, place)
-
-
-class _Outputs:
-    def __init__(self, written: Collection[SSAValue]) -> None:
-        self._written = written
-        self.values: list[SSAValue] = []
-        self.scalars: list[int] = []
-        self.write_backs: dict[SSAValue, int] = {}
-        """The output that each written input gets."""
-
-    def add_written(self, versions: Mapping[SSAValue, SSAValue]) -> None:
-        for input, version in versions.items():
-            if input not in self.write_backs:
-                self.write_backs[input] = len(self.values)
-                self.values.append(version)
-
-    def collect(self, result: Any) -> Assembler:
-        """Add the arrays in a result, and return what puts it together again."""
-        result, position = settled(result), len(self.values)
-        if isinstance(result, Number):
-            self.values.append(result.value)
-            return lambda outputs: outputs[position].item()
-        if isinstance(result, Array | np.ndarray | np.generic):
-            array = as_array(result)
-            self.values.append(array.value)
-            self.scalars += [position] * array.is_scalar
-            # As in NumPy, `a += 1; return a` gives the caller's own array.
-            if (input := array.memory.input) in self._written and array.is_view(array.memory):
-                assert input is not None
-                first = self.write_backs.setdefault(input, position)
-                del self.values[position : position + (first != position)]
-                return itemgetter(first)
-            return itemgetter(position)
-        if isinstance(result, PLAIN):
-            return lambda _: result
-        kind = type(result)
-        if kind in (tuple, list) or (isinstance(result, tuple) and hasattr(kind, "_make")):
-            parts, make = [self.collect(item) for item in result], getattr(kind, "_make", kind)
-            return lambda outputs: make([part(outputs) for part in parts])
-        if issubclass(kind, dict):
-            empty = copy.copy(result)
-            empty.clear()
-            entries = {key: self.collect(item) for key, item in result.items()}
-            return lambda outputs: empty | {key: entry(outputs) for key, entry in entries.items()}
-        if dataclasses.is_dataclass(kind) and not isinstance(result, Watched):
-            fields = {
-                field.name: self.collect(getattr(result, field.name)) for field in dataclasses.fields(kind)
-            }
-            return lambda outputs: _instance(kind, {name: field(outputs) for name, field in fields.items()})
-        hint = "return arrays and numbers, or tuples, lists, dicts and dataclasses of them"
-        raise refusal(f"cannot return a {kind.__name__}", hint)
-
-
-def _instance(kind: type, fields: dict[str, Any]) -> object:
-    """`__post_init__` has already run, in the trace."""
-    instance: object = object.__new__(kind)
-    for name, value in fields.items():
-        object.__setattr__(instance, name, value)
-    return instance
 
 
 def _module(

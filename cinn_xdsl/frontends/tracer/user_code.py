@@ -2,17 +2,33 @@
 
 from __future__ import annotations
 
+import dis
 import os
 import sys
 import sysconfig
-from functools import cache
+from functools import cache, lru_cache
 from importlib.util import find_spec
 from traceback import walk_tb
-from types import BuiltinFunctionType, FrameType, FunctionType, MethodType, ModuleType, TracebackType
+from types import (
+    BuiltinFunctionType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    ModuleType,
+    TracebackType,
+)
 
 import numpy as np
 
-from cinn_xdsl.base.errors import CinnError, CinnIndexError, CinnTypeError, CinnValueError, Place
+from cinn_xdsl.base.errors import (
+    CinnError,
+    CinnIndexError,
+    CinnOverflowError,
+    CinnTypeError,
+    CinnValueError,
+    Place,
+)
 from cinn_xdsl.base.numpy_calls import CinnLinAlgError
 from cinn_xdsl.frontends.builder.axes import CinnAxisError
 
@@ -24,10 +40,6 @@ _PACKAGES = tuple(
 # Its objects are traced as the user's own, but a mistake is on the user's line.
 _SCIPY = tuple(os.path.dirname(spec.origin) + os.sep for spec in [find_spec("scipy")] if spec and spec.origin)
 _STANDARD = (sysconfig.get_path("stdlib") + os.sep, "<frozen ")
-
-
-class CinnOverflowError(CinnError, OverflowError):
-    """Raised where NumPy raises `OverflowError`."""
 
 
 _COUNTERPARTS: dict[type[Exception], type[CinnError]] = {
@@ -80,6 +92,18 @@ def user_place() -> Place | None:
     """The line of the user's that is running."""
     frame = user_frame(sys._getframe(1))
     return None if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+
+
+@lru_cache
+def tests_bool_identity(code: CodeType) -> bool:
+    """Whether it has `is True` or `is False`, which no stand-in can answer."""
+    if dis.opmap["IS_OP"] in code.co_code[::2]:
+        instructions = list(dis.get_instructions(code))
+        for at in (at for at, each in enumerate(instructions) if each.opname == "IS_OP"):
+            operands = instructions[at - 2 : at]
+            if any(each.opname == "LOAD_CONST" and type(each.argval) is bool for each in operands):
+                return True
+    return any(tests_bool_identity(inner) for inner in code.co_consts if isinstance(inner, CodeType))
 
 
 def reported(error: Exception, default: Place | None) -> Exception:

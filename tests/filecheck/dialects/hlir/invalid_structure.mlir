@@ -2,7 +2,7 @@
 
 // Fusions and requirements.
 
-// CHECK: error: hlir.require can raise ValueError or IndexError, not KeyError
+// CHECK: error: hlir.require can raise ValueError or IndexError or OverflowError or ZeroDivisionError, not KeyError
 func.func @f(%x: !hlir.tensor<f32[n]>) {
   hlir.require [n > 0] else KeyError "no"
   func.return

@@ -107,7 +107,7 @@ loop.kernel @k(%x: !loop.buffer<f32[4]>) blocks [] {
 
 // -----
 
-// CHECK: error: loop.check can raise ValueError or IndexError, not KeyError
+// CHECK: error: loop.check can raise ValueError or IndexError or OverflowError or ZeroDivisionError, not KeyError
 loop.kernel @k(%x: !loop.buffer<f32[4]>) blocks [] {
   %ok = loop.holds [] : i1
   loop.check %ok else KeyError "no"
