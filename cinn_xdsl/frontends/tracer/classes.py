@@ -54,12 +54,13 @@ def real_class(kind: type) -> type:
 
 def can_shadow(kind: type) -> bool:
     """Not if a subclass would be noticed, or a base has state of its own, as a tuple or an exception does."""
-    return type(kind) in (type, ABCMeta) and all(
-        base is object or base.__module__ in ("abc", "typing")
-        if is_from_library(base)
-        else "__init_subclass__" not in vars(base)
-        for base in kind.__mro__
-    )
+    return type(kind) in (type, ABCMeta) and all(map(_is_plain, kind.__mro__))
+
+
+def _is_plain(base: type) -> bool:
+    if is_from_library(base) or base.__module__.startswith("scipy."):
+        return base is object or base.__module__ in ("abc", "typing")
+    return "__init_subclass__" not in vars(base)
 
 
 class Classes:
