@@ -28,7 +28,7 @@ def conflict(
             continue
         folds = all(isinstance(access, sched.ReduceOp) for access in found) and len(found) == 1
         uses_loop = any(loop.var in position.symbols for position in write.index.data) or loops.gathers(write)
-        if (folds and reductions_commute and not uses_loop) or _kept_apart(loop, found):
+        if (folds and reductions_commute and not uses_loop) or kept_apart(loop, found):
             continue
         element = loops.element_name(buffer, write.index.data)
         if not uses_loop:
@@ -66,7 +66,7 @@ def _never_meet(first: sched.AccessOp, second: sched.AccessOp) -> bool:
     )
 
 
-def _kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:
+def kept_apart(loop: sched.ForOp, accesses: Sequence[sched.AccessOp]) -> bool:
     """Whether some coordinate tells, in the same way for every access, which iteration it is in."""
     for coordinates in zip(*((*access.index.data, loops.offset_of(access)) for access in accesses)):
         bases = {_base(loop, access, coordinate) for access, coordinate in zip(accesses, coordinates)}

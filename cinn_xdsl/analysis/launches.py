@@ -7,11 +7,11 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
-from xdsl.ir import Block, Operation
+from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis import host_loops, loops
 from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum, product, total
+from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum, minimum, product, total
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import ExprAttr
 from cinn_xdsl.dialects.loop.carrying import is_loop_of_calls
@@ -146,7 +146,7 @@ def describe(kernel: sched.KernelOp) -> None:
         block: product(map(loops.most_iterations, loops.loops_around(block)))
         for block in loops.blocks_in(kernel)
     }
-    kernel.attributes["bytes"] = ExprAttr(total(loop.buffer_of(argument).bytes for argument in kernel.args))
+    kernel.attributes["bytes"] = ExprAttr(_bytes_moved(kernel, points))
     kernel.attributes["flops"] = ExprAttr(
         total(count * _operations(block) for block, count in points.items())
     )
@@ -154,6 +154,29 @@ def describe(kernel: sched.KernelOp) -> None:
         points, key=lambda block: (estimate(points[block]), bool(loops.reduce_loops(block))), default=None
     )
     kernel.attributes["layout"] = StringAttr(_layout(largest) if largest else "S")
+
+
+def _bytes_moved(kernel: sched.KernelOp, points: Mapping[sched.BlockOp, Expr]) -> Expr:
+    """An update touches only some of its array."""
+    updated = {kernel.outputs[position].type for position in kernel.updates}
+    olds = [kernel.inputs[position] for position in kernel.updates.values()]
+
+    def elements(argument: SSAValue) -> Expr:
+        size = loop.buffer_of(argument).size
+        if argument.type not in updated:
+            return size
+        return minimum(
+            size,
+            total(
+                points[block]
+                for block in {use.operation.parent_op() for use in argument.uses}
+                if isinstance(block, sched.BlockOp)
+            ),
+        )
+
+    return total(
+        elements(each) * loop.buffer_of(each).dtype.bytes for each in kernel.args if each not in olds
+    )
 
 
 def _operations(block: sched.BlockOp) -> int:

@@ -21,6 +21,8 @@ class _Executable(Protocol):
 
     def __call__(self, *inputs: object) -> Any: ...
 
+    def entry(self, *layout: Any, **named_layout: Any) -> Callable[..., Any]: ...
+
 
 class _Memory(NamedTuple):
     """Where an argument's elements are."""
@@ -32,13 +34,16 @@ class _Memory(NamedTuple):
 
 
 class WritingBack:
-    """Called like the executable that it wraps. It checks the written inputs, and then fills them."""
+    """Called like the executable that it wraps. It checks the written inputs, and sees them filled."""
 
     def __init__(self, executable: _Executable, write_backs: Mapping[int, int], is_for_gpu: bool) -> None:
         self.signature = executable.signature
         self._executable, self._write_backs, self._is_for_gpu = executable, write_backs, is_for_gpu
+        self.direct = self.entry()
 
     def __call__(self, *inputs: object) -> Any:
+        if (found := self.direct(*inputs)) is not NotImplemented:
+            return found
         parameters = self.signature.inputs
         if len(inputs) != len(parameters):
             raise arguments.wrong_count(parameters, len(inputs))
@@ -57,12 +62,10 @@ class WritingBack:
             results[n] = inputs[at]
         return results[0] if len(results) == 1 else tuple(results)
 
-    def direct(self, *inputs: object) -> Any:
-        """There is no fast entry, so every call misses it."""
-        return NotImplemented
-
-    def entry(self, *layout: object, **named_layout: object) -> Callable[..., Any]:
-        return self.direct
+    def entry(self, *layout: Any, **named_layout: Any) -> Callable[..., Any]:
+        """Only code that writes the inputs itself has a fast one, and that makes its own checks."""
+        is_native = self.signature.written == self._write_backs
+        return self._executable.entry(*layout, **named_layout) if is_native else _miss
 
     def _memory(self, value: object, name: str) -> _Memory | None:
         """A number has none."""
@@ -97,6 +100,10 @@ class WritingBack:
                     hint="pass a copy of one of them",
                 )
         return memory.elements if memory.device is None else value
+
+
+def _miss(*inputs: object) -> Any:
+    return NotImplemented
 
 
 def _may_overlap_itself(array: NDArray[Any]) -> bool:

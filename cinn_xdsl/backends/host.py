@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 
 from xdsl.dialects.builtin import ModuleOp
@@ -11,7 +11,8 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.host_loops import loops_around, variables_around
 from cinn_xdsl.analysis.launches import buckets_of, launches, steps_in
-from cinn_xdsl.analysis.planning.steps import plan_of, steps_of
+from cinn_xdsl.analysis.overwriting import failing_ops
+from cinn_xdsl.analysis.planning.steps import plan_of, steps_of, uses_of
 from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import Expr, maximum, product, total
 from cinn_xdsl.base.gpu import Gpu
@@ -64,6 +65,18 @@ class HostFunction:
             elif not (buckets_of(op) or isinstance(op, _PLAIN_OPS)):
                 raise CinnValueError(f"cannot compile {op.name} in a host function", place=place_of(op))
         self._symbols: dict[str, list[str]] = {}
+        self.written = {at: self.inputs.index(v) for at, v in enumerate(self.outputs) if v in self.inputs}
+        """By position, the results that are inputs."""
+        self.gates = set(self._first_writes_after_failures() if self.written else ())
+        """The steps before which the call ends if a check has failed, so that no input changes."""
+
+    def _first_writes_after_failures(self) -> Iterator[Operation]:
+        failing, may_have_failed = set(failing_ops(self._function.body.block, self.kernels)), False
+        for step in uses_of(self._function):
+            if may_have_failed and any(buffer in self.inputs for buffer in step.writes):
+                may_have_failed = False
+                yield step.op
+            may_have_failed |= step.op in failing
 
     @property
     def waves(self) -> list[list[Operation]]:
@@ -112,6 +125,7 @@ class HostFunction:
             bytes_moved=total(_ENDLESS if None in launch.loops else launch.work for launch in found),
             failures=tuple(failures),
             launches=len(found),
+            written=self.written,
         )
 
 

@@ -36,6 +36,8 @@ def run_kernel(kernel: sched.KernelOp, inputs: Sequence[Array], symbols: Symbols
     outputs = [
         np.zeros(run.shape_of(output), loop.buffer_of(output).dtype.numpy) for output in kernel.outputs
     ]
+    for output, input in kernel.updates.items():
+        outputs[output][...] = inputs[input].reshape(outputs[output].shape)
     run.memory.update(zip(kernel.args, (array[None] for array in (*inputs, *outputs))))
     run.body(kernel, _points({name: np.array([value]) for name, value in symbols.items()}, 1))
     return outputs

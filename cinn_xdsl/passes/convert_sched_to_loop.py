@@ -31,6 +31,7 @@ from cinn_xdsl.passes.bounds import check_axes
 from cinn_xdsl.passes.lowering.carrying import lower_loop, move_out_lasting_buffers
 from cinn_xdsl.passes.lowering.copies import Copies
 from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
+from cinn_xdsl.passes.lowering.placing import Placement, buffer_for
 from cinn_xdsl.passes.native_calls import lower_native_call
 
 
@@ -49,21 +50,27 @@ class ConvertSchedToLoop(ModulePass):
         check_axes(op)
         target, olds = target_of(op), [old for old in op.ops if isinstance(old, sched.KernelOp)]
         names = {old.label for old in olds}
-        kernels = {old.label: (old, lower_to_launches(old, target, names)) for old in olds}
+        updated = {old.label: _drop_old_values(old) for old in olds}
+        idle = {old.label for old in olds if updated[old.label] and not old.body.ops}
+        kernels = {k.label: (k, [] if k.label in idle else lower_to_launches(k, target, names)) for k in olds}
         functions = [function for function in op.ops if isinstance(function, FuncOp)]
         if functions and not any(isinstance(inner, loop.KernelOp) for inner in op.ops):
             function = entry_function(op)
             labels = [launch.kernel.label for _, steps in kernels.values() for launch in launches_in(steps)]
             copies = Copies(target, Names([*names, *labels]), function)
-            host = _HostLowering(function, kernels, copies).lower()
+            host = _HostLowering(function, kernels, updated, copies).lower()
             Rewriter.replace_op(function, [*copies.kernels.values(), host])
         for old, steps in kernels.values():
             Rewriter.replace_op(old, [launch.kernel for launch in launches_in(steps)])
 
 
-def _buffer_for(value: SSAValue) -> loop.BufferType:
-    type = value.type if isinstance(value.type, loop.BufferType) else hlir.type_of(value)
-    return loop.BufferType.of(type.dtype, type.shape)
+def _drop_old_values(kernel: sched.KernelOp) -> list[int]:
+    """Gives the outputs that it updates. The host function sees to it that they hold their old values."""
+    updated = list(kernel.updates)
+    for position in reversed(kernel.updates.values()):
+        kernel.erase_input(kernel.inputs[position])
+    kernel.updating = None
+    return updated
 
 
 class _HostLowering:
@@ -71,11 +78,14 @@ class _HostLowering:
         self,
         function: FuncOp,
         kernels: Mapping[str, tuple[sched.KernelOp, Sequence[Launch | Repeat]]],
+        updated: Mapping[str, Sequence[int]],
         copies: Copies,
     ) -> None:
-        self.function, self.kernels, self.copies = function, kernels, copies
-        self.body = Block(arg_types=[_buffer_for(argument) for argument in function.args])
+        self.function, self.kernels, self.updated, self.copies = function, kernels, updated, copies
+        self.body = Block(arg_types=[buffer_for(argument) for argument in function.args])
         self.buffers: dict[SSAValue, SSAValue] = dict(zip(function.args, self.body.args))
+        olds = {name: old for name, (old, _) in kernels.items()}
+        self.placement = Placement(function, olds, self.buffers, copies)
 
     def lower(self) -> FuncOp:
         for op in self.function.body.block.ops:
@@ -93,7 +103,10 @@ class _HostLowering:
         return host
 
     def _located(self, op: Operation) -> list[Operation]:
-        lowered = self._lower(op)
+        lowered: list[Operation] = []
+        if not isinstance(op, sched.CallOp | ReturnOp):
+            self.placement.restore_shapes(op, lowered)
+        lowered += self._lower(op)
         inherit_location((inner for each in lowered for inner in each.walk()), op)
         return lowered
 
@@ -104,35 +117,37 @@ class _HostLowering:
             return lower_native_call(op, self.buffers)
         if isinstance(op, hlir.ConstantOp) and op.type.size.const is not None:
             elements = op.elements.weight or op.reference([], {})
-            constant = loop.ConstantOp(ElementsAttr.of(elements, op.type.dtype), _buffer_for(op.result))
+            constant = loop.ConstantOp(ElementsAttr.of(elements, op.type.dtype), buffer_for(op.result))
             self.buffers[op.result] = constant.result
             return [constant]
+        if isinstance(op, hlir.YieldOp):
+            return []
         if isinstance(op, hlir.LoopOp):
             return lower_loop(op, self.buffers, self.copies, self._located)
         if isinstance(op, hlir.RequireOp):
             return [op.clone()]
         if isinstance(op, ReturnOp):
-            return self._lower_return(op)
+            ops: list[Operation] = []
+            end = ReturnOp(*self.placement.place_results(op, ops))
+            return [*ops, end]
         raise CinnValueError(
             f"{op.name} is not in a kernel",
             place=place_of(op),
             hint="run hlir-fuse and convert-hlir-to-sched first",
         )
 
-    def _lower_return(self, end: ReturnOp) -> list[Operation]:
-        """A carried buffer changes its address, which an output cannot."""
-        carried = (value for value in end.operands if isinstance(value.owner, hlir.LoopOp))
-        copies = {value: self.copies.into_new("output", self.buffers[value]) for value in carried}
-        outputs = {value: alloc.result for value, (alloc, _) in copies.items()}
-        return [*(op for pair in copies.values() for op in pair), end.clone(self.buffers | outputs)]
-
     def _lower_call(self, call: sched.CallOp) -> list[Operation]:
         allocs: list[Operation] = []
+        updated = self.updated[call.callees[0]]
+        count = len(call.inputs) - len(updated)
+        olds = dict(zip(updated, call.inputs[count:]))
         for output in call.outputs:
-            returned = any(isinstance(use.operation, ReturnOp) for use in output.uses)
-            allocs.append(loop.AllocOp("output" if returned else "scratch", _buffer_for(output)))
-            self.buffers[output] = allocs[-1].results[0]
-        arguments = [self.buffers[value] for value in (*call.inputs, *call.outputs)]
+            if output.index in olds:
+                self.placement.place_update(output, olds[output.index], call, allocs)
+            else:
+                allocs.append(loop.AllocOp("scratch", buffer_for(output)))
+                self.buffers[output] = allocs[-1].results[0]
+        arguments = [self.buffers[value] for value in (*call.inputs[:count], *call.outputs)]
         buckets = [self.kernels[name] for name in call.callees]
         are_single = all(len(steps) == 1 and isinstance(steps[0], Launch) for _, steps in buckets)
         ops: list[Operation] = []

@@ -18,7 +18,9 @@ from cinn_xdsl.analysis.fusion.barriers import levels_of
 from cinn_xdsl.analysis.fusion.contractions import is_prologue, is_tiled, stored_values
 from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.partition import Group, Partition
+from cinn_xdsl.analysis.fusion.patches import constraints_of
 from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
+from cinn_xdsl.analysis.overwriting import homes_of
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.loops import blocks_within, ops_within
 from cinn_xdsl.dialects.module import entry_function
@@ -32,6 +34,7 @@ _MAX_SIBLINGS_TRIED = 4
 # Each reshape that a transposition follows can double the length of an index expression.
 _MAX_RESHAPES = 4
 _REPEATING = hlir.BroadcastOp, hlir.GatherOp, hlir.WindowsOp
+_IN_PLACE = "apart, they let an array be updated in place"
 
 
 @dataclass(frozen=True)
@@ -58,10 +61,12 @@ def _fuse(block: Block) -> None:
     calls = [inner for inner in block.ops if isinstance(inner, hlir.UnfusedOp)]
     results = {value for user in (*calls, block.last_op) for value in user.operands}
     if ops:
+        in_place = constraints_of(list(block.ops), results, homes_of(block).values())
+        results |= in_place.stored
         partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
-        _merge_in_rounds(partition, levels, _Merger.merge_producers)
+        _merge_in_rounds(partition, levels, in_place.alone, _Merger.merge_producers)
         partition.recompute_where_cheaper()
-        _merge_in_rounds(partition, levels, _Merger.merge_siblings)
+        _merge_in_rounds(partition, levels, in_place.alone, _Merger.merge_siblings)
         for call in calls:
             reason = f"reads the result of {call.description}, which never fuses"
             partition.reasons.update(dict.fromkeys(call.results, reason))
@@ -157,10 +162,13 @@ def _reshapes(op: Operation) -> bool:
 
 
 def _merge_in_rounds(
-    partition: Partition, levels: Mapping[Operation, int], merge: Callable[[_Merger], None]
+    partition: Partition,
+    levels: Mapping[Operation, int],
+    alone: Collection[SSAValue],
+    merge: Callable[[_Merger], None],
 ) -> None:
     for max_roots in _MAX_ROOTS_BY_ROUND:
-        merge(merger := _Merger(partition, levels, max_roots))
+        merge(merger := _Merger(partition, levels, alone, max_roots))
         if not merger.held_back:
             return
 
@@ -168,9 +176,16 @@ def _merge_in_rounds(
 class _Merger:
     """Visits the groups in order, and merges each with those before it."""
 
-    def __init__(self, partition: Partition, levels: Mapping[Operation, int], max_roots: int) -> None:
+    def __init__(
+        self,
+        partition: Partition,
+        levels: Mapping[Operation, int],
+        alone: Collection[SSAValue],
+        max_roots: int,
+    ) -> None:
         self.partition = partition
         self.levels = levels
+        self.alone = alone
         self.max_roots = max_roots
         self.held_back = False
         """Whether a merge was refused for having more than `max_roots`."""
@@ -193,7 +208,7 @@ class _Merger:
         recent: dict[object, list[SSAValue]] = defaultdict(list)
         for group in self.partition.ordered():
             self.visited.add(group)
-            if group.is_tiled:
+            if group.is_tiled or self._is_alone(group):
                 continue
             values = sorted([*group.inputs, *group.outputs], key=lambda v: -estimate(hlir.type_of(v).size))
             keys: list[object] = [*values, hlir.type_of(values[0]).shape]
@@ -211,6 +226,8 @@ class _Merger:
     def _merge(self, first: Group, second: Group, share_a_pass: bool = False) -> Group:
         if self.levels.get(first.members[-1]) != self.levels.get(second.members[-1]):
             raise Unfusable("it is needed before an op that never fuses, and this kernel runs after that")
+        if self._is_alone(first):
+            raise Unfusable(_IN_PLACE)
         too_many_roots = len(first.roots) + len(second.roots) > self.max_roots
         self.held_back |= too_many_roots
         if too_many_roots or len(first.members) + len(second.members) > _MAX_MEMBERS:
@@ -218,6 +235,8 @@ class _Merger:
         if self._has_detour(first, second) or self._has_detour(second, first):
             raise Unfusable("another kernel must run between the two")
         merged = self.partition.merged(first, second)
+        if self._is_alone(second) and merged.outputs != second.outputs:
+            raise Unfusable(_IN_PLACE)
         if sum(map(_reshapes, merged.members)) > 2 * _MAX_RESHAPES:
             raise Unfusable("the index arithmetic of so many reshapes would grow too long")
         if merged.plan.cost > first.plan.cost + second.plan.cost:
@@ -227,6 +246,9 @@ class _Merger:
         self.partition.replace([first, second], [merged])
         self.visited.add(merged)
         return merged
+
+    def _is_alone(self, group: Group) -> bool:
+        return any(root in self.alone for root in group.roots)
 
     def _has_detour(self, start: Group, end: Group) -> bool:
         """Whether `end` depends on `start` through a third group. No unvisited group feeds a visited one."""

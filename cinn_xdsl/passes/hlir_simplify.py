@@ -25,6 +25,7 @@ from cinn_xdsl.dialects.module import options_of
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of, splat_of
 from cinn_xdsl.passes.base import Pattern, Rewriter, apply_patterns
+from cinn_xdsl.passes.updating import UPDATES
 
 # Beyond this many elements, loading a constant costs more than computing it, and it swells the IR.
 MAX_FOLDED_ELEMENTS = 1024
@@ -304,6 +305,7 @@ EXACT: tuple[Pattern, ...] = (
     drop_reduction_of_one,
     drop_empty_pieces,
     drop_zero_padding,
+    *UPDATES,
 )
 
 

@@ -48,6 +48,7 @@ PIPELINE: dict[str, tuple[str, ...]] = {
     ),
     "loop": (
         "sched-apply",
+        "sched-reuse-buffers",
         "convert-sched-to-loop",
         "loop-group-cross-block-reductions",
         "loop-insert-semaphore-fences",

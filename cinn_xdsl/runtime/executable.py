@@ -123,6 +123,10 @@ class Executable:
         arrays, symbols = prepare(signature, inputs)
         results = (*signature.outputs, scratch_parameter(signature))
         arrays += [memory.empty([extent.evaluate(symbols) for extent in p.shape], p.dtype) for p in results]
+        for output, input in signature.written.items():
+            # This entry is for timing and testing, so it works on a copy.
+            arrays[len(inputs) + output][...] = arrays[input]
+            arrays[input] = arrays[len(inputs) + output]
         records = (Record * len(arrays))()
         for i, (parameter, array) in enumerate(zip((*signature.inputs, *results), arrays)):
             records[i] = Record.of(array, parameter.dtype)

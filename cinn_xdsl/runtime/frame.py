@@ -16,14 +16,14 @@ from numpy.typing import NDArray
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError
-from cinn_xdsl.base.expr import ZERO, Call, Expr
+from cinn_xdsl.base.expr import ZERO, Call, Expr, product
 from cinn_xdsl.runtime.native import Operation
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
 # A dtype's number in a record of the boxed entry.
 DTYPE_CODES = {dtype: code for code, dtype in enumerate(DType)}
 
-_NPY_CONTIGUOUS, _NPY_ALIGNED = 0x1, 0x100
+_NPY_CONTIGUOUS, _NPY_ALIGNED, _NPY_WRITEABLE = 0x1, 0x100, 0x400
 
 _PYTHON_DTYPES = {float: DType.f64, int: DType.i64, bool: DType.bool}
 
@@ -43,16 +43,22 @@ class Layout:
         python_scalars: Mapping[int, type],
         scalar_outputs: Collection[int],
     ) -> None:
-        frame = _Frame(signature, [constant.ctypes.data for constant in constants])
+        frame = _Frame(signature, [constant.ctypes.data for constant in constants], python_scalars)
         inputs, outputs = signature.inputs, signature.outputs
         types = [_input_types(p, python_scalars.get(i)) for i, p in enumerate(inputs)]
         types += [_output_types(p, i in scalar_outputs) for i, p in enumerate(outputs)]
         types += [(None, None)]
         parameters = (*inputs, *outputs, scratch_parameter(signature))
-        flags = _NPY_CONTIGUOUS | (0 if signature.takes_any_address else _NPY_ALIGNED)
+        flags = [_NPY_CONTIGUOUS | (0 if signature.takes_any_address else _NPY_ALIGNED)] * len(parameters)
+        sources = [-1] * len(parameters)
+        for output, input in signature.written.items():
+            types[input], sources[len(inputs) + output] = (np.ndarray, None), input
+            flags[input] |= _NPY_ALIGNED | _NPY_WRITEABLE
         rows = [
-            [*map(_address, (p.dtype.numpy, *kinds)), DTYPE_CODES[p.dtype], len(p.shape), *slots, flags]
-            for p, kinds, slots in zip(parameters, types, frame.parameters, strict=True)
+            [*map(_address, (p.dtype.numpy, *kinds)), DTYPE_CODES[p.dtype], len(p.shape), *slots, *rest]
+            for p, kinds, slots, *rest in zip(
+                parameters, types, frame.parameters, flags, sources, strict=True
+            )
         ]
         self._tables = [np.array(table, np.int64) for table in (frame.template, rows, frame.steps)]
         template_at, rows_at, steps_at = (table.ctypes.data for table in self._tables)
@@ -79,7 +85,8 @@ class _Slots(NamedTuple):
 class _Frame:
     """Numbers the slots of a signature's frame, and lists the steps that check and fill them."""
 
-    def __init__(self, signature: Signature, constants: Sequence[int]) -> None:
+    def __init__(self, signature: Signature, constants: Sequence[int], numbers: Collection[int]) -> None:
+        """`numbers` are the inputs that are no arrays."""
         self.template = [0] * len(signature.inputs) + list(constants)
         self.steps: list[tuple[Operation, int, int, int]] = []
         self._known: dict[Expr | str, int] = {}
@@ -94,6 +101,8 @@ class _Frame:
         self._check_inputs(signature.inputs, symbol_slots)
         for requirement, _ in signature.requirements:
             self.steps.append((Operation.AT_LEAST, 0, self._value(requirement), self._value(ZERO)))
+        if signature.written:
+            self._check_apart(signature, numbers)
         self.parameters += [self._size(p, first_result + i) for i, p in enumerate(results)]
         self.bytes_moved = self._value(signature.bytes_moved)
 
@@ -110,6 +119,21 @@ class _Frame:
             self.steps.append((Operation.EQUAL, 0, slot, self._value(extent)))
         for symbol, slot in symbol_slots.items():
             self._assign(slot, Expr.of(symbol))
+
+    def _check_apart(self, signature: Signature, numbers: Collection[int]) -> None:
+        """A written input overlaps no other. An input's slot holds its address."""
+        ends = {
+            at: self._compute(Operation.ADD, at, self._value(product(p.shape) * p.dtype.bytes))
+            for at, p in enumerate(signature.inputs)
+            if at not in numbers
+        }
+        for written in signature.written.values():
+            end = ends.pop(written)
+            for other, other_end in ends.items():
+                later = self._compute(Operation.MAX, written, other)
+                self.steps.append(
+                    (Operation.AT_LEAST, 0, later, self._compute(Operation.MIN, end, other_end))
+                )
 
     def _size(self, parameter: Parameter, data: int) -> _Slots:
         shape = self._reserve(len(parameter.shape))

@@ -6,7 +6,8 @@ The host function is `i32 @cinn_host(ptr frame)`. The frame is a row of 64-bit w
 
 Arrays are dense and row-major. Inputs are aligned to their element unless the signature says otherwise, and
 may overlap each other. Outputs and scratch are aligned to 64 bytes, hold anything on entry, and overlap
-nothing. `ticks` is null, or one i64 more than there are launches, all 0. Then the launches run one at a time,
+nothing, except that an output in `written` is that input, which then overlaps no other.
+`ticks` is null, or one i64 more than there are launches, all 0. Then the launches run one at a time,
 and `cinn_tick(ticks, k)` before the first and after each, counting from 1, adds up the nanoseconds of each in
 `ticks[k]`.
 The result is 0, or `k + 1` to report `failures[k]`. It is `INTERRUPTED` if `cinn_interrupted` ended a loop.
@@ -14,8 +15,8 @@ The result is 0, or `k + 1` to report `failures[k]`. It is `INTERRUPTED` if `cin
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from numpy.typing import NDArray
@@ -53,3 +54,9 @@ class Signature:
     launches: int = 0
     takes_any_address: bool = False
     """Whether an input need not be aligned, as weights that are mapped from a file often are not."""
+    written: Mapping[int, int] = field(default_factory=dict)
+    """By position, the outputs that are inputs, which the host function writes."""
+
+    @property
+    def new_outputs(self) -> list[Parameter]:
+        return [output for position, output in enumerate(self.outputs) if position not in self.written]

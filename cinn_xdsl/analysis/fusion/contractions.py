@@ -100,8 +100,10 @@ def check_members(members: Sequence[hlir.TensorOp]) -> None:
 def plain_tree(instances: Instances, stages: Sequence[Stage]) -> list[Nest | Stage] | None:
     """Loops over the results in the order of memory, around the sum and its epilogue, if that is all."""
     reductions = [stage for stage in stages if stage.is_reduction]
-    if len(reductions) != 1 or not isinstance(
-        op := (summed := reductions[0]).instance.op, hlir.ContractionOp
+    if (
+        instances.patches
+        or len(reductions) != 1
+        or not isinstance(op := (summed := reductions[0]).instance.op, hlir.ContractionOp)
     ):
         return None
     index, folded = summed.instance.index, summed.instance.reduced

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.analysis.fusion.patches import patches_among
 from cinn_xdsl.analysis.fusion.variables import Index, Variables
 from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import hlir
@@ -51,9 +52,12 @@ class Instances:
         self._members = set(members)
         self._wanted: dict[SSAValue, list[Instance]] = {}
         self._copies_left = _MAX_COPIES_PER_OP * len(members) + _SPARE_COPIES
+        self.patches = patches_among(self._members, outputs)
+        """The instance of such an output is an element of its update."""
+        stored = (self.patches[at].update if at in self.patches else v for at, v in enumerate(outputs))
         self.outputs = {
             position: self._want(value, self.variables.span(hlir.type_of(value).shape), ())
-            for position, value in enumerate(outputs)
+            for position, value in enumerate(stored)
             if hlir.type_of(value).size != 0
         }
         self.ordered: list[Instance] = []

@@ -9,6 +9,7 @@ from functools import cached_property
 from cinn_xdsl.analysis.fusion.instances import Instance, Instances, Unfusable
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.hlir.indexing import Window
 
 # From this many instructions on, a value is kept rather than computed again at each point it is broadcast to.
 WORTH_KEEPING = 6
@@ -22,6 +23,8 @@ class Stage:
     spatial: frozenset[str]
     reduce: frozenset[str] = frozenset()
     output: int | None = None
+    window: Window | None = None
+    """The part of the output that it stores, if not all."""
     body: list[Instance] = field(default_factory=list)
     """What it loads from the group's inputs, and computes."""
     reads: list[Stage] = field(default_factory=list)
@@ -60,7 +63,8 @@ def find_stages(instances: Instances) -> list[Stage]:
 
     stores: dict[Instance, list[Stage]] = {}
     for position, instance in instances.outputs.items():
-        store = Stage(instance, frozenset(variables.among(instance.index)), output=position)
+        window = instances.patches[position].window if position in instances.patches else None
+        store = Stage(instance, frozenset(variables.among(instance.index)), output=position, window=window)
         stores.setdefault(instance, []).append(store)
     users: dict[Instance, dict[Stage, None]] = {instance: {} for instance in instances.ordered}
     stages: list[Stage] = []

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.analysis.overwriting import failing_ops, homes_of
 from cinn_xdsl.analysis.planning.hazards import Accesses, Span, fewest_edges
 from cinn_xdsl.analysis.planning.lifetimes import Exchanges
 from cinn_xdsl.base.errors import CinnValueError
@@ -40,7 +41,8 @@ def steps_of(host: FuncOp) -> list[Operation]:
 def uses_of(host: FuncOp) -> list[Uses]:
     """Of each step. Any of its buckets may be the one that runs, and any iteration of a loop.
 
-    A buffer that has been swapped stands for all those whose memory it may have.
+    A buffer that has been swapped stands for all those whose memory it may have. One that can fail counts as
+    reading the inputs that are written, since those wait for it.
     """
     siblings = host.parent.ops if host.parent else ()
     kernels = {op.label: op for op in siblings if isinstance(op, loop.KernelOp)}
@@ -57,9 +59,11 @@ def uses_of(host: FuncOp) -> list[Uses]:
         return ((buffer, isinstance(op, loop.SwapOp)) for buffer in op.operands)
 
     found, exchanges = [], Exchanges()
+    homes = homes_of(host.body.block).values()
+    failing = set(failing_ops(host.body.block, kernels) if homes else ())
     for step in steps_of(host):
         exchanges.note(step)
-        is_written: dict[SSAValue, bool] = {}
+        is_written = dict.fromkeys(homes if step in failing else (), False)
         for named, writes in (access for op in step.walk() for access in accesses(op)):
             for buffer in exchanges.partners(named):
                 is_written[buffer] = writes or is_written.get(buffer, False)
@@ -78,9 +82,9 @@ def edges_of(
     """The positions that each step must wait for, where buffers share the memory that `in_arena` says."""
 
     def spans(buffers: Sequence[SSAValue]) -> list[Span]:
-        # Nothing writes an input or a constant.
-        allocated = [buffer for buffer in buffers if isinstance(buffer.owner, loop.AllocOp)]
-        return [*map(Span, allocated), *filter(None, map(in_arena, allocated))]
+        # Nothing writes a constant.
+        changing = [buffer for buffer in buffers if not isinstance(buffer.owner, loop.ConstantOp)]
+        return [*map(Span, changing), *filter(None, map(in_arena, changing))]
 
     return fewest_edges(
         Accesses(spans(reads), spans(writes) + [_NATIVE_STATE] * _calls_native(op))

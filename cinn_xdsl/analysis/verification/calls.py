@@ -80,10 +80,11 @@ def _follow_call(call: sched.CallOp, kernels: Mapping[str, NamedKernel], calls: 
     for kernel in (kernels[name] for name in call.callees):
         assert isinstance(kernel, sched.KernelOp)
         chosen = calls.hold(kernel.conditions.data)
+        updated = [kernel.outputs[position] for position in kernel.updates]
         for output in kernel.outputs:
-            if output not in written_buffers(kernel):
+            if output not in written_buffers(kernel) and output not in updated:
                 _check_is_empty(kernel, output, calls.pick(chosen))
-        check_accesses(kernel, calls.pick(chosen), kernel.inputs)
+        check_accesses(kernel, calls.pick(chosen), [*kernel.inputs, *updated])
         calls = calls.pick(~chosen)
     if (point := calls.witness(calls.hold(()))) is not None:
         raise error(call, f"none of the kernels of this sched.call runs{describe(point)}")

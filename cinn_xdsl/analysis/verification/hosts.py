@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis.host_loops import HostLoop, loops_around, nest_around, variables_around
+from cinn_xdsl.analysis.overwriting import homes_of
+from cinn_xdsl.analysis.planning.steps import uses_of
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.analysis.verification.kernels import check_expressions, check_new_name, written_buffers
 from cinn_xdsl.analysis.verification.stages import content_of
@@ -140,30 +142,38 @@ def _check_call(call: sched.CallOp, kernels: Mapping[str, NamedKernel]) -> None:
         assert isinstance(kernel, sched.KernelOp)
         _check_types(call, f"@{name} takes", call.inputs, kernel.inputs)
         _check_types(call, f"@{name} gives", call.outputs, kernel.outputs)
+        if kernel.updating != kernels[call.callees[0]].properties.get("updating"):
+            raise error(call, f"@{name} and @{call.callees[0]} must update the same outputs")
 
 
 def _check_launch(launch: loop.LaunchOp, kernel: NamedKernel) -> None:
-    _check_types(launch, f"@{kernel.label} takes", launch.buffers, kernel.args)
+    # An access has one offset, so memory of another shape will do.
+    given, taken = (
+        [(t.dtype, t.size) for t in map(loop.buffer_of, side)] for side in (launch.buffers, kernel.args)
+    )
+    if given != taken:
+        _check_types(launch, f"@{kernel.label} takes", launch.buffers, kernel.args)
     written = written_buffers(kernel)
     for buffer, argument in zip(launch.buffers, kernel.args):
         if argument not in written:
             continue
-        alloc = _check_write(launch, kernel.label, buffer)
+        _check_write(launch, kernel.label, buffer)
+        scope = buffer.owner.scope.data if isinstance(buffer.owner, loop.AllocOp) else "an input"
         counts = any(isinstance(use.operation, loop.UpdateSemaphoreOp) for use in argument.uses)
-        if counts and (scope := alloc.scope.data) != "semaphore":
+        if counts and scope != "semaphore":
             raise error(
                 launch, f"@{kernel.label} counts in {name_of(buffer)}, which is {scope}, not semaphore"
             )
 
 
-def _check_write(op: Operation, kernel: str, buffer: SSAValue) -> loop.AllocOp:
+def _check_write(op: Operation, kernel: str, buffer: SSAValue) -> None:
     writes = f"@{kernel} writes to {name_of(buffer)}"
-    if not isinstance(buffer.owner, loop.AllocOp):
+    is_home = isinstance(buffer.owner, Block) and buffer in homes_of(buffer.owner).values()
+    if not isinstance(buffer.owner, loop.AllocOp) and not (is_home and isinstance(op, loop.LaunchOp)):
         kind = "a constant" if isinstance(buffer.owner, loop.ConstantOp) else "an input"
         raise error(op, f"{writes}, which is {kind}")
     if list(op.operands).count(buffer) > 1:
         raise error(op, f"{writes}, and so cannot take it twice")
-    return buffer.owner
 
 
 def _check_alloc(alloc: loop.AllocOp) -> None:
@@ -177,7 +187,13 @@ def _check_alloc(alloc: loop.AllocOp) -> None:
 
 
 def _check_results(end: ReturnOp) -> None:
+    assert end.parent is not None
+    homes = homes_of(end.parent)
     for position, value in enumerate(end.operands):
+        if homes.get(position) is value and isinstance(value.type, loop.BufferType):
+            continue
+        if isinstance(value.type, loop.BufferType) and position in homes and _is_written(homes[position]):
+            raise error(end, f"{name_of(homes[position])} is written, so it must be result {position}")
         owner = value.owner
         is_output = isinstance(owner, loop.AllocOp) and owner.scope.data == "output"
         if (
@@ -189,6 +205,12 @@ def _check_results(end: ReturnOp) -> None:
                 f"result {position} is {name_of(value)}, not an output of its own",
                 "each result is a new array that a kernel writes",
             )
+
+
+def _is_written(input: SSAValue) -> bool:
+    host = input.owner.parent_op()
+    assert isinstance(host, FuncOp)
+    return any(input in step.writes for step in uses_of(host))
 
 
 def _check_scripts(host: FuncOp, symbols: set[str]) -> None:

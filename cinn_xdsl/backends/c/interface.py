@@ -57,7 +57,7 @@ class Interface:
         )
         self.inputs, self.outputs = (
             [self.names.fresh(parameter.name) for parameter in side]
-            for side in (signature.inputs, signature.outputs)
+            for side in (signature.inputs, signature.new_outputs)
         )
         self.sizes = {symbol: self.names.fresh(symbol) for symbol in signature.symbols}
         self.weights = self.names.fresh("weights") if signature.constants else None
@@ -66,9 +66,12 @@ class Interface:
         """Of the functions `run`, `scratch_bytes` and `error`."""
         signature, sizes = self.signature, [f"{INDEX} {name}" for name in self.sizes.values()]
         arrays = [
-            *(f"const {memory_type(p.dtype)} *{name}" for p, name in zip(signature.inputs, self.inputs)),
+            *(
+                f"{'const ' * (at not in signature.written.values())}{memory_type(p.dtype)} *{name}"
+                for at, (p, name) in enumerate(zip(signature.inputs, self.inputs))
+            ),
             *[f"const void *const *{self.weights}"] * bool(self.weights),
-            *(f"{memory_type(p.dtype)} *{name}" for p, name in zip(signature.outputs, self.outputs)),
+            *(f"{memory_type(p.dtype)} *{name}" for p, name in zip(signature.new_outputs, self.outputs)),
         ]
         return (
             listed(f"int {self.run}(", [*arrays, *sizes, "void *scratch"], f"){ending}"),
@@ -80,7 +83,7 @@ class Interface:
         run, scratch_bytes, error = self.heads(";")
         sides = (
             ("input", self.signature.inputs, self.inputs),
-            ("output", self.signature.outputs, self.outputs),
+            ("output", self.signature.new_outputs, self.outputs),
         )
         arrays = [
             f"//   {role:6} {name}: {p.dtype}{[extent.substitute(self.sizes) for extent in p.shape]}"
@@ -93,6 +96,10 @@ class Interface:
                 f"// Returns 0, or else a status for {self.error}. Several threads may call it at once.",
                 "// Arrays are dense and row-major. Inputs may overlap, but an output overlaps nothing.",
                 *arrays,
+                *(
+                    f"// It writes to `{self.inputs[at]}`, which overlaps nothing."
+                    for at in self.signature.written.values()
+                ),
                 *[f"// `{self.weights}` has the address of each large constant."] * bool(self.weights),
                 f"// `scratch` is NULL, or {self.scratch_bytes} bytes of its own, aligned to 8.",
                 run,

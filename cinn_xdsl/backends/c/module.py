@@ -70,7 +70,8 @@ class _Module:
         self.names, self.is_threaded = interface.names, simd and options_of(module).opt_level > 0
         self.body = Body()
         self.indices = self._indices(self.body)
-        arrays = zip([*self.host.inputs, *self.host.outputs], [*interface.inputs, *interface.outputs])
+        outputs = (value for value in self.host.outputs if value not in self.host.inputs)
+        arrays = zip([*self.host.inputs, *outputs], [*interface.inputs, *interface.outputs])
         self.pointers: dict[SSAValue, Node] = {value: self.body.leaf("", name) for value, name in arrays}
         self.failures: list[Failure] = []
         self.parts: list[str] = []
@@ -104,6 +105,10 @@ class _Module:
         )
 
     def _translate(self, op: Operation) -> None:
+        if op in self.host.gates:
+            with self.indices.nested("if (status)"):
+                self._release()
+                self.body.statement("return status")
         if buckets := buckets_of(op):
             self._launch_first(buckets)
             self._tick(op)

@@ -100,6 +100,10 @@ class _Host:
 
     def _run(self, waves: Iterable[Sequence[Operation]]) -> None:
         for wave in waves:
+            if not self.source.gates.isdisjoint(wave):
+                status = self.builder.load(self.status, typ=I32, align=4)
+                with self.builder.if_then(self.builder.icmp_signed("!=", status, I32(0)), likely=False):
+                    self.builder.ret(status)
             if buckets_of(op := wave[0]):
                 self._launch(wave)
             elif isinstance(op, loop.NativeCallOp):

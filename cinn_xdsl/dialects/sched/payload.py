@@ -40,6 +40,7 @@ from cinn_xdsl.dialects.attributes import (
     ElementsAttr,
     ExprAttr,
     ExprsAttr,
+    IntsAttr,
     WordAttr,
 )
 from cinn_xdsl.dialects.directives import Untyped, defined_value, untyped
@@ -59,11 +60,15 @@ _WIDTHS = {"vector": range(2, MAX_LANES + 1), **dict.fromkeys(THREAD_AXES, range
 
 @irdl_op_definition
 class KernelOp(kernels.NamedKernel):
-    """`sched.kernel @name(inputs) -> (outputs) { ... }`. A bucket may assume what follows its `when`."""
+    """`sched.kernel @name(inputs) -> (outputs) { ... }`. A bucket may assume what follows its `when`.
+
+    The outputs that `updating [0]` lists start with the elements of the last inputs, which it does not read.
+    """
 
     name = "sched.kernel"
     input_count = prop_def(CountAttr)
     conditions = prop_def(ConditionsAttr, default_value=ALWAYS)
+    updating = opt_prop_def(IntsAttr)
 
     def __init__(self, name: str, body: Block, input_count: int) -> None:
         properties = {"sym_name": StringAttr(name), "input_count": CountAttr(input_count)}
@@ -77,13 +82,48 @@ class KernelOp(kernels.NamedKernel):
     def outputs(self) -> Sequence[BlockArgument]:
         return self.args[self.input_count.data :]
 
+    @property
+    def updates(self) -> dict[int, int]:
+        """By position, the outputs that it updates, and the inputs that have their old values."""
+        outputs = () if self.updating is None else self.updating.data
+        return {output: input for input, output in enumerate(outputs, len(self.inputs) - len(outputs))}
+
+    def add_update(self, output: int, old: Attribute) -> None:
+        """It takes one more input, of the type `old`."""
+        self.updating = IntsAttr((*self.updates, output))
+        self.body.block.insert_arg(old, self.input_count.data).name_hint = "old"
+        self.input_count = CountAttr(self.input_count.data + 1)
+
+    def erase_input(self, input: BlockArgument) -> None:
+        self.body.block.erase_arg(input)
+        self.input_count = CountAttr(self.input_count.data - 1)
+
     def verify_(self) -> None:
         for argument in self.args:
             buffer_of(argument)
+        self._verify_updates()
         _verify_statements(self)
         for position, argument in enumerate(self.inputs):
             if any(isinstance(use.operation, StoreOp | ReduceOp) for use in argument.uses):
                 raise VerifyException(f"@{self.label} writes to its input {position}")
+
+    def _verify_updates(self) -> None:
+        listed = [] if self.updating is None else list(self.updating.data)
+        if len({*listed} & {*range(len(self.outputs))}) < len(listed) or len(listed) > len(self.inputs):
+            raise VerifyException(
+                f"@{self.label} cannot update {listed}: list distinct outputs, and take an old value for each"
+            )
+        for output, input in self.updates.items():
+            new, old = buffer_of(self.outputs[output]), buffer_of(self.inputs[input])
+            if (new.dtype, new.size) != (old.dtype, old.size):
+                raise VerifyException(
+                    f"output {output} of @{self.label}, {new.brief}, cannot start as {old.brief}"
+                )
+            if self.inputs[input].uses:
+                raise VerifyException(
+                    f"@{self.label} reads its input {input}, which is the old value of output {output}: "
+                    "read that output instead, or take the value twice"
+                )
 
     def print(self, printer: Printer) -> None:
         printer.print_string(" ")
@@ -91,6 +131,9 @@ class KernelOp(kernels.NamedKernel):
         kernels.print_arguments(printer, self.inputs)
         printer.print_string(" -> ")
         kernels.print_arguments(printer, self.outputs)
+        if self.updating is not None:
+            printer.print_string(" updating ")
+            self.updating.print_parameter(printer)
         if self.conditions.data:
             printer.print_string(" when ")
             self.conditions.print_parameter(printer)
@@ -102,6 +145,7 @@ class KernelOp(kernels.NamedKernel):
         name, inputs = parser.parse_symbol_name(), kernels.parse_arguments(parser)
         parser.parse_punctuation("->")
         outputs = kernels.parse_arguments(parser)
+        updating = IntsAttr.parse_parameter(parser) if parser.parse_optional_keyword("updating") else ()
         conditions = ConditionsAttr.parse_parameter(parser) if parser.parse_optional_keyword("when") else ()
         attributes = parser.parse_optional_attr_dict_with_keyword()
         return cls.create(
@@ -109,6 +153,7 @@ class KernelOp(kernels.NamedKernel):
                 "sym_name": name,
                 "input_count": CountAttr(len(inputs)),
                 "conditions": ConditionsAttr(conditions),
+                **({"updating": IntsAttr(updating)} if updating else {}),
             },
             attributes=attributes.data if attributes else {},
             regions=[kernels.parse_body(parser, inputs + outputs)],

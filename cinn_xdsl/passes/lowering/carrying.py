@@ -6,10 +6,10 @@ The body writes the next values to other buffers, and ends by swapping their add
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.analysis.host_loops import outermost
@@ -18,6 +18,7 @@ from cinn_xdsl.dialects import hlir, loop
 from cinn_xdsl.dialects.loop.carrying import mark_loop_of_calls
 from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.passes.lowering.copies import Copies
+from cinn_xdsl.passes.lowering.placing import ends_at
 
 
 def lower_loop(
@@ -32,7 +33,7 @@ def lower_loop(
         """A buffer for each, that nothing else needs. The copies that this takes go to `ops`."""
         found = [buffers[value] for value in values]
         for position, value in enumerate(values):
-            if value in user.operands[position + 1 :] or not _ends_at(value, user, found[position]):
+            if value in user.operands[position + 1 :] or not ends_at(value, user, found[position]):
                 alloc, launch = copies.into_new("scratch", found[position])
                 ops += alloc, launch
                 found[position] = alloc.result
@@ -42,7 +43,7 @@ def lower_loop(
     carried = distinct(op.carried, op, before)
     buffers.update(zip(op.body.block.args, [*carried, *(buffers[value] for value in op.invariants)]))
     *inner, end = op.body.block.ops
-    body = [lowered for each in inner for lowered in lower(each)]
+    body = [lowered for each in (*inner, end) for lowered in lower(each)]
     body += _swaps(carried, distinct(op.yielded, end, body))
     buffers.update(zip(op.results, carried))
     repeat: loop.ForOp | loop.WhileOp
@@ -52,26 +53,6 @@ def lower_loop(
         repeat = loop.WhileOp(carried[0])
     repeat.body.block.add_ops(body)
     return [*before, repeat]
-
-
-def _ends_at(value: SSAValue, user: Operation, buffer: SSAValue) -> bool:
-    """Whether `value` is in scratch that belongs to the block of `user`, and has no use after that."""
-    if not isinstance(buffer.owner, loop.AllocOp) or buffer.owner.scope.data != "scratch":
-        return False
-    if isinstance(value, BlockArgument):
-        around = value.block.parent_op()
-        assert isinstance(around, hlir.LoopOp)
-        if value.index >= len(around.carried):
-            return False
-    others = {use.operation for use in value.uses} - {user}
-    return not others or others.isdisjoint(_after(user))
-
-
-def _after(op: Operation) -> Iterator[Operation]:
-    following = op.next_op
-    while following is not None:
-        yield following
-        following = following.next_op
 
 
 def _swaps(carried: Sequence[SSAValue], sources: Sequence[SSAValue]) -> list[Operation]:

@@ -1,4 +1,4 @@
-"""Kernels that copy a buffer, where a loop needs one of its own."""
+"""Kernels that copy a buffer, where a loop, an update or a result needs one of its own."""
 
 from __future__ import annotations
 
@@ -25,11 +25,14 @@ class Copies:
         self.kernels: dict[loop.BufferType, loop.KernelOp] = {}
 
     def into_new(self, scope: str, source: SSAValue) -> tuple[loop.AllocOp, loop.LaunchOp]:
-        type = loop.buffer_of(source)
+        alloc = loop.AllocOp(scope, loop.buffer_of(source))
+        return alloc, self.into(alloc.result, source)
+
+    def into(self, destination: SSAValue, source: SSAValue) -> loop.LaunchOp:
+        type = loop.buffer_of(destination)
         if type not in self.kernels:
             self.kernels[type] = self._kernel(type)
-        alloc = loop.AllocOp(scope, type)
-        return alloc, loop.LaunchOp(self.kernels[type].label, [source, alloc.result])
+        return loop.LaunchOp(self.kernels[type].label, [source, destination])
 
     def _kernel(self, type: loop.BufferType) -> loop.KernelOp:
         kernel = sched.KernelOp(self._labels.fresh("copy"), Block(arg_types=[type, type]), 1)

@@ -60,11 +60,8 @@ class StatementBuilder:
             value, storage = self._evaluate(instance), self.storage[stage]
             self._add(sched.StoreOp(value, storage.buffers[0], self._index(storage.axes)))
         else:
-            self._add(
-                sched.StoreOp(
-                    self._evaluate(instance), self.outputs[stage.output], self._index(instance.index)
-                )
-            )
+            index = self._index(stage.window.position(instance.index) if stage.window else instance.index)
+            self._add(sched.StoreOp(self._evaluate(instance), self.outputs[stage.output], index))
         block = sched.BlockOp(label, self.ops)
         block.location = self.ops[-1].location
         return block

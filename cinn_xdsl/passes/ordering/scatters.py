@@ -14,12 +14,11 @@ from cinn_xdsl.passes.ordering.writer import KernelWriter, inserted, without
 _COLUMN_VECTORS = 4
 
 
-def write_scatter(w: KernelWriter, op: hlir.ScatterOp) -> None:
-    """A copy, and then each row's updates in order, so that duplicates give the same result in every call."""
-    (source, indices, updates), axis, shape = w.inputs, op.axis.data, op.type.shape
+def write_scatter(w: KernelWriter, op: hlir.ScatterOp, is_checked: bool) -> None:
+    """Each row's updates in order, so that duplicates give the same result in every call."""
+    (indices, updates), axis, shape = w.inputs, op.axis.data, op.type.shape
     picked, extent = hlir.type_of(op.indices).shape, shape[axis]
-    with w.phase("copy", shape) as index:
-        w.store(w.load(source, index), w.output, index)
+    w.kernel.add_update(0, w.output.type)
     vectors = _COLUMN_VECTORS if product(shape[axis + 1 :]) != 1 else 0
     with (
         w.phase("update", without(shape, axis), picked[axis], vectors) as row,
@@ -27,16 +26,26 @@ def write_scatter(w: KernelWriter, op: hlir.ScatterOp) -> None:
     ):
         update = inserted(row, axis, j)
         given = w.load(indices, [ZERO if count == 1 else at for at, count in zip(update, picked)])
-        place = where(given < 0, given + extent, given)
-        check = Value(
-            DType.bool,
-            [place.is_below(extent)],
-            lambda made: loop.CheckOp(made[0], (), "IndexError", op.out_of_range),
-        )
-        value = w.now("update", w.load(updates, update), check)
+        place, check = _checked(given, op)
+        value = w.now("update", w.load(updates, update), *[check] * (not is_checked))
         # An index out of range writes the first element, and the call raises. An empty axis has none.
         with nullcontext() if extent.const else w.loop("any", minimum(extent, 1)):
             element = inserted(row, axis, w.position(place, extent))
             if op.combine is not None:
                 value = w.load(w.output, element).combine(op.combine.data, value)
             w.store(value, w.output, element)
+
+
+def write_check(w: KernelWriter, op: hlir.ScatterOp) -> None:
+    with w.phase("check", hlir.type_of(op.indices).shape) as index:
+        w.variable("place", *_checked(w.load(w.inputs[0], index), op))
+
+
+def _checked(given: Value, op: hlir.ScatterOp) -> tuple[Value, Value]:
+    """The position that an index stands for, and the check of it."""
+    extent = op.type.shape[op.axis.data]
+    place = where(given < 0, given + extent, given)
+    is_valid = [place.is_below(extent)]
+    return place, Value(
+        DType.bool, is_valid, lambda made: loop.CheckOp(made[0], (), "IndexError", op.out_of_range)
+    )

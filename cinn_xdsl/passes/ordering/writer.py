@@ -28,18 +28,28 @@ class Phase:
 
 
 class KernelWriter:
-    def __init__(self, op: hlir.OrderingOp, name: str, symbols: Iterable[str]) -> None:
-        types = [hlir.type_of(value) for value in (*op.operands, *op.results)]
+    def __init__(
+        self,
+        op: hlir.OrderingOp,
+        name: str,
+        symbols: Iterable[str],
+        inputs: Sequence[SSAValue],
+        outputs: Sequence[SSAValue],
+    ) -> None:
+        types = [hlir.type_of(value) for value in (*inputs, *outputs)]
         self._body = Block(arg_types=[loop.BufferType.of(type.dtype, type.shape) for type in types])
-        self.kernel = sched.KernelOp(name, self._body, len(op.operands))
-        self.kernel.location = op.location
-        self.inputs, self.output = self.kernel.inputs, self.kernel.outputs[0]
-        for argument, hint in zip(self.kernel.args, [*(value.name_hint for value in op.operands), "out"]):
+        self.kernel = sched.KernelOp(name, self._body, len(inputs))
+        self.kernel.location, self.inputs = op.location, self.kernel.inputs
+        for argument, hint in zip(self.kernel.args, [*(value.name_hint for value in inputs), "out"]):
             argument.name_hint = hint
         self.phases: list[Phase] = []
         self._names, self._labels = Names(symbols), Names(())
         self._next_label = ""
         self._lets: dict[str, Value] = {}
+
+    @property
+    def output(self) -> SSAValue:
+        return self.kernel.outputs[0]
 
     @contextmanager
     def loop(self, stem: str, extent: ExprLike) -> Iterator[Expr]:

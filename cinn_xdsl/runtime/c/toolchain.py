@@ -53,7 +53,11 @@ def build(
     # The frame holds the inputs, the constants, the outputs, the scratch, the ticks and then the sizes.
     inputs, constants = len(signature.inputs), len(signature.constants)
     arrays = inputs + constants + len(signature.outputs)
-    pointers = [f"(void *)frame[{slot}]" for slot in range(arrays + 1)]
+    pointers = [
+        f"(void *)frame[{slot}]"
+        for slot in range(arrays + 1)
+        if slot - inputs - constants not in signature.written
+    ]
     pointers[inputs : inputs + constants] = [f"(const void *const *)frame + {inputs}"] * bool(constants)
     sizes = [f"frame[{arrays + 2 + slot}]" for slot in range(len(signature.symbols))]
     wrapped = _WRAPPER.substitute(

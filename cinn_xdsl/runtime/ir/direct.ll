@@ -59,7 +59,7 @@ size:
   switch i32 %verdict, label %raise [ i32 0, label %allocate
                                       i32 $MISMATCH, label %miss ]
 allocate:
-  %allocated = call i1 @make_outputs(ptr %first.output, ptr %scratch, ptr %frame)
+  %allocated = call i1 @make_outputs(ptr %first.output, ptr %scratch, ptr %frame, ptr %arguments)
   br i1 %allocated, label %run, label %discard
 run:
   %status = call i32 @run(ptr %layout, ptr %scratch, ptr %frame)
@@ -152,14 +152,24 @@ mismatch:
   ret i1 false
 }
 
-; Makes an array for each parameter from `first` to `end`. Gives false with an exception set.
-define internal i1 @make_outputs(ptr %first, ptr %end, ptr %frame) {
+; Makes an array for each parameter from `first` to `end`, or takes its source. Gives false with an exception set.
+define internal i1 @make_outputs(ptr %first, ptr %end, ptr %frame, ptr %arguments) {
 entry:
   br label %each
 each:
   %parameter = phi ptr [ %first, %entry ], [ %next, %keep ]
   %finished = icmp eq ptr %parameter, %end
-  br i1 %finished, label %done, label %make
+  br i1 %finished, label %done, label %choose
+choose:
+  %source.at = getelementptr %Parameter, ptr %parameter, i64 0, i32 10
+  %source = load i64, ptr %source.at
+  %is.new = icmp slt i64 %source, 0
+  br i1 %is.new, label %make, label %take
+take:
+  %argument.at = getelementptr ptr, ptr %arguments, i64 %source
+  %argument = load ptr, ptr %argument.at
+  call void @Py_IncRef(ptr %argument)
+  br label %keep
 make:
   %rank.at = getelementptr %Parameter, ptr %parameter, i64 0, i32 4
   %shape.field = getelementptr %Parameter, ptr %parameter, i64 0, i32 6
@@ -169,10 +179,11 @@ make:
   %dtype = load ptr, ptr %parameter
   %rank = load i64, ptr %rank.at
   %bytes = load i64, ptr %bytes.at
-  %array = call ptr @cinn_new_array(ptr %dtype, i64 %rank, ptr %shape, i64 %bytes)
-  %failed = icmp eq ptr %array, null
+  %made = call ptr @cinn_new_array(ptr %dtype, i64 %rank, ptr %shape, i64 %bytes)
+  %failed = icmp eq ptr %made, null
   br i1 %failed, label %done, label %keep
 keep:
+  %array = phi ptr [ %argument, %take ], [ %made, %make ]
   %data.field = getelementptr %Parameter, ptr %parameter, i64 0, i32 5
   %spare.field = getelementptr %Parameter, ptr %parameter, i64 0, i32 8
   %data.slot = call ptr @slot(ptr %frame, ptr %data.field)

@@ -8,9 +8,10 @@
 %Layout = type { ptr,  ptr,     i64,  ptr,       i64,   i64,    ptr,  i64,       i64 }
 
 ; From the data to the spare, they are slots. The spare one holds an input's unboxed integer, or an output's
-; object. The flags are those of NumPy that an input's array must have.
-;                   dtype array type scalar type dtype code rank data shape bytes spare flags
-%Parameter = type { ptr,  ptr,       ptr,        i64,       i64, i64, i64,  i64,  i64,  i64 }
+; object. The flags are those of NumPy that an input's array must have. The source is the input that an output
+; is, or -1.
+;                   dtype array type scalar type dtype code rank data shape bytes spare flags source
+%Parameter = type { ptr,  ptr,       ptr,        i64,       i64, i64, i64,  i64,  i64,  i64,  i64 }
 
 ; All but the operation are slots.
 ;              operation result left right

@@ -21,7 +21,8 @@ _SAME_STREAM = 64
 
 def stream_large_outputs(schedule: KernelSchedule, costs: Costs) -> None:
     kernel, large = schedule.kernel, costs.target.streaming_bytes
-    if not _may_reach(large, kernel, *kernel.args):
+    # An update writes little of its array.
+    if kernel.updates or not _may_reach(large, kernel, *kernel.args):
         return
     for block in loops.blocks_in(kernel):
         write = block.write
