@@ -179,7 +179,7 @@ def _root(b: Builder, x: SSAValue) -> SSAValue:
 
 
 # As in NumPy, the exponent 0.5 is `sqrt`, which differs from C's `pow` at -0.0 and -inf.
-_POWERS: dict[float, Callable[[Builder, SSAValue], SSAValue]] = {
+POWERS: dict[float, Callable[[Builder, SSAValue], SSAValue]] = {
     -2: lambda b, x: _square(b, b.apply(hlir.DivOp, 1, x)),
     -1.5: lambda b, x: b.apply(hlir.DivOp, b.apply(hlir.DivOp, 1, b.apply(hlir.AbsOp, x)), _root(b, x)),
     -1: lambda b, x: b.apply(hlir.DivOp, 1, x),
@@ -197,9 +197,9 @@ _POWERS: dict[float, Callable[[Builder, SSAValue], SSAValue]] = {
 
 def expand_power(op: hlir.PowOp, rewriter: Rewriter) -> None:
     splat, dtype = splat_of(op.rhs), op.type.dtype
-    if splat is not None and float(splat) in _POWERS and (dtype.kind == "f" or splat >= 0):
+    if splat is not None and float(splat) in POWERS and (dtype.kind == "f" or splat >= 0):
         b = _builder(rewriter)
-        rewriter.replace_with(b.cast(_POWERS[float(splat)](b, b.cast(op.lhs, dtype.accumulator)), dtype))
+        rewriter.replace_with(b.cast(POWERS[float(splat)](b, b.cast(op.lhs, dtype.accumulator)), dtype))
 
 
 def drop_settled_select(op: hlir.SelectOp, rewriter: Rewriter) -> None:
