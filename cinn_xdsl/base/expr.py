@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 Monomial: TypeAlias = tuple[str, ...]
@@ -63,7 +64,7 @@ class Expr:
         """A constant from an integer, or a symbol from its name."""
         if isinstance(value, Expr):
             return value
-        return Expr({(value,): 1} if isinstance(value, str) else {(): int(value)})
+        return Expr({(value,): 1}) if isinstance(value, str) else _constant(int(value))
 
     def __reduce__(self) -> tuple[type[Expr], tuple[dict[Monomial, int]]]:
         return Expr, (dict(self.terms),)
@@ -77,6 +78,9 @@ class Expr:
         return isinstance(other, int) and self.const == other
 
     def __add__(self, other: ExprLike) -> Expr:
+        other = Expr.of(other)
+        if self.const is not None and other.const is not None:
+            return _constant(self.const + other.const)
         return total((self, other))
 
     __radd__ = __add__
@@ -85,8 +89,11 @@ class Expr:
         return self * -1
 
     def __sub__(self, other: ExprLike) -> Expr:
+        other = Expr.of(other)
+        if self.const is not None and other.const is not None:
+            return _constant(self.const - other.const)
         terms = dict(self.terms)
-        for monomial, coefficient in Expr.of(other).terms:
+        for monomial, coefficient in other.terms:
             terms[monomial] = terms.get(monomial, 0) - coefficient
         return Expr(terms)
 
@@ -94,10 +101,13 @@ class Expr:
         return Expr.of(other) - self
 
     def __mul__(self, other: ExprLike) -> Expr:
-        if other == 1:
+        other = Expr.of(other)
+        if other.const == 1:
             return self
+        if self.const is not None and other.const is not None:
+            return _constant(self.const * other.const)
         terms: dict[Monomial, int] = {}
-        for right, b in Expr.of(other).terms:
+        for right, b in other.terms:
             for left, a in self.terms:
                 monomial = tuple(sorted(left + right)) if left and right else left + right
                 terms[monomial] = terms.get(monomial, 0) + a * b
@@ -252,6 +262,11 @@ class Expr:
         return text or "0"
 
     __repr__ = __str__
+
+
+@lru_cache(maxsize=4096)
+def _constant(value: int) -> Expr:
+    return Expr({(): value})
 
 
 ZERO, ONE = Expr.of(0), Expr.of(1)

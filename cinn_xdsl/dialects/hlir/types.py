@@ -51,4 +51,5 @@ def as_tensor_type(attribute: Attribute) -> TensorType:
 
 
 def type_of(value: SSAValue) -> TensorType:
-    return as_tensor_type(value.type)
+    found = value.type
+    return found if type(found) is TensorType else as_tensor_type(found)

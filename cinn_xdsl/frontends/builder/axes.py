@@ -63,11 +63,15 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
     """The positions that Python's `start:stop:step` selects, for every value of the symbols."""
     if step == 0:
         raise CinnValueError("the step of a slice cannot be zero")
+    start, stop = (None if bound is None else Expr.of(bound) for bound in (start, stop))
+    if not any(part.symbols for part in (start, stop, extent) if part is not None):
+        chosen = range(extent.evaluate({}))[start and start.const : stop and stop.const : step]
+        return Span(Expr.of(chosen.start if chosen else 0), step, Expr.of(len(chosen)))
     # The two ends are limited separately, so that `x[1:]` and `x[:-1]` get one expression as their length.
     firsts, lasts = ([ZERO], [extent]) if step > 0 else ([extent - 1], [Expr.of(-1)])
     for limits, bound in ((firsts, start), (lasts, stop)):
         if bound is not None:
-            limits.append(_from_front(Expr.of(bound), extent, step, ranges))
+            limits.append(_from_front(bound, extent, step, ranges))
     sign = 1 if step > 0 else -1
     length = ranges.simplify(minimum(*((last - first) * sign for first in firsts for last in lasts)))
     count = ranges.simplify(maximum(length, 0)).ceil_div(abs(step))
