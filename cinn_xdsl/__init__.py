@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cinn_xdsl.api.spec import Spec
     from cinn_xdsl.base.errors import CinnError, ScheduleError
     from cinn_xdsl.frontends.importer.registry import register_op_mapper
+    from cinn_xdsl.frontends.tracer.loops import fori_loop, while_loop
     from cinn_xdsl.runtime.cuda.array import DeviceArray
     from cinn_xdsl.runtime.threads import set_num_threads
 
@@ -27,11 +28,13 @@ __all__ = [
     "ScheduleError",
     "Spec",
     "compile",
+    "fori_loop",
     "jit",
     "register_kernel",
     "register_op_mapper",
     "set_num_threads",
     "stats",
+    "while_loop",
 ]
 
 _HOMES = {
@@ -42,11 +45,13 @@ _HOMES = {
     "ScheduleError": "base.errors",
     "Spec": "api.spec",
     "compile": "api.compiling",
+    "fori_loop": "frontends.tracer.loops",
     "jit": "api.jit",
     "register_kernel": "api.kernels",
     "register_op_mapper": "frontends.importer.registry",
     "set_num_threads": "runtime.threads",
     "stats": "api.counters",
+    "while_loop": "frontends.tracer.loops",
 }
 
 

@@ -27,6 +27,7 @@ _MANY_OBJECTS = 20_000
 PIPELINE: dict[str, tuple[str, ...]] = {
     "hlir": (),
     "fused": (
+        "hlir-roll-loops",
         "hlir-require-shapes",
         "hlir-fold-batch-norms",
         "hlir-decompose",

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -35,7 +36,7 @@ def splat_of(value: SSAValue) -> Any | None:
 
 class CoreBuilder:
     def __init__(self, insert: Callable[[Operation], object], location: LocationAttr | None = None) -> None:
-        self._insert = insert
+        self.inserter = insert
         self.location = location
         self.ranges = Ranges()
         """What is known of the symbols, from the requirements so far."""
@@ -44,7 +45,17 @@ class CoreBuilder:
     def insert(self, op: Operation) -> None:
         if self.location is not None:
             op.location = self.location
-        self._insert(op)
+        self.inserter(op)
+
+    @contextmanager
+    def diverted(self, insert: Callable[[Operation], object], counts: Mapping[str, Expr]) -> Iterator[None]:
+        """Build the body of a loop with these variables. What is required there is forgotten afterwards."""
+        outside = self.inserter, self.ranges, self._required
+        self.inserter, self.ranges, self._required = insert, self.ranges.loops(counts.items()), {*self._required}
+        try:
+            yield
+        finally:
+            self.inserter, self.ranges, self._required = outside
 
     def emit(self, op: hlir.PureOp) -> SSAValue:
         self.insert(op)

@@ -21,10 +21,10 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, Place
 from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.contents import symbols_of
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.frontends.builder import Builder
 from cinn_xdsl.frontends.tracer.choices import Choices
+from cinn_xdsl.frontends.tracer.evaluation import Evaluation, Needs
 from cinn_xdsl.frontends.tracer.recipe import Known, Recipe
 from cinn_xdsl.frontends.tracer.symbols import GuardingBuilder, Symbols
 from cinn_xdsl.frontends.tracer.texts import Texts
@@ -84,7 +84,11 @@ class Trace:
         self.refusal: CinnError | None = None
         self.on_frame: Callable[[FrameType], None] = lambda _: None
         """Sees each frame of the user's that makes an op."""
-        self._evaluated: dict[SSAValue, NDArray[Any]] = {}
+        self.on_write: Callable[[Any], None] = lambda _: None
+        """Sees each `Base` before it changes."""
+        self.loop_variables: tuple[str, ...] | None = None
+        """Those of the loops whose bodies are being traced. `None` outside any."""
+        self._evaluation = Evaluation(self._can_fix)
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -119,30 +123,15 @@ class Trace:
 
     def evaluate(self, value: SSAValue, *, may_guard: bool = True) -> NDArray[Any] | None:
         """The elements of a value that needs nothing but constants, and what a guard can keep fixed."""
-        needed, pending, symbols = {value}, [value], set[str]()
-        while pending:
-            next_value = pending.pop()
-            op = next_value.owner
-            if isinstance(op, Block):
-                if next_value not in self.inputs or self.inputs[next_value].number is None or not may_guard:
-                    return None
-            elif not isinstance(op, hlir.PureOp) or isinstance(op, hlir.CustomCallOp):
-                return None
-            elif next_value not in self._evaluated:
-                symbols |= symbols_of(op)
-                pending += set(op.operands) - needed
-                needed.update(op.operands)
-        if symbols:
-            if may_guard and symbols <= self.symbols.values.keys():
-                self.symbols.fix(symbols)
+        if self._evaluation.needs(value) > (Needs.GUARDS if may_guard else Needs.NOTHING):
             return None
-        values = self._evaluated
-        values.update((input, self.pin(input)) for input in self.inputs if input in needed)
-        with np.errstate(all="ignore"):
-            for op in self.block.ops:
-                if isinstance(op, hlir.PureOp) and op.results[0] in needed and op.results[0] not in values:
-                    values[op.results[0]] = op.reference([values[operand] for operand in op.operands], {})
-        return values[value]
+        self.symbols.fix(self._evaluation.symbols(value))
+        return self._evaluation.elements(value, self.pin)
+
+    def _can_fix(self, source: SSAValue | str) -> bool:
+        if isinstance(source, str):
+            return source in self.symbols.values
+        return source in self.inputs and self.inputs[source].number is not None
 
 
 @lru_cache(maxsize=1024)

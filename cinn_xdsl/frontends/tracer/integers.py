@@ -49,6 +49,12 @@ def extent_of_computed(roots: frozenset[Hashable], name: str, known: Known) -> E
     return None
 
 
+def extent_of_count(name: str, known: Known) -> Expr | None:
+    """The bound of a loop is expected to change, so it has a symbol from the first call."""
+    symbols = current().symbols
+    return None if symbols.choices.exact else _bind(symbols.distinct(("count", name)), name, known)
+
+
 def _bind(key: Hashable, name: str, known: Known) -> Expr | None:
     """A symbol takes its value from an input's shape, so an empty array carries the integer."""
     trace, is_negative = current(), known.example < 0

@@ -18,6 +18,7 @@ from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import Shape, Span, span_of
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder
+from cinn_xdsl.frontends.tracer.moving_slices import positions_at_run_time, span_in_loop
 from cinn_xdsl.frontends.tracer.number import Number, as_extent, settled
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 from cinn_xdsl.frontends.tracer.selection import Selection
@@ -31,9 +32,14 @@ class Window:
 
     spans: tuple[tuple[int, Span], ...]
     shape: Shape
+    moving: tuple[tuple[int, SSAValue], ...] = ()
+    """The positions along each axis whose slice starts where only the running program knows."""
 
     def __call__(self, value: SSAValue) -> SSAValue:
-        return builder().reshape(builder().window(value, dict(self.spans)), self.shape)
+        value = builder().window(value, dict(self.spans))
+        for axis, positions in self.moving:
+            value = builder().take(value, positions, axis)
+        return builder().reshape(value, self.shape)
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,7 @@ def key_of(items: Sequence[Any], old: Shape) -> Key:
     spans: dict[int, Span] = {}
     shape: list[Expr] = []
     arrays: dict[int, Array] = {}
+    moving: list[tuple[int, SSAValue]] = []
     for item in spelled_out(items, len(old)):
         if item is None:
             shape.append(ONE)
@@ -122,12 +129,18 @@ def key_of(items: Sequence[Any], old: Shape) -> Key:
         elif isinstance(item, Expr):
             spans[axis] = b.position(item, old[axis], axis)
         else:
-            start, stop = (None if end is None else as_extent(end) for end in (item.start, item.stop))
             step = 1 if item.step is None else operator.index(item.step)
-            spans[axis] = span_of(start, stop, step, old[axis], b.ranges)
+            if (positions := positions_at_run_time(item, step)) is not None:
+                moving.append((axis, positions))
+                shape += shape_of(positions)
+                continue
+            start, stop = (None if end is None else as_extent(end) for end in (item.start, item.stop))
+            extent = old[axis]
+            spans[axis] = span_in_loop(start, stop, step, extent) or span_of(start, stop, step, extent, b.ranges)
             shape.append(spans[axis].count)
     first = min(arrays, default=0) if picks_are_adjacent(items) else 0
-    return Key(Window(tuple(spans.items()), tuple(shape)), arrays, first, any(item is ... for item in items))
+    window = Window(tuple(spans.items()), tuple(shape), tuple(moving))
+    return Key(window, arrays, first, any(item is ... for item in items))
 
 
 class Lookup:

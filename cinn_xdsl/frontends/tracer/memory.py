@@ -21,6 +21,12 @@ COPY_FIRST = "write to a copy of it, made with .copy()"
 
 SERIALS = count()
 
+_MAY_BE_A_VIEW = (
+    "this array may share memory with one that was changed in place: "
+    "that depends on how NumPy lays out an earlier result",
+    "call .copy() on the array before you reshape it",
+)
+
 
 @dataclass(eq=False)
 class Base:
@@ -36,15 +42,13 @@ class Base:
     """Those that may be the same memory in NumPy."""
     relies_on: set[SSAValue] = field(default_factory=set)
     """The inputs whose strides decided which arrays share it. Only a write can show that."""
+    doubt: tuple[str, str] = _MAY_BE_A_VIEW
+    """The error and the hint for a read without a version."""
     serial: int = field(default_factory=SERIALS.__next__)
 
     def read(self) -> SSAValue:
         if self.version is None:
-            raise refusal(
-                "this array may share memory with one that was changed in place: "
-                "that depends on how NumPy lays out an earlier result",
-                "call .copy() on the array before you reshape it",
-            )
+            raise refusal(*self.doubt)
         return self.version
 
     def store(self, value: SSAValue) -> None:
@@ -53,6 +57,7 @@ class Base:
         trace, doubtful = current(), [self]
         while doubtful:
             base = doubtful.pop()
+            trace.on_write(base)
             if base.input is not None:
                 trace.written[base.input] = base.read
             trace.relied_on |= base.relies_on

@@ -22,7 +22,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.context import StandIn, current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.extents import ON_EXTENTS, assume, extent_result, require_divisor
-from cinn_xdsl.frontends.tracer.integers import extent_of_computed, extent_of_input
+from cinn_xdsl.frontends.tracer.integers import extent_of_computed, extent_of_count, extent_of_input
 from cinn_xdsl.frontends.tracer.python_errors import DIVISIONS, as_integer, checked
 from cinn_xdsl.frontends.tracer.recipe import Known
 from cinn_xdsl.frontends.tracer.user_code import tests_bool_identity, user_frame, user_place
@@ -105,7 +105,12 @@ class Number(StandIn):
 
     def pin(self) -> Any:
         """The number itself, which a guard keeps fixed from now on."""
-        if (concrete := self.concrete()) is None and self.is_data:
+        if (concrete := self.concrete()) is None and current().loop_variables is not None:
+            raise refusal(
+                f"Python needs the value of `{self.name}`, but a loop's body must serve all its values",
+                "use np.where and NumPy's other functions on it, or write the loop with Python's `for`",
+            )
+        if concrete is None and self.is_data:
             purpose = "branch on" if self.kind is bool else "give Python"
             raise refusal(
                 f"cannot {purpose} the value of an array while tracing, and `{self.name}` depends on one",
@@ -223,6 +228,15 @@ def as_extent(value: Any) -> Expr:
     if isinstance(value, Number) and value.expr is not None:
         return value.expr
     return Expr.of(operator.index(value))
+
+
+def as_count(number: Number) -> Expr | None:
+    """An integer that bounds a loop, with no guard on its value. `None` if it cannot be an extent."""
+    if not isinstance(fixed := settled(number), Number):
+        return Expr.of(fixed)
+    if number.expr is None and number.kind is int and number.known is not None:
+        number.expr = extent_of_count(number.name, number.known)
+    return number.expr
 
 
 def integer_input(value: SSAValue, name: str, known: Known) -> int | Number:

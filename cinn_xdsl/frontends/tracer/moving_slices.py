@@ -1,0 +1,98 @@
+"""Slices of one length whose place is not known while tracing, such as `x[i:i + 3]` in a loop.
+
+Python shortens a slice that leaves its axis. A shape cannot change, so that is an error here.
+"""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from xdsl.ir import SSAValue
+
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.expr import ZERO, Expr, maximum
+from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.builder import splat_of
+from cinn_xdsl.frontends.builder.axes import Span
+from cinn_xdsl.frontends.tracer.array import Array
+from cinn_xdsl.frontends.tracer.context import builder, current
+from cinn_xdsl.frontends.tracer.number import Number, as_extent
+from cinn_xdsl.frontends.tracer.operands import as_array, as_value
+
+_LEAVES = "a slice that moves leaves its axis, so its length would change"
+
+_ARITHMETIC: dict[type, Callable[..., Expr]] = {
+    hlir.AddOp: operator.add,
+    hlir.SubOp: operator.sub,
+    hlir.MulOp: operator.mul,
+    hlir.NegOp: operator.neg,
+}
+# Past this many ops, an integer counts as an unknown of its own.
+_MOST_DEPTH = 6
+
+
+def span_in_loop(start: Expr | None, stop: Expr | None, step: int, extent: Expr) -> Span | None:
+    """For ends that depend on the variable of a loop."""
+    b, variables = builder(), current().loop_variables or ()
+    if start is None or stop is None or not step or start.symbols.isdisjoint(variables):
+        return None
+    start, stop = (end + extent if b.ranges.holds(-end - 1) else end for end in (start, stop))
+    count = _count(stop - start, step)
+    if not count.symbols.isdisjoint(variables):
+        return None
+    ends = start, start + (count - 1) * step
+    inside = [stop, *ends, *(extent - 1 - end for end in ends)]
+    b.require([each if b.ranges.holds(count - 1) else maximum(each, -count) for each in inside], _LEAVES, "IndexError")
+    return Span(start, step, count)
+
+
+def positions_at_run_time(item: slice, step: int) -> SSAValue | None:
+    """For ends that only the running program knows, but whose difference is known."""
+    ends = item.start, item.stop
+    if not step or any(end is None for end in ends) or not any(map(_is_computed, ends)):
+        return None
+    b, unknowns = builder(), dict[SSAValue, str]()
+    start, stop = (as_value(as_array(end), DType.i64) for end in ends)
+    length = _as_polynomial(stop, unknowns) - _as_polynomial(start, unknowns)
+    if not length.symbols.isdisjoint(unknowns.values()):
+        arguments = {name: value for value, name in unknowns.items() if name in length.symbols}
+        numbers = {name: _argument(value) for name, value in arguments.items()}
+        if any(number is None for number in numbers.values()):
+            return None
+        length = length.substitute({name: as_extent(number) for name, number in numbers.items()})
+    count = _count(length, step)
+    positions = b.apply(hlir.AddOp, b.apply(hlir.MulOp, b.iota(count), step), start)
+    # The lookup checks the range, and counts from the end. But both ends must count from the same one.
+    agree = b.apply(hlir.EqualOp, b.apply(hlir.LessOp, start, 0), b.apply(hlir.LessOp, stop, 0))
+    return b.emit(hlir.CheckOp(positions, b.broadcast(agree, [count]), "IndexError", _LEAVES))
+
+
+def _count(length: Expr, step: int) -> Expr:
+    return builder().ranges.simplify(maximum(length if step > 0 else -length, ZERO)).ceil_div(abs(step))
+
+
+def _is_computed(end: Any) -> bool:
+    if type(end) is Array:
+        return not end.ndim and end.dtype.kind in "iu" and current().evaluate(end.value, may_guard=False) is None
+    return type(end) is Number and end.kind is int and end.expr is None and end.known is None
+
+
+def _argument(value: SSAValue) -> Number | None:
+    input = current().inputs.get(value)
+    return None if input is None or input.number is None else Number(int, value, input.name, input.number)
+
+
+def _as_polynomial(value: SSAValue, unknowns: dict[SSAValue, str], depth: int = _MOST_DEPTH) -> Expr:
+    op = value.owner
+    if (number := splat_of(value)) is not None:
+        return Expr.of(int(number))
+    if isinstance(op, hlir.ExtentOp):
+        return op.value.data
+    if depth and isinstance(op, hlir.CastOp) and op.operand_dtype.kind in "iu" and op.type.dtype.bytes == 8:
+        return _as_polynomial(op.input, unknowns, depth - 1)
+    if depth and isinstance(op, hlir.ElementwiseOp) and type(op) in _ARITHMETIC:
+        return _ARITHMETIC[type(op)](*(_as_polynomial(each, unknowns, depth - 1) for each in op.operands))
+    # No symbol can have such a name.
+    return Expr.of(unknowns.setdefault(value, f"#{len(unknowns)}"))
