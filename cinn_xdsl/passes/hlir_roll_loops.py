@@ -50,7 +50,9 @@ def _roll_within(block: Block, symbols: Collection[str], tables: Tables) -> bool
         listing = Listing(block, tables)
         loops = loops_in(listing)
         for loop in reversed(loops):
-            inner = (op for outer in listing.ops[loop.start : loop.start + loop.period] for op in outer.walk())
+            inner = (
+                op for outer in listing.ops[loop.start : loop.start + loop.period] for op in outer.walk()
+            )
             taken = [*symbols, *(op.variable.data for op in inner if isinstance(op, hlir.ForOp))]
             roll(listing, loop, Names(taken).fresh("t"))
         found |= bool(loops)

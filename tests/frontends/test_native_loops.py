@@ -37,7 +37,9 @@ def accumulate(x):
 
 
 def python_numbers(x):
-    return fori_loop(2, 9, lambda i, s: (s[0] + i, s[1] * 0.5 + i / 2, s[2] ^ (i > 4), s[3] + 0.5), (0, 1.0, False, 0))
+    return fori_loop(
+        2, 9, lambda i, s: (s[0] + i, s[1] * 0.5 + i / 2, s[2] ^ (i > 4), s[3] + 0.5), (0, 1.0, False, 0)
+    )
 
 
 def promotion_reaches_every_slot(x):
@@ -149,7 +151,9 @@ def no_iterations(x):
 
 def newton(x):
     a = abs(x) + 1
-    return while_loop(lambda s: (abs(s[0] * s[0] - a) > 1e-3).any(), lambda s: ((s[0] + a / s[0]) / 2, s[1] + 1), (a, 0))
+    return while_loop(
+        lambda s: (abs(s[0] * s[0] - a) > 1e-3).any(), lambda s: ((s[0] + a / s[0]) / 2, s[1] + 1), (a, 0)
+    )
 
 
 def converge_in_place(x):
@@ -183,7 +187,14 @@ def python_loop_within(x):
 
 NATIVE = [write_what_is_closed_over, double_buffers, triangle, computed_bounds, converge_in_place]
 PROGRAMS = [
-    *(accumulate, python_numbers, promotion_reaches_every_slot, weak_index, nest_of_containers, fill_the_state),
+    *(
+        accumulate,
+        python_numbers,
+        promotion_reaches_every_slot,
+        weak_index,
+        nest_of_containers,
+        fill_the_state,
+    ),
     *(from_the_end, backwards, assign_to_the_dict, stale_views, write_to_the_result, no_iterations, newton),
     *(search, *NATIVE),
 ]
@@ -235,7 +246,9 @@ def test_a_new_count_compiles_nothing(program):
 def test_a_batch_size_may_be_an_argument():
     def batches(x, size, start):
         by_index = fori_loop(0, len(x) // size, lambda i, s: s * 2 + x[i * size : (i + 1) * size].sum(), 0.0)
-        return by_index, while_loop(lambda i: x[i : i + size].sum() < x[4 : 4 + size].sum(), lambda i: i + 1, start)
+        return by_index, while_loop(
+            lambda i: x[i : i + size].sum() < x[4 : 4 + size].sum(), lambda i: i + 1, start
+        )
 
     jitted = cinn.jit(batches, target="reference")
     for size in (2, 3, 4, 1):
@@ -373,7 +386,7 @@ def ambiguous_condition(x):
 
 
 REFUSED = {
-    branch_on_the_index: "Python needs the value of `i`",
+    branch_on_the_index: "Python needs the value of `i mod 2`",
     branch_on_the_result: "only the running program knows",
     growing_slice: "depends on the loop's index",
     changing_dtype: "changes `state` from float32 .* to float64",

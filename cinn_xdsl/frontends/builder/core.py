@@ -51,7 +51,11 @@ class CoreBuilder:
     def diverted(self, insert: Callable[[Operation], object], counts: Mapping[str, Expr]) -> Iterator[None]:
         """Build the body of a loop with these variables. What is required there is forgotten afterwards."""
         outside = self.inserter, self.ranges, self._required
-        self.inserter, self.ranges, self._required = insert, self.ranges.loops(counts.items()), {*self._required}
+        self.inserter, self.ranges, self._required = (
+            insert,
+            self.ranges.loops(counts.items()),
+            {*self._required},
+        )
         try:
             yield
         finally:

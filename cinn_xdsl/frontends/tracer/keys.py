@@ -136,7 +136,9 @@ def key_of(items: Sequence[Any], old: Shape) -> Key:
                 continue
             start, stop = (None if end is None else as_extent(end) for end in (item.start, item.stop))
             extent = old[axis]
-            spans[axis] = span_in_loop(start, stop, step, extent) or span_of(start, stop, step, extent, b.ranges)
+            spans[axis] = span_in_loop(start, stop, step, extent) or span_of(
+                start, stop, step, extent, b.ranges
+            )
             shape.append(spans[axis].count)
     first = min(arrays, default=0) if picks_are_adjacent(items) else 0
     window = Window(tuple(spans.items()), tuple(shape), tuple(moving))

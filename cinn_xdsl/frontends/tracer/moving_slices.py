@@ -44,7 +44,11 @@ def span_in_loop(start: Expr | None, stop: Expr | None, step: int, extent: Expr)
         return None
     ends = start, start + (count - 1) * step
     inside = [stop, *ends, *(extent - 1 - end for end in ends)]
-    b.require([each if b.ranges.holds(count - 1) else maximum(each, -count) for each in inside], _LEAVES, "IndexError")
+    b.require(
+        [each if b.ranges.holds(count - 1) else maximum(each, -count) for each in inside],
+        _LEAVES,
+        "IndexError",
+    )
     return Span(start, step, count)
 
 
@@ -75,7 +79,9 @@ def _count(length: Expr, step: int) -> Expr:
 
 def _is_computed(end: Any) -> bool:
     if type(end) is Array:
-        return not end.ndim and end.dtype.kind in "iu" and current().evaluate(end.value, may_guard=False) is None
+        return (
+            not end.ndim and end.dtype.kind in "iu" and current().evaluate(end.value, may_guard=False) is None
+        )
     return type(end) is Number and end.kind is int and end.expr is None and end.known is None
 
 

@@ -29,7 +29,9 @@ class _Roller:
         self.ops = listing.ops[loop.start : loop.stop]
         self.body = Block()
         # A slot holds a value from some iterations ago.
-        slots = [(column, age) for column, depth in sorted(loop.depths.items()) for age in range(1, depth + 1)]
+        slots = [
+            (column, age) for column, depth in sorted(loop.depths.items()) for age in range(1, depth + 1)
+        ]
         self.slots = {slot: self._argument(self._value(slot[0], 0)) for slot in slots}
         # Values that ops alike collect share a buffer, so that an inner loop can fill its part at once.
         alike: dict[Hashable, list[Column]] = defaultdict(list)

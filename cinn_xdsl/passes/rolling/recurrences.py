@@ -78,7 +78,7 @@ def signatures(listing: Listing, run: Run) -> list[int]:
         yield _strides(listing, at, run.period)
         yield from (listing.last_use(result) >= run.stop for result in listing.ops[at].results)
         for link in _links(listing, at, run.period):
-            yield link if isinstance(link, Earlier) else type(link) is Constant or link and "same"
+            yield link if isinstance(link, Earlier) else type(link) is Constant or (link and "same")
 
     starts = range(run.start, run.start + (run.repeats - 1) * run.period, run.period)
     return [
@@ -173,7 +173,9 @@ class _Pattern:
         if stop - first <= max(self.depths.values(), default=1):
             return None
         start, period = self._start(first), self.run.period
-        return Recurrence(start, period, stop - first, self.links, self.strides, self.depths, sorted(collected))
+        return Recurrence(
+            start, period, stop - first, self.links, self.strides, self.depths, sorted(collected)
+        )
 
     def _start(self, iteration: int) -> int:
         return self.run.start + iteration * self.run.period
@@ -203,7 +205,9 @@ class _Pattern:
                     fits = listing.ops[source].results[link.index : link.index + 1] == (value,)
                 else:
                     known = None if initial is None else initial.setdefault((source, link.index), value)
-                    fits = known is not None and self._same(known, value) and listing.defined_at(value) < floor
+                    fits = (
+                        known is not None and self._same(known, value) and listing.defined_at(value) < floor
+                    )
                 if not fits:
                     return False
             if self.strides[at] and not self._is_on_course(op, at, iteration - self.middle):

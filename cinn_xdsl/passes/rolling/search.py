@@ -65,7 +65,7 @@ def _regular_parts(listing: Listing, run: Run) -> Iterator[Run]:
     """Like ops may be a loop only in parts, or only several at a time, as for `out[i, j]`."""
     for part in runs_in(signatures(listing, run)):
         # The ends of a loop have signatures of their own.
-        first = max(part.start - MAX_DEPTH, 0) if part.period == 1 else part.start
+        first = max(part.start - MAX_DEPTH, 0) if part.period == 1 or part.start <= MAX_DEPTH else part.start
         stop = min(run.start + (part.stop + MAX_DEPTH + 1) * run.period, run.stop)
         yield Run(run.start + first * run.period, stop, part.period * run.period)
 

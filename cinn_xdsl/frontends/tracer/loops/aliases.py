@@ -36,7 +36,9 @@ class Aliases:
         self._scope = scope
         arguments = scope.block.args[len(scope.block.args) - len(moving) :]
         self._flows = {
-            slot: _Flow(slot.name, slot.first.memory, old.memory, new.memory, old.memory.version is not argument)
+            slot: _Flow(
+                slot.name, slot.first.memory, old.memory, new.memory, old.memory.version is not argument
+            )
             for (slot, old, new), argument in zip(moving, arguments)
             if type(new) is type(old) is type(slot.first) is Array and not old.is_scalar
         }
@@ -70,7 +72,11 @@ class Aliases:
         origins = {slot: self._origins(flow, count) for slot, flow in self._flows.items()}
         pairs = [(base, finals[slot].memory) for slot in origins for base, _ in origins[slot]]
         pairs = [(base, final) for base, final in pairs if self._scope.is_outer(base) and base.version]
-        pairs += [(finals[a].memory, finals[b].memory) for a, b in combinations(origins, 2) if origins[a] & origins[b]]
+        pairs += [
+            (finals[a].memory, finals[b].memory)
+            for a, b in combinations(origins, 2)
+            if origins[a] & origins[b]
+        ]
         for one, other in pairs:
             one.may_be(other)
             one.doubt = other.doubt = _SHARED

@@ -81,7 +81,11 @@ class _Loop:
         form, scope, moving = self.form, self.scope, [slot for slot in self.slots if not slot.stays]
         invariants = scope.close(self.yielded)
         builder = current().locate()
-        carried = [*form.controls, *(base.read() for base in self.bases), *(slot.initial() for slot in moving)]
+        carried = [
+            *form.controls,
+            *(base.read() for base in self.bases),
+            *(slot.initial() for slot in moving),
+        ]
         op: hlir.LoopOp
         if form.counts:
             ((variable, count),) = form.counts.items()

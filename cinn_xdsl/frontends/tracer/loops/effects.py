@@ -39,7 +39,9 @@ class Surroundings:
                 raise refusal(f"a loop's body cannot use the iterator in {name}", "index an array with `i`")
             self._seen[id(value)] = name, value, (parts := _parts(value))
             names = value.__code__.co_freevars if type(value) is FunctionType else ()
-            pending += [(f"`{names[at]}`" if at < len(names) else name, part) for at, part in enumerate(parts)]
+            pending += [
+                (f"`{names[at]}`" if at < len(names) else name, part) for at, part in enumerate(parts)
+            ]
 
     def __contains__(self, value: object) -> bool:
         return id(value) in self._seen

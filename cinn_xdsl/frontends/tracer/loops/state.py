@@ -139,11 +139,15 @@ class Slot:
     def next_value(self, given: Any, result: Any) -> SSAValue:
         array = as_array(result)
         if array.type.dtype is not self.type.dtype or is_number(result) != is_number(given):
-            raise self._changes(given, result, "convert the first value or the new one, as with np.float32(x)")
+            raise self._changes(
+                given, result, "convert the first value or the new one, as with np.float32(x)"
+            )
         if array.type.rank != self.type.rank or any(
             (old - new).const for old, new in zip(self.type.shape, array.type.shape)
         ):
-            raise self._changes(given, result, "start from an array of the final shape, such as np.zeros(shape)")
+            raise self._changes(
+                given, result, "start from an array of the final shape, such as np.zeros(shape)"
+            )
         message = f"the body changes the shape of `{self.name}`"
         return builder().conform(array.value, self.type.shape, message)
 
