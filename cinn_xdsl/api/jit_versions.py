@@ -16,6 +16,7 @@ from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.frontends.tracer import Traced
 from cinn_xdsl.frontends.tracer.recipe import REQUIREMENTS
 from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
+from cinn_xdsl.passes.hlir_roll_loops import roll_loops
 
 Entry: TypeAlias = Callable[..., Any]
 """Makes a whole call, or returns `NotImplemented`."""
@@ -28,6 +29,9 @@ class Version:
     """The function compiled for one kind of call."""
 
     def __init__(self, options: CompileOptions, binding: FunctionBinding, traced: Traced) -> None:
+        if options.target != "reference" and not options.passes and not options.selection:
+            # The pipeline would too, but only after the long trace was checked, copied and hashed.
+            roll_loops(entry_function(traced.module))
         self.is_symbolic = bool(traced.symbols.values)
         if self.is_symbolic:
             traced.module.verify()

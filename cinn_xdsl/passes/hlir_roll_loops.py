@@ -37,10 +37,15 @@ class HlirRollLoops(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in op.ops:
             if isinstance(function, FuncOp) and function.body.blocks:
-                block, tables = function.body.block, Tables()
-                if _roll_within(block, whole_extents(block.args), tables):
-                    _drop_weaker_requirements(block)
-                tables.look_up()
+                roll_loops(function)
+
+
+def roll_loops(function: FuncOp) -> None:
+    block, tables = function.body.block, Tables()
+    found = (result for op in block.ops if type(op) is hlir.ForeignOp for result in op.results)
+    if _roll_within(block, whole_extents([*block.args, *found]), tables):
+        _drop_weaker_requirements(block)
+    tables.look_up()
 
 
 def _roll_within(block: Block, symbols: Collection[str], tables: Tables) -> bool:

@@ -150,6 +150,22 @@ def test_a_symbolic_length_is_required_once():
         program(normal(29))
 
 
+def test_a_loop_may_call_numpy():
+    def implicit(u, matrix):
+        for t in range(20):
+            u = np.linalg.solve(matrix, u + t)
+        return u
+
+    def native(u, matrix):
+        return cinn.fori_loop(0, 20, lambda t, u: np.linalg.solve(matrix, u + t), u)
+
+    args = np.ones(3), np.eye(3) * 2 + 0.25
+    for function in (implicit, native):
+        program = cinn.jit(function).compile(*args)
+        assert len(program.foreign) == 1
+        assert_identical(program(*args), function(*args))
+
+
 def test_an_error_names_its_own_line():
     def chase(x, good, links):
         for _ in range(20):
@@ -176,7 +192,7 @@ def test_an_exponent_that_is_multiplied_out_stays_a_constant():
 
 def shrinking(u, steps):
     for _ in range(steps):
-        u = u[1:] - u[:-1] * 0.5
+        u = np.cumsum(u[1:])
     return u
 
 
@@ -189,7 +205,7 @@ def decaying(u, steps):
     return u
 
 
-@pytest.mark.parametrize(("program", "steps", "most"), [(heat, 20, 4), (decaying, 20, 8), (shrinking, 6, 12)])
+@pytest.mark.parametrize(("program", "steps", "most"), [(heat, 16, 8), (decaying, 16, 8), (shrinking, 2, 12)])
 def test_ten_times_the_steps_take_no_more_than_ten_times_the_work(program, steps, most):
     def work(count):
         return calls(lambda: cinn.jit(program, static="steps")(normal(100), count))

@@ -387,7 +387,7 @@ def ambiguous_condition(x):
 
 REFUSED = {
     branch_on_the_index: "Python needs the value of `i mod 2`",
-    branch_on_the_result: "only the running program knows",
+    branch_on_the_result: "cannot branch on",
     growing_slice: "depends on the loop's index",
     changing_dtype: "changes `state` from float32 .* to float64",
     changing_shape: r"changes `state` from float to float32 with shape \(8,\)",

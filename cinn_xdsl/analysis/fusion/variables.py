@@ -58,6 +58,8 @@ class Variables:
 
     def unify(self, first: Index, second: Index) -> bool:
         """Make two indices equal by identifying variables, or else change nothing."""
+        if any((a - b).const for a, b in zip(first, second)):
+            return False
         saved = dict(self.extents), dict(self._replaced), dict(self._statements)
         while (first := self.resolve(first)) != (second := self.resolve(second)):
             if not any(self._match_digit(a, b) for a, b in zip(first, second) if a != b):

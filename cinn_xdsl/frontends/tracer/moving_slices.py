@@ -94,6 +94,8 @@ def _as_polynomial(value: SSAValue, unknowns: dict[SSAValue, str], depth: int = 
     op = value.owner
     if (number := splat_of(value)) is not None:
         return Expr.of(int(number))
+    if isinstance(op, hlir.CheckOp):
+        return _as_polynomial(op.input, unknowns, depth)
     if isinstance(op, hlir.ExtentOp):
         return op.value.data
     if depth and isinstance(op, hlir.CastOp) and op.operand_dtype.kind in "iu" and op.type.dtype.bytes == 8:

@@ -22,11 +22,17 @@ MOVING: dict[type[Operation], str] = {
 """For these ops, the property that may use a loop's variable."""
 
 _MOVABLE = hlir.PureOp, hlir.LoopOp, hlir.YieldOp, hlir.CustomCallOp, ReportingOp
-_RAISING = hlir.GatherOp, hlir.ScatterOp, hlir.CustomCallOp, ReportingOp
+_RAISING = hlir.GatherOp, hlir.ScatterOp, hlir.CustomCallOp, hlir.ForeignOp, ReportingOp
 
 
 def moving_exprs(op: Operation) -> tuple[Expr, ...]:
     return exprs_of(op.properties[MOVING[type(op)]]) if type(op) in MOVING else ()
+
+
+def _is_movable(op: Operation) -> bool:
+    if isinstance(op, hlir.ForeignOp):
+        return not any(map(hlir.is_opaque, (*op.operands, *op.results)))
+    return isinstance(op, _MOVABLE)
 
 
 class Listing:
@@ -51,7 +57,7 @@ class Listing:
         return max([self._positions.get(use.operation, len(self.ops)) for use in value.uses], default=-1)
 
     def _spelling(self, op: Operation) -> Hashable:
-        if not isinstance(op, _MOVABLE):
+        if not _is_movable(op):
             return op
         moving = MOVING.get(type(op))
         return (

@@ -98,9 +98,6 @@ class Scope:
         if isinstance(op, hlir.RequireOp):
             self._requirements.append(op)
             return
-        if isinstance(op, hlir.ForeignOp):
-            message = "a loop in native code cannot call a function that runs in NumPy"
-            raise refusal(message, "write the loop with Python's `for`")
         if any(extent.symbols & self.counts.keys() for type in op.result_types for extent in exprs_of(type)):
             message = "the shape of this array depends on the loop's index"
             raise refusal(message, "take the whole axis and mask it with np.where, or use Python's `for`")
