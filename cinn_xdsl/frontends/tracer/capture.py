@@ -29,6 +29,7 @@ from cinn_xdsl.frontends.tracer.changing import Refused, changing, changing_view
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits, integer_input
+from cinn_xdsl.frontends.tracer.number_lists import NumberList, key_of_list
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
 from cinn_xdsl.frontends.tracer.proxies import (
     BUILTINS,
@@ -111,7 +112,7 @@ class Capture:
         self._globals: dict[int, _Globals] = {}
         self._seen: dict[int, tuple[object, str, Any]] = {}
         self._containers: list[tuple[str, Any, Any]] = []
-        self._uncopied = UncopiedCode(trace.recipe)
+        self.uncopied = UncopiedCode(trace.recipe)
         self._runtime_bools = runtime_bools
         # The frame itself would keep the caller's variables alive.
         self._caller = id(user_frame(sys._getframe()))
@@ -137,6 +138,9 @@ class Capture:
         if hasattr(type(value), "__dlpack__"):
             self._guard_type(value, path)
             return self._array(np.from_dlpack(value), self._apply(np.from_dlpack, path))
+        if path.role is Role.ARGUMENT and (key := key_of_list(value, path.name)) is not None:
+            self._guard_type(value, path)
+            return NumberList(self._array(np.array(value), self._apply(np.array, path)), key)
         if isinstance(value, tuple | list | dict) and _is_container(value):
             return self._container(value, path)
         if (seen := self._seen.get(id(value))) is not None:
@@ -242,7 +246,10 @@ class Capture:
             # Nothing in a tuple can be replaced.
             guarded = path.guarded or not isinstance(container, tuple)
             layout = self._apply(list if is_dict else len, path)._replace(guarded=guarded)
-            self._fixed(keys if is_dict else len(keys), layout._replace(name=f"the size of {path.name}"))
+            self._fixed(
+                keys if is_dict else len(keys),
+                layout._replace(name=f"{'list' if is_dict else 'len'}({path.name})"),
+            )
             steps = (self._step(path, "{}[{}]", f"{path.name}[{key!r}]", key) for key in keys)
             items = [self.view(container[k], step._replace(guarded=guarded)) for k, step in zip(keys, steps)]
             if is_dict:
@@ -277,7 +284,7 @@ class Capture:
         if isinstance(value, type) and not is_from_library(value):
             if can_shadow(self._fixed(value, path)):
                 return self._classes.shadow(value)
-            self._uncopied.guard_class(value)
+            self.uncopied.guard_class(value)
             return value
         if isinstance(value, CACHED):
             self._seen[id(value)] = value, path.source, self._cached(self._fixed(value, path), path.name)
@@ -285,6 +292,7 @@ class Capture:
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
             return self._fixed(value, path)
         if callable(value) and is_from_library(value):
+            self.uncopied.may_have_run |= _calls_users_code(value)
             return library_view(self._fixed(value, path))
         if is_from_library(type(value)) and not hasattr(value, "__dict__"):
             return self._fixed(copy.copy(value) if isinstance(value, Collection) else value, path)
@@ -292,7 +300,7 @@ class Capture:
         for base in (tuple, list, dict):
             if isinstance(value, base):
                 # Its methods give the items as they are.
-                self._uncopied.guard(Known(self._apply(base, path).source, base(value)), path.name)
+                self.uncopied.guard(Known(self._apply(base, path).source, base(value)), path.name)
         kind = cache(partial(self._kind, type(value)))
         watched = Watched.of(type(value), kind, path.name, partial(self._read, value, path, {}))
         self._seen[id(value)] = value, path.source, watched
@@ -308,7 +316,7 @@ class Capture:
             return self.view(getattr(member, part), self._attribute(path, part, path.name))
         if hasattr(type(member), "__get__") and not isinstance(member, FunctionType | Inlined | CACHED):
             # A descriptor of the user's own.
-            self._uncopied.guard_class(type(self._fixed(member, path)))
+            self.uncopied.guard_class(type(self._fixed(member, path)))
             return member
         return self.view(member, path)
 
@@ -379,7 +387,7 @@ class Capture:
     def _notice(self, frame: FrameType) -> None:
         """When a library's function is traced, the nearest frame of the user's only called it."""
         if not isinstance(frame.f_globals, _Globals) and id(frame) != self._caller:
-            self._uncopied.guard_code(frame.f_code, frame.f_globals)
+            self.uncopied.guard_code(frame.f_code, frame.f_globals)
             read = (frame.f_globals.get(name) for name in frame.f_code.co_names)
             if "random" in frame.f_code.co_names or any(map(is_changing, read)):
                 changing(f"random numbers or the time in `{frame.f_code.co_name}`")()
@@ -391,6 +399,13 @@ class Capture:
 
 def _is_number(value: object) -> bool:
     return fits(value) or (isinstance(value, np.generic) and not isinstance(value, np.flexible))
+
+
+def _calls_users_code(function: object) -> bool:
+    """Whether a library's callable wraps one of the user's, as `np.vectorize` does."""
+    if isinstance(function, np.ufunc):
+        return function.__name__.endswith("(vectorized)")
+    return isinstance(function, np.vectorize) or not is_from_library(getattr(function, "__wrapped__", abs))
 
 
 def _is_container(value: object) -> bool:

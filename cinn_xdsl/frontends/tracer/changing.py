@@ -23,7 +23,7 @@ _MODULES = ("numpy.random", "random", "_random", "secrets", "time", "datetime", 
 _FUNCTIONS = (np.load, np.loadtxt, np.genfromtxt, np.fromfile, np.save, np.savez, np.savetxt, os.urandom)
 _SEEDED = {"default_rng", "Generator", "RandomState", "Random", "SeedSequence", "PCG64", "MT19937", "Philox"}
 
-_PASS_THEM_IN = "make the values outside the function, and pass them in"
+PASS_THEM_IN = "make the values outside the function, and pass them in"
 
 
 class Refused:
@@ -39,7 +39,7 @@ class Refused:
 
 
 def changing(name: str) -> Refused:
-    return Refused(f"cannot use {name} while tracing: every call would get the same values", _PASS_THEM_IN)
+    return Refused(f"cannot use {name} while tracing: every call would get the same values", PASS_THEM_IN)
 
 
 def is_changing(value: object) -> bool:
@@ -91,7 +91,7 @@ class _Seeded:
             raise AttributeError(name)
         method, shown = getattr(self._real, name), f"{self._name}(...).{name}"
         if not callable(method) or name in ("seed", "shuffle", "spawn", "jumped"):
-            return Refused(f"{shown} is not supported", _PASS_THEM_IN)
+            return Refused(f"{shown} is not supported", PASS_THEM_IN)
         return partial(_call, method, shown)
 
 
@@ -100,7 +100,7 @@ def _call(function: Callable[..., Any], name: str, /, *args: Any, **kwargs: Any)
         if isinstance(value, Refused):
             value()
         if isinstance(value, StandIn) and (value := value.concrete()) is None:
-            raise refusal(f"cannot give an array's values to {name} while tracing", _PASS_THEM_IN)
+            raise refusal(f"cannot give an array's values to {name} while tracing", PASS_THEM_IN)
         if type(value) in (tuple, list):
             return type(value)(map(real, value))
         return value._real if isinstance(value, _Seeded) else value

@@ -39,6 +39,8 @@ class Choices:
         """Where Python needed the value of a symbol."""
         self.integers: set[Hashable] = set()
         """The integer arguments that go into a shape that changes."""
+        self.itemised: set[Hashable] = set()
+        """The lists of numbers whose items the function needs."""
         self.lessons = 0
         self._solved: dict[str, Expr] = {}
         self._symbols: dict[Hashable, str] = {}

@@ -18,9 +18,11 @@ from cinn_xdsl.frontends.tracer.changing import Refused, changing_view, is_chang
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
-from cinn_xdsl.frontends.tracer.operands import as_array
+from cinn_xdsl.frontends.tracer.number_lists import NumberList
+from cinn_xdsl.frontends.tracer.operands import as_array, element_type
 from cinn_xdsl.frontends.tracer.protocols import ArrayLike
 from cinn_xdsl.frontends.tracer.scalars import REPLACEMENTS, convert
+from cinn_xdsl.frontends.tracer.undecided import Undecided
 from cinn_xdsl.frontends.tracer.user_code import module_of
 
 # How the functions in `dataclasses` recognise an instance.
@@ -69,16 +71,26 @@ def _make_scalar(real: type, value: Any = 0) -> Any:
     if not isinstance(value, StandIn | list | tuple):
         return real(value)
     current().locate()
-    array = as_array(value, real)
+    array = value.merged(element_type(real)) if type(value) is Undecided else as_array(value, real)
     return array if array.ndim else Array(array.value, scalar=True)
 
 
 def _type(real: type, *args: Any) -> Any:
+    if len(args) == 1 and type(args[0]) is Undecided:
+        args[0].refuse()
     return args[0].__class__ if len(args) == 1 and isinstance(args[0], StandIn | Watched) else real(*args)
 
 
 def _len(value: Any) -> Any:
+    value = value.array if type(value) is NumberList else value
     return value.length if isinstance(value, ArrayLike) else len(value)
+
+
+def _isinstance(value: Any, kinds: Any) -> bool:
+    sides = (value.numpy, value.python) if type(value) is Undecided else (value,)
+    return (
+        answers.pop() if len(answers := {isinstance(side, kinds) for side in sides}) == 1 else value.refuse()
+    )
 
 
 def _print(*values: Any, **options: Any) -> None:
@@ -90,7 +102,14 @@ def _outside(name: str) -> Refused:
     return Refused(message, "do that outside the function")
 
 
-_REPLACEMENTS = {**REPLACEMENTS, len: _len, print: _print, open: _outside("open"), input: _outside("input")}
+_REPLACEMENTS = {
+    **REPLACEMENTS,
+    len: _len,
+    isinstance: _isinstance,
+    print: _print,
+    open: _outside("open"),
+    input: _outside("input"),
+}
 
 BUILTINS = {
     **vars(builtins),

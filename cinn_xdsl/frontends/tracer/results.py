@@ -16,10 +16,12 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.classes import Shadow, real_class
 from cinn_xdsl.frontends.tracer.context import current, refusal
 from cinn_xdsl.frontends.tracer.number import Number, settled
+from cinn_xdsl.frontends.tracer.number_lists import NumberList
 from cinn_xdsl.frontends.tracer.operands import as_array
-from cinn_xdsl.frontends.tracer.proxies import Watched
+from cinn_xdsl.frontends.tracer.proxies import TypeProxy, Watched
 from cinn_xdsl.frontends.tracer.recipe import PLAIN
 from cinn_xdsl.frontends.tracer.texts import Assembler
+from cinn_xdsl.frontends.tracer.undecided import Undecided
 
 
 class Outputs:
@@ -43,6 +45,14 @@ class Outputs:
         if isinstance(result, Number):
             self.values.append(result.value)
             return lambda outputs: outputs[position].item()
+        if isinstance(result, Undecided):
+            sides = Array(result.is_numpy), result.numpy, result.python
+            return self._sequence(sides, lambda parts: parts[1] if np.asarray(parts[0]) else parts[2])
+        if type(result) is NumberList:
+            result.concrete()
+        if isinstance(result, TypeProxy | type):
+            kind = result._real if isinstance(result, TypeProxy) else real_class(result)
+            return lambda _: kind
         if isinstance(result, str) and not isinstance(result, Watched):
             return current().texts.filler(result, self.collect)
         if isinstance(result, Array | np.ndarray | np.generic):

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.array import Array
-from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
+from cinn_xdsl.frontends.tracer.context import StandIn, current
 from cinn_xdsl.frontends.tracer.dispatch import call, implements
 from cinn_xdsl.frontends.tracer.extents import extent_result
 from cinn_xdsl.frontends.tracer.number import (
@@ -26,9 +27,10 @@ from cinn_xdsl.frontends.tracer.number import (
     from_extent,
     settled,
 )
-from cinn_xdsl.frontends.tracer.operands import as_array, as_value
+from cinn_xdsl.frontends.tracer.operands import as_array
 from cinn_xdsl.frontends.tracer.protocols import ArrayLike
 from cinn_xdsl.frontends.tracer.python_errors import as_integer
+from cinn_xdsl.frontends.tracer.undecided import Undecided, either
 
 _KINDS = {"b": bool, "i": int, "u": int, "f": float}
 
@@ -61,6 +63,8 @@ def convert(kind: type, *args: Any, **kwargs: Any) -> Any:
     value = settled(args[0]) if len(args) == 1 and not kwargs else None
     if isinstance(value, Array) and not value.ndim:
         return _python_number(value, kind)
+    if isinstance(value, Undecided):
+        return value.map(partial(convert, kind))
     if not isinstance(value, Number):
         return kind(*args, **kwargs)
     return operator.ne(value, 0) if kind is bool else value.converted(kind)
@@ -85,7 +89,7 @@ def tolist(a: Array) -> Any:
 
 def _as_python(value: Any) -> Any:
     """What `math` takes a NumPy scalar for."""
-    return convert(float, value) if isinstance(value, Array | np.generic) else value
+    return convert(float, value) if isinstance(value, Array | Undecided | np.generic) else value
 
 
 def _math(function: Callable[..., Any], *args: Any) -> Any:
@@ -99,6 +103,8 @@ def _math(function: Callable[..., Any], *args: Any) -> Any:
 def _rounded(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if len(args) == 1 and not kwargs and isinstance(value := args[0], Array) and value.is_scalar:
         return function(item(value))
+    if args and isinstance(value := args[0], Undecided):
+        return value.map(lambda side: _rounded(function, side, *args[1:], **kwargs))
     return function(*args, **kwargs)
 
 
@@ -139,21 +145,12 @@ def _better(function: Callable[..., Any], best: Any, other: Any) -> Any:
         assert isinstance(extent, Expr)
         return from_extent(extent)
     wins = other > best if function is max else other < best
-    if not isinstance(wins, Array | Number) or (isinstance(wins, Array) and wins.ndim):
+    if isinstance(wins, Undecided):
+        wins = wins.merged(DType.bool)
+    if not isinstance(wins, Array | Number) or np.ndarray in (best.__class__, other.__class__):
         return other if wins else best
-    b, kind = current().locate(), best.__class__
-    if kind is other.__class__ and issubclass(kind, np.generic):
-        return Array(b.select(wins.value, as_array(other).value, as_array(best).value), scalar=True)
-    if kind is other.__class__ and kind in PYTHON_NUMBERS:
-        values = (as_value(value, PYTHON_NUMBERS[kind]) for value in (other, best))
-        return Number.of_data(kind, b.select(wins.value, *values), f"{function.__name__}(...)")
-    if (answer := wins.concrete()) is None:
-        name, kinds = function.__name__, " or ".join(value.__class__.__name__ for value in pair)
-        raise refusal(
-            f"cannot take {name}() of these while tracing: whether it gives {kinds} depends on their values",
-            f"use np.{name}imum(a, b), or give both one type, as in {name}(float(a), 0.0)",
-        )
-    return other if answer else best
+    current().locate()
+    return either(wins.value, other, best)
 
 
 def _sum(items: Any, /, start: Any = 0) -> Any:

@@ -24,6 +24,7 @@ from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Ro
 from cinn_xdsl.frontends.tracer.choices import Choices
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
 from cinn_xdsl.frontends.tracer.recipe import Recipe
+from cinn_xdsl.frontends.tracer.repeating import expect_same, shared_generators
 from cinn_xdsl.frontends.tracer.results import Outputs
 from cinn_xdsl.frontends.tracer.symbols import Symbols
 from cinn_xdsl.frontends.tracer.texts import Assembler, Print
@@ -51,6 +52,8 @@ class Traced:
     is_flat: bool
     """Whether that result is just the one output, or the tuple of several."""
     symbols: Symbols
+    ran_uncopied: bool
+    """Whether it may have run code of the user's as it is."""
 
 
 def trace(
@@ -65,7 +68,14 @@ def trace(
     trial = partial(_trace, function, arguments, spec_of, choices, prints)
     while True:
         try:
-            return choices.settle(partial(trial, runtime_bools=runtime_bools, sharing=sharing))
+            run, generators = (
+                partial(trial, runtime_bools=runtime_bools, sharing=sharing),
+                shared_generators(),
+            )
+            traced = choices.settle(run)
+            if traced.ran_uncopied or shared_generators() != generators:
+                expect_same(traced.module, choices.settle(run).module)
+            return traced
         except NeedsRealBools:
             runtime_bools = False
         except SharesMemory as found:
@@ -120,7 +130,14 @@ def _trace(
             is_flat = all(isinstance(item, Array) for item in items)
             is_flat &= len(items) == returned == len(outputs.values) and not prints
             return Traced(
-                module, state.recipe, inputs, tuple(outputs.scalars), assemble, is_flat, state.symbols
+                module,
+                state.recipe,
+                inputs,
+                tuple(outputs.scalars),
+                assemble,
+                is_flat,
+                state.symbols,
+                capture.uncopied.may_have_run,
             )
         failure: Exception = state.refusal
     except Exception as error:

@@ -1,7 +1,7 @@
 """Guards for the user's code that runs as it is, because we could not put a copy in its place.
 
-That is what a function finds through a class: a constructor, a static method, or `super()`. Such code reads
-real arrays, which become constants, so the guards compare their contents.
+That is the methods of a class that `classes` cannot stand in for, and what a library calls back. Such code
+reads real arrays, which become constants, so the guards compare their contents.
 """
 
 from __future__ import annotations
@@ -20,6 +20,7 @@ class UncopiedCode:
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
         self._done: set[object] = set()
+        self.may_have_run = False
 
     def guard(self, known: Known, name: str) -> None:
         """Guard a value, and all that it leads to."""
@@ -64,6 +65,7 @@ class UncopiedCode:
     def _guard_function(self, function: FunctionType) -> None:
         if is_from_library(function) or not self._is_new(function):
             return
+        self.may_have_run = True
         self.guard_code(function.__code__, function.__globals__)
         for name, cell in zip(function.__code__.co_freevars, function.__closure__ or ()):
             if cell != CellType():

@@ -23,9 +23,13 @@ from cinn_xdsl.frontends.tracer.functions import (
     views as views,
     writes as writes,
 )
+from cinn_xdsl.frontends.tracer.number_lists import with_number_lists
 from cinn_xdsl.frontends.tracer.orders import with_orders
+from cinn_xdsl.frontends.tracer.undecided import with_undecided
 
 # What holds for all functions alike, innermost first.
 wrap_calls(with_orders)
 wrap_calls(outs.with_out)
 wrap_calls(masks.with_selections)
+wrap_calls(with_undecided)
+wrap_calls(with_number_lists)
