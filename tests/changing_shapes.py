@@ -3,6 +3,7 @@
 `python tests/changing_shapes.py FIRST LAST [TARGET]` runs the seeds from FIRST up to LAST.
 """
 
+import copy
 import math
 import random
 import sys
@@ -70,6 +71,13 @@ CORPUS = lines("""
     x * (len(x) + k), x[: len(x) - k], k < len(y)
     x[: k * 2], [y * i for i in range(k)]
     a.sum(k), x[::k]
+    x[np.arange(len(y))], a[np.arange(len(x)), (x > 0).astype(int)]
+    (x[y > 0].sum(), a[:, x > 0].sum(1)) if len(x) * len(y) else len(y[y > 0])
+    x.__iadd__(y), a.__imul__(x)
+    a.__setitem__((slice(1, -1), slice(1, None)), b[2:, :-1]), x.__setitem__(slice(k), y[:1])
+    x.__setitem__(y > 0, k), a.ravel().__setitem__(slice(None, None, 2), 0), b.T.__setitem__(-1, y)
+    np.linalg.solve(a @ a.T + np.eye(len(a)), x).round(6)
+    float(x.sum()) / len(y), max(x), sum(y), x.tolist()
 """)
 
 _ERRORS = (ValueError, IndexError, TypeError, ZeroDivisionError, OverflowError)
@@ -95,13 +103,14 @@ def check_stream(text, seed, calls, target="reference"):
         args = arguments(rng)
         where = f"`{text}` with seed {seed}, at {[getattr(arg, 'shape', arg) for arg in args]}"
         try:
-            expected = eager(function, *args)
+            copies = copy.deepcopy(args)
+            expected = eager(function, *copies), copies
         except _ERRORS as error:
             expected = error
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".* has been compiled")
-                found = jitted(*args)
+                found = jitted(*args), args
         except _ERRORS as error:
             kinds = [kind for kind in _ERRORS if isinstance(expected, kind)]
             assert kinds and all(isinstance(error, kind) for kind in kinds), f"{where}: {error!r}"

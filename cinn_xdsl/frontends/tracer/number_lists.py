@@ -35,11 +35,14 @@ def key_of_list(value: object, name: str) -> Hashable | None:
     """`None` if each item should be an input."""
     if type(value) is not list or not _has_only_numbers(value):
         return None
-    symbols = current().symbols
+    symbols, array = current().symbols, np.array(value)
     key = symbols.distinct((name, list))
-    is_long = symbols.choices.has_changed(key, len(value)) or np.size(value) >= _FEWEST
-    is_worth_it = is_long and key not in symbols.choices.itemised
-    return key if is_worth_it and np.array(value).dtype.kind in "bif" else None
+    is_long = symbols.choices.has_changed(key, len(value)) or array.size >= _FEWEST
+    if is_long and key not in symbols.choices.itemised and array.dtype.kind in "bif":
+        return key
+    # So that its length is a symbol as soon as it is one input.
+    symbols.changed_axes(name, array.dtype, array.shape)
+    return None
 
 
 def _has_only_numbers(items: list[Any]) -> bool:

@@ -40,16 +40,21 @@ class Symbols:
         self._counts[name] += 1
         return name, self._counts[name]
 
+    def changed_axes(self, name: str, dtype: object, shape: Sequence[int]) -> dict[int, Hashable]:
+        """Those of an array that have had another length, each with its key."""
+        array = self.distinct((name, dtype, len(shape)))
+        return {
+            at: (array, at) for at, size in enumerate(shape) if self.choices.has_changed((array, at), size)
+        }
+
     def shape(self, name: str, source: str, dtype: object, shape: Known) -> tuple[Expr, ...]:
         """The extents of an input, and the guard on them. The input binds the symbols that are new."""
-        array, extents, remarks = self.distinct((name, dtype, len(shape.example))), [], ""
-        for axis, size in enumerate(shape.example):
-            extents.append(Expr.of(size))
-            if self.choices.has_changed((array, axis), size):
-                length = Known(self._recipe.derive(f"{{}}[{axis}]", shape.source), size)
-                extents[axis] = self.extent((array, axis), f"{name}.shape[{axis}]", length)
-                if need := self.choices.needs.get(self.choices.symbol_for((array, axis))):
-                    remarks += f", and {need} needs the length of axis {axis}"
+        extents, remarks = list(map(Expr.of, shape.example)), ""
+        for axis, key in self.changed_axes(name, dtype, shape.example).items():
+            length = Known(self._recipe.derive(f"{{}}[{axis}]", shape.source), shape.example[axis])
+            extents[axis] = self.extent(key, f"{name}.shape[{axis}]", length)
+            if need := self.choices.needs.get(self.choices.symbol_for(key)):
+                remarks += f", and {need} needs the length of axis {axis}"
         if self.choices.obstacle:
             remarks = f", and its lengths cannot be symbols: {self.choices.obstacle}"
         self._recipe.guard(
