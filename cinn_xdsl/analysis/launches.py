@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis import host_loops, loops
 from cinn_xdsl.analysis.estimates import estimate
+from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum, minimum, product, total
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import ExprAttr
@@ -74,7 +75,7 @@ def _repeated(launch: Launch, step: Operation) -> Launch:
         return launch
     counted = host_loops.loops_around(step)
     times = product(
-        maximum(host_loops.largest(each.stop.data - each.start.data, counted[:depth]), 0)
+        Ranges().simplify(maximum(host_loops.largest(each.stop.data - each.start.data, counted[:depth]), 0))
         for depth, each in enumerate(counted)
         if is_loop_of_calls(each)
     )

@@ -16,6 +16,9 @@ from cinn_xdsl.dialects.names import Names
 
 Origin: TypeAlias = hlir.FusionOp | hlir.UnfusedOp
 
+COPY = "copy"
+"""With a number, the name of a kernel that comes of no op, but copies into or out of a loop."""
+
 
 def origins(module: ModuleOp) -> dict[str, Origin]:
     """Each op by its name. The name of any other kernel that comes of it is that, a dot, and more."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import string
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,7 +16,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from cinn_xdsl.analysis.launches import Launch
-from cinn_xdsl.analysis.origins import Origin, origin_of, origins
+from cinn_xdsl.analysis.origins import COPY, Origin, origin_of, origins
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import place_of, short_name
 
@@ -69,7 +70,7 @@ def explanation(launches: Sequence[Launch], fused: ModuleOp | None) -> Table:
     ]
     if not (named := origins(fused) if fused else {}):
         return Table(EXPLANATION[:3], tuple(rows))
-    more = [_origin(origin_of(launch.name, named)) for launch in launches]
+    more = [_origin(launch, origin_of(launch.name, named)) for launch in launches]
     return Table(EXPLANATION, tuple(a + b for a, b in zip(rows, more)))
 
 
@@ -78,11 +79,12 @@ def host_row(name: str, runner: str, op: Operation, reason: str) -> tuple[str, .
     return "foreign", f"runs in {runner}", "-", name, _lines([op]), reason
 
 
-def _origin(op: Origin | None) -> tuple[str, str, str]:
+def _origin(launch: Launch, op: Origin | None) -> tuple[str, str, str]:
     if isinstance(op, hlir.FusionOp):
         return _ops(op.members), _lines(op.members), "\n".join(op.reasons) or "-"
     if op is None:
-        return "-", "-", "-"
+        is_copy = launch.name.rstrip(string.digits) == COPY
+        return ("copy", "-", "what a loop carries needs a buffer of its own") if is_copy else ("-", "-", "-")
     if not isinstance(op, hlir.CustomCallOp):
         return _ops([op]), _lines([op]), "it is a kernel of its own"
     return f"custom_call {op.kernel_name.data}", _lines([op]), "a custom call never fuses"

@@ -9,13 +9,14 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.analysis.host_loops import loops_around, variables_around
+from cinn_xdsl.analysis.host_loops import loops_around, nest_around, variables_around
 from cinn_xdsl.analysis.launches import buckets_of, launches, steps_in
 from cinn_xdsl.analysis.overwriting import failing_ops
 from cinn_xdsl.analysis.planning.steps import plan_of, steps_of, uses_of
 from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import Expr, maximum, product, total
 from cinn_xdsl.base.gpu import Gpu
+from cinn_xdsl.base.target import Target
 from cinn_xdsl.base.weights import Constants
 from cinn_xdsl.dialects import hlir, loop
 from cinn_xdsl.dialects.locations import place_of
@@ -91,6 +92,9 @@ class HostFunction:
             shared = (name for name in first if all(name in other for other in others))
             self._symbols[kernel] = [*self.symbols, *shared]
         return self._symbols[kernel]
+
+    def target_for(self, kernel: str, target: Target) -> Target:
+        return target.repeating() if any(map(nest_around, self.launches[kernel])) else target
 
     def blocks_of(self, launch: loop.LaunchOp) -> Expr:
         """How many it runs. A loop's variable may take an extent below 0, which runs none."""

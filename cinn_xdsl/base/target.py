@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from cinn_xdsl.base.dtypes import DType
@@ -46,12 +46,18 @@ class Target:
     far_cache_bytes: int = 1024 * 1024
     # A kernel that moves more than this has pushed its own output out of the cache by the time it ends.
     streaming_bytes: int = 16 * 1024 * 1024
+    # In a loop, the next iteration reads the output at once, so it pays to keep even a part of it there.
+    repeated_streaming_bytes: int = 40 * 1024 * 1024
     # How far ahead of a load to ask for its data.
     prefetch_bytes: int = 4096
     # The most that one buffer may take of a thread's stack.
     stack_bytes: int = 128 * 1024
     # Rounding error grows with the additions into one accumulator, so after this many it cascades.
     max_additions: int = 256
+
+    def repeating(self) -> Target:
+        """For a kernel that runs in a loop of the host function."""
+        return replace(self, streaming_bytes=self.repeated_streaming_bytes)
 
     def has(self, feature: str) -> bool:
         return f"+{feature}" in self.features.split(",")

@@ -12,7 +12,11 @@ import random_loops
 
 import cinn_xdsl as cinn
 from cinn_xdsl.backends.dot import graph_of
+from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.reading import parse_module
+from cinn_xdsl.dialects.retyping import substitute_symbols
+from cinn_xdsl.passes import Rewriter, rewrite_pass
+from cinn_xdsl.passes.pipelines import run_pipeline
 
 TARGETS = ["reference", "cpu", "c", gpus.TARGET]
 on_each_target = pytest.mark.parametrize("target", TARGETS)
@@ -307,3 +311,21 @@ def test_random_nests(seed, target):
 @pytest.mark.parametrize("seed", range(10, 14))
 def test_random_nests_that_the_host_repeats(seed):
     random_loops.check(seed, "reference", deny=("hlir.xor", "hlir.add"))
+
+
+def test_a_carried_array_streams_only_beyond_the_caches():
+    def streams(n):
+        module = module_of(TWICE)
+        substitute_symbols(module, {"n": n})
+        run_pipeline(module, "sched")
+        return "stream_store" in str(module)
+
+    assert [streams(1 << 20), streams(1 << 22)] == [False, True]
+
+
+def test_a_pass_of_the_user_s_reaches_into_a_body():
+    @rewrite_pass("subtract", stage="fused")
+    def subtract(op: hlir.AddOp, rewriter: Rewriter):
+        rewriter.replace(op, hlir.SubOp(op.lhs, op.rhs))
+
+    np.testing.assert_array_equal(compiled(TWICE, passes=(subtract,))(np.zeros(2)), [-3, -3])

@@ -26,6 +26,7 @@ from cinn_xdsl.backends.elements.emitter import Value, Values
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Failure
 from cinn_xdsl.base.expr import ZERO, Expr, total, unflatten
+from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, scalars
 from cinn_xdsl.dialects.locations import blaming, place_of
 
@@ -45,7 +46,10 @@ class Parameter:
 class KernelEmitter:
     """The function takes what it uses of the buffers, the symbols and the status, and then the range."""
 
-    def __init__(self, kernel: loop.KernelOp, library: Library, failures: list[Failure]) -> None:
+    def __init__(
+        self, kernel: loop.KernelOp, library: Library, target: Target, failures: list[Failure]
+    ) -> None:
+        self.target = target
         self.kernel, self.library, self.failures = kernel, library, failures
         self.body, self.names = Body(), Identifiers(("begin", "end", "block", "status"))
         self.scalar, self.indices = CEmitter(library, self.body), Indices(self.body)
@@ -205,7 +209,7 @@ class KernelEmitter:
         access = self._access(op.buffer, loop.lanes_of(op.value), op.offset, op.conditions.data)
         # Symbolic sizes may turn out to fit the cache.
         moved = total(loop.buffer_of(argument).bytes for argument in self.kernel.args)
-        is_large = [moved - self.library.target.streaming_bytes] if moved.const is None else []
+        is_large = [moved - self.target.streaming_bytes] if moved.const is None else []
         stored = elements.to_memory(value, loop.buffer_of(op.buffer).dtype)
         self.lanes.store(access, stored, is_large if op.streaming else None)
 

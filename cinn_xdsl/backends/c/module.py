@@ -235,7 +235,8 @@ class _Module:
         name = self.names.fresh(
             kernel.label if kernel.label.startswith("kernel") else f"kernel_{kernel.label}"
         )
-        parameters, lines = KernelEmitter(kernel, self.library, self.failures).emit(
+        target = self.host.target_for(kernel.label, self.library.target)
+        parameters, lines = KernelEmitter(kernel, self.library, target, self.failures).emit(
             self.host.symbols_of(kernel.label)
         )
         declared = [f"{p.type_name}{'restrict ' * p.restricted}{p.name}" for p in parameters]

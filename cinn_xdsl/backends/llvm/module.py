@@ -286,7 +286,8 @@ class _Host:
             kernel, symbols = self.source.kernels[label], self.source.symbols_of(label)
             types = [POINTER] * (len(kernel.args) + 1) + [I64] * (len(symbols) + 2)
             function = self.kernels[label] = self._internal(label, types)
-            KernelEmitter(kernel, function, symbols, self.elements, self.target, self.failures).emit()
+            target = self.source.target_for(label, self.target)
+            KernelEmitter(kernel, function, symbols, self.elements, target, self.failures).emit()
             function.blocks = [_Printed(block) for block in function.blocks]
         return self.kernels[label]
 

@@ -6,6 +6,7 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, SSAValue
 
 from cinn_xdsl.analysis.launches import describe
+from cinn_xdsl.analysis.origins import COPY
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, sched
@@ -35,7 +36,7 @@ class Copies:
         return loop.LaunchOp(self.kernels[type].label, [source, destination])
 
     def _kernel(self, type: loop.BufferType) -> loop.KernelOp:
-        kernel = sched.KernelOp(self._labels.fresh("copy"), Block(arg_types=[type, type]), 1)
+        kernel = sched.KernelOp(self._labels.fresh(COPY), Block(arg_types=[type, type]), 1)
         source, destination = kernel.args
         source.name_hint, destination.name_hint = "source", "out"
         editor = Editor(kernel)
