@@ -30,9 +30,15 @@ class Generator:
         body = Block(arg_types=[hlir.TensorType.of(DType.i64, shape) for shape in [*self.shapes, ["m"]]])
         values = list(body.args[:-1])
         self.fill(body, values, [], 2, must_loop=True)
-        results = [self.recent(values) for _ in range(self.random.randint(1, 3))]
+        results = [self.recent(values) for _ in range(self.random.randint(1, 2))]
+        results += [v for v in values if isinstance(v.owner, hlir.LoopOp) and self.random.random() < 0.7]
         body.add_op(ReturnOp(*results))
         return ModuleOp([FuncOp("main", (body.arg_types, [value.type for value in results]), Region(body))])
+
+    def inputs(self, sizes):
+        numbers = np.random.default_rng(self.random.randrange(1000))
+        shapes = [[extent.evaluate(sizes) for extent in shape] for shape in self.shapes]
+        return [np.asarray(numbers.integers(-99, 99, shape)) for shape in [*shapes, sizes["m"]]]
 
     def recent(self, values, shape=None):
         fitting = [value for value in values if shape is None or shape_of(value) == shape]
@@ -68,7 +74,7 @@ class Generator:
         return self.random.choice(makers)()
 
     def loop(self, b, values, variables, depth):
-        carried = [self.recent(values) for _ in range(self.random.randint(1, 4))]
+        carried = [self.recent(values) for _ in range(self.random.randint(1, 5))]
         invariants = [self.recent(values, shape) for shape in self.shapes]
         counts = [*map(Expr.of, [0, 1, 2, 3, 4, "m", "m"]), Expr.of("m") - 1, *map(Expr.of, variables)]
         count, is_while = self.random.choice(counts), self.random.random() < 0.35
@@ -78,12 +84,18 @@ class Generator:
         self.random.shuffle(inner)
         self.fill(body, inner, variables + [variable] * (not is_while), depth)
         nexts = [self.recent(inner, shape_of(value)) for value in carried]
+        # The first one depends on its old value and on the end of the body, so that little of that is dead.
+        last, end = inner[-1], Builder(body.add_op)
+        total = end.emit(hlir.SumOp(last, range(len(shape_of(last))))) if shape_of(last) else last
+        nexts[0] = end.apply(hlir.AddOp, end.apply(hlir.MulOp, body.args[len(own)], 5), total)
+        if len(nexts) > 1 and shape_of(nexts[-1]) == shape_of(nexts[0]) and self.random.random() < 0.2:
+            nexts[-1] = nexts[0]
         if not is_while:
             body.add_op(hlir.YieldOp(*nexts))
             b.insert(op := hlir.ForOp(variable, count, carried, invariants, body))
             return op.results
-        left = Builder(body.add_op).apply(hlir.SubOp, body.args[1], 1)
-        body.add_op(hlir.YieldOp(Builder(body.add_op).apply(hlir.GreaterOp, left, 0), left, *nexts))
+        left = end.apply(hlir.SubOp, body.args[1], 1)
+        body.add_op(hlir.YieldOp(end.apply(hlir.GreaterOp, left, 0), left, *nexts))
         b.insert(op := hlir.WhileOp(own + carried, invariants, body))
         return op.results[2:]
 
@@ -93,11 +105,8 @@ def check(seed, target="cpu", **options):
     module = generator.module()
     reference = cinn.compile(module, target="reference")
     program = cinn.compile(module, target=target, **options)
-    numbers = np.random.default_rng(seed)
     for sizes in ({"n": 7, "m": 3}, {"n": 33, "m": 0}, {"n": 0, "m": 1}, {"n": 2, "m": 4}):
-        shapes = [[extent.evaluate(sizes) for extent in shape] for shape in generator.shapes]
-        inputs = [numbers.integers(-99, 99, shape) for shape in [*shapes, sizes["m"]]]
-        inputs = list(map(np.asarray, inputs))
+        inputs = generator.inputs(sizes)
         before = [array.copy() for array in inputs]
         np.testing.assert_equal(program(*inputs), reference(*before), err_msg=f"seed {seed}, {sizes}")
         np.testing.assert_equal(inputs, before)

@@ -145,7 +145,7 @@ def _hoist(loop: hlir.LoopOp) -> None:
             continue
         # The copies of cheap ops that no hoisted op turns out to need are erased afterwards.
         Rewriter.insert_op(op.clone(outside), InsertPoint.before(loop))
-        if (price := _price(op, prices)) is not None and not _is_stored_anyway(op):
+        if isinstance(op, _FUSING) and (price := _price(op, prices)) and not _is_stored_anyway(op):
             prices[op.results[0]] = price
             continue
         for result in op.results:
@@ -169,7 +169,7 @@ def _may_run_before(op: Operation, loop: hlir.LoopOp) -> bool:
     return isinstance(loop, hlir.ForOp) and Ranges().loops(counts.items()).holds(loop.count.data - 1)
 
 
-def _is_stored_anyway(op: Operation) -> bool:
+def _is_stored_anyway(op: hlir.TensorOp) -> bool:
     """Whether a user would have it written to memory in each iteration. A table is there already."""
     if isinstance(op, hlir.ConstantOp) and op.splat is None:
         return False

@@ -111,7 +111,7 @@ def _carry_less(op: hlir.LoopOp) -> bool:
 def _needed(op: hlir.LoopOp) -> set[SSAValue]:
     """The values of the body that a result in use, the flag or an op with effects depends on."""
     *body, _ = op.body.block.ops
-    nexts = dict(zip(op.body.block.args, op.yielded))
+    nexts = dict[SSAValue, SSAValue](zip(op.body.block.args, op.yielded))
     waiting: list[SSAValue] = [a for a, result in zip(op.body.block.args, op.results) if result.uses]
     waiting += op.body.block.args[: isinstance(op, hlir.WhileOp)]
     waiting += (value for inner in body if not would_be_trivially_dead(inner) for value in inner.operands)
@@ -136,7 +136,7 @@ def _keep(op: hlir.LoopOp, kept: list[int]) -> None:
 
 def _peel(op: hlir.LoopOp) -> bool:
     """After the first iteration, the rest starts with values that `_carry_less` can tell are the same."""
-    invariants = dict(zip(op.body.block.args[len(op.carried) :], op.invariants))
+    invariants = dict[SSAValue, SSAValue](zip(op.body.block.args[len(op.carried) :], op.invariants))
     nexts = list(op.yielded)
     repeats = [at for at in _changeable(op) if nexts[at] in invariants or nexts.index(nexts[at]) != at]
     if all(estimate(hlir.type_of(nexts[at]).bytes) < _WORTH_PEELING for at in repeats) or _is_peeled(op):

@@ -11,6 +11,7 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 import pytest
+import random_loops
 import random_scripts
 import workloads
 from backends.c_harness import BUILDS, EVERYTHING, CProgram, run_compiler, some_of
@@ -298,3 +299,13 @@ def test_a_compiler_that_will_not_do(compiler, message, monkeypatch):
     monkeypatch.setenv("CC", compiler)
     with pytest.raises(cinn.CinnError, match=rf"{message}[\s\S]*name one in \$CC"):
         cinn.jit(lambda x: x + 1, target="c")(np.ones(3))
+
+
+@pytest.mark.parametrize(("seed", "build"), [(1, "portable"), (7, "simd")])
+def test_random_loops(seed, build):
+    generator, sizes = random_loops.Generator(seed), {"n": 9, "m": 3}
+    module = generator.module()
+    arrays = generator.inputs(sizes)
+    program = CProgram(module, build)
+    assert "CINN_INTERRUPTED" in program.c.source
+    np.testing.assert_equal(program(*arrays), cinn.compile(module, target="reference")(*arrays))

@@ -262,3 +262,27 @@ def test_cinn_run_refusals(flags, message, tmp_path, capsys):
     (file := tmp_path / "softmax.mlir").write_text(str(traced(4, 4)))
     assert run.main([str(file), *flags]) == 1
     assert message in capsys.readouterr().err
+
+
+def test_kernels_in_a_loop_are_tuned_unless_they_use_its_variable(folder, monkeypatch):
+    text = """
+    !x = !hlir.tensor<f32[300, 200]>
+    !rows = !hlir.tensor<f32[302, 200]>
+    func.func @main(%x: !x, %rows: !rows) -> !x {
+      %y = hlir.for t < 3 carrying(%old = %x : !x) {
+        %new = hlir.softmax %old over [1] : !x
+        hlir.yield %new : !x
+      }
+      %z = hlir.for t < 3 carrying(%old = %y : !x) reading(%all = %rows : !rows) {
+        %some = hlir.slice %all from [t, 0] step [1, 1] : !rows -> !x
+        %new = hlir.add %old, %some : !x
+        hlir.yield %new : !x
+      }
+      func.return %z : !x
+    }"""
+    FakeWorker(monkeypatch, time=lambda n: 0.5 if n == 2 else 1)
+    program = cinn.compile(parse_module(text, "loops.mlir"), tune=4)
+    assert only_record(folder).scripts
+    x, rows = normal(300, 200), normal(302, 200)
+    expected = softmax(softmax(softmax(x))) + rows[:-2] + rows[1:-1] + rows[2:]
+    np.testing.assert_allclose(program(x, rows), expected, atol=1e-5)
