@@ -31,7 +31,7 @@ class Generator:
         values = list(body.args[:-1])
         self.fill(body, values, [], 2, must_loop=True)
         results = [self.recent(values) for _ in range(self.random.randint(1, 2))]
-        results += [v for v in values if isinstance(v.owner, hlir.LoopOp) and self.random.random() < 0.7]
+        results += [v for v in values if isinstance(v.owner, hlir.LoopOp) and not v.index % 2]
         body.add_op(ReturnOp(*results))
         return ModuleOp([FuncOp("main", (body.arg_types, [value.type for value in results]), Region(body))])
 
@@ -57,6 +57,10 @@ class Generator:
         one, other = self.recent(values), self.recent(values)
         position = sum(map(Expr.of, variables), Expr.of(self.random.randrange(ROWS)))
         starts, shape = [position % ROWS, 0], self.shapes[1]
+
+        def rows():
+            return b.apply(hlir.ModOp, self.recent(values, self.shapes[2]), ROWS)
+
         makers = [
             lambda: b.apply(hlir.AddOp, one, other),
             lambda: b.apply(hlir.XorOp, b.apply(hlir.MulOp, one, 3), other),
@@ -70,13 +74,15 @@ class Generator:
             lambda: b.emit(hlir.SliceOp(row, [self.length - 1], [-1], shape)),
             lambda: b.reshape(b.emit(hlir.SliceOp(matrix, starts, [1, 1], [1, *shape])), shape),
             *[lambda: b.emit(hlir.UpdateSliceOp(matrix, b.reshape(row, [1, *shape]), starts, [1, 1]))] * 2,
+            lambda: b.emit(hlir.GatherOp(matrix, rows(), 0)),
+            lambda: b.emit(hlir.ScatterOp(matrix, rows(), self.recent(values, self.shapes[2]), 0, "add")),
         ]
         return self.random.choice(makers)()
 
     def loop(self, b, values, variables, depth):
         carried = [self.recent(values) for _ in range(self.random.randint(1, 5))]
         invariants = [self.recent(values, shape) for shape in self.shapes]
-        counts = [*map(Expr.of, [0, 1, 2, 3, 4, "m", "m"]), Expr.of("m") - 1, *map(Expr.of, variables)]
+        counts = [*map(Expr.of, [2, 3, 4, "m", "m"] * 2 + [0, 1]), Expr.of("m") - 1, *map(Expr.of, variables)]
         count, is_while = self.random.choice(counts), self.random.random() < 0.35
         own = [b.apply(hlir.GreaterOp, b.extent(count), 0), b.extent(count)] if is_while else []
         body = Block(arg_types=[value.type for value in (*own, *carried, *invariants)])

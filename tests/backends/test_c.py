@@ -301,7 +301,7 @@ def test_a_compiler_that_will_not_do(compiler, message, monkeypatch):
         cinn.jit(lambda x: x + 1, target="c")(np.ones(3))
 
 
-@pytest.mark.parametrize(("seed", "build"), [(1, "portable"), (7, "simd")])
+@pytest.mark.parametrize(("seed", "build"), [(0, "portable"), (4, "simd")])
 def test_random_loops(seed, build):
     generator, sizes = random_loops.Generator(seed), {"n": 9, "m": 3}
     module = generator.module()
