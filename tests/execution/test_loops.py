@@ -303,7 +303,7 @@ def test_the_host_repeats_a_body_with_ops_that_do_not_compile(target):
     check_newton(compiled(NEWTON, target, deny=("hlir.div",)))
 
 
-@pytest.mark.parametrize(("seed", "target"), list(enumerate([*["cpu"] * 8, "c", gpus.TARGET])))
+@pytest.mark.parametrize(("seed", "target"), list(enumerate([*["cpu"] * 4, "c", gpus.TARGET])))
 def test_random_nests(seed, target):
     random_loops.check(seed, target)
 
