@@ -77,6 +77,8 @@ CORPUS = lines("""
     a.__setitem__((slice(1, -1), slice(1, None)), b[2:, :-1]), x.__setitem__(slice(k), y[:1])
     x.__setitem__(y > 0, k), a.ravel().__setitem__(slice(None, None, 2), 0), b.T.__setitem__(-1, y)
     np.linalg.solve(a @ a.T + np.eye(len(a)), x).round(6)
+    cinn.fori_loop(0, len(x), lambda i, s: s + x[i] * y, y * 0)
+    cinn.fori_loop(1, k, lambda i, s: s[::-1] + i, x), np.zeros(k) + y
     float(x.sum()) / len(y), max(x), sum(y), x.tolist()
 """)
 
@@ -84,7 +86,7 @@ _ERRORS = (ValueError, IndexError, TypeError, ZeroDivisionError, OverflowError)
 
 
 def function_of(text):
-    return eval(f"lambda x, y, a, b, k: ({text})", {"np": np, "math": math})
+    return eval(f"lambda x, y, a, b, k: ({text})", {"np": np, "math": math, "cinn": cinn})
 
 
 def arguments(rng):

@@ -42,7 +42,7 @@ class Recompiles:
             warnings.warn(message, RecompileWarning, stacklevel=_depth_of_caller())
 
 
-def _type_of(value: Any) -> Hashable:
+def _type_of(value: Any) -> object:
     if is_array(value) and hasattr(value, "shape"):
         return str(getattr(value, "dtype", "")), len(value.shape)
     return type(value)

@@ -32,8 +32,9 @@ class Version:
         if options.target != "reference" and not options.passes and not options.selection:
             # The pipeline would too, but only after the long trace was checked, copied and hashed.
             roll_loops(entry_function(traced.module))
-        self.is_symbolic = bool(traced.symbols.values)
-        if self.is_symbolic:
+        self.is_symbolic = bool(traced.symbols.values) and traced.symbols.choices.is_general
+        """The count of a loop is a symbol even in the code for exact shapes."""
+        if traced.symbols.values:
             traced.module.verify()
             insert_requirements(function := entry_function(traced.module))
             traced.symbols.guard_requirements(function.body.block.ops)

@@ -28,7 +28,7 @@ WORKING = """
 
 
 def function_of(text):
-    return eval(f"lambda x: ({text})", {"np": np, "math": math})
+    return eval(f"lambda x: ({text})", {"np": np, "math": math, "cinn": cinn})
 
 
 def test_numbers_from_arrays(target):
@@ -73,6 +73,7 @@ def test_pythons_errors(text, bad, error, target):
         ("bool(x[0]) is True", "cannot use `is True`"),
         ("x.astype('f') / max(x[0], 1e-8)", "gives float64 or a Python float depends on values"),
         ("max(x[0], x.argmax())", "depends on values"),
+        ("cinn.fori_loop(0, 3, lambda i, y: print(y) or y, x)", "cannot print in a loop's body"),
         ("'%f' % x[0]", "into a Python float"),
         ("float(x[1]) ** 0.5", "would be a complex number"),
         ("int(x[2]) ** 50", "does not fit in 64 bits"),

@@ -106,7 +106,7 @@ def _call(function: Callable[..., Any], name: str, /, *args: Any, **kwargs: Any)
         return value._real if isinstance(value, _Seeded) else value
 
     current().locate()
-    if getattr(current(), "loop_variables", None) is not None:
+    if current().loop_variables is not None:
         message = f"cannot use {name} in a loop's body: every iteration would get the same values"
         raise refusal(message, "draw them all before the loop, and index them")
     result = function(*real(args), **{key: real(value) for key, value in kwargs.items()})

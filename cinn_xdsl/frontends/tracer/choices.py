@@ -45,12 +45,13 @@ class Choices:
         self._solved: dict[str, Expr] = {}
         self._symbols: dict[Hashable, str] = {}
         self._seen: dict[Hashable, int | str] = {}
-        self._is_symbolic = False
+        self.is_general = False
+        """Whether the latest trial met something that has changed."""
 
     def has_changed(self, length: Hashable, value: int | str) -> bool:
         self._seen[length] = value
         has_changed = not self.exact and self._history.get(length, value) != value
-        self._is_symbolic |= has_changed
+        self.is_general |= has_changed
         return has_changed
 
     def symbol_for(self, length: Hashable) -> str:
@@ -77,7 +78,7 @@ class Choices:
     def settle(self, trial: Callable[[], _Result]) -> _Result:
         """The result of the first trial that teaches nothing."""
         for _ in range(_MOST_TRIALS):
-            lessons, self._is_symbolic = self.lessons, False
+            lessons, self.is_general = self.lessons, False
             try:
                 result = trial()
                 if self.lessons == lessons:
@@ -86,7 +87,7 @@ class Choices:
                 pass
             except Exception as error:
                 if self.lessons == lessons:
-                    if self.exact or not self._is_symbolic:
+                    if self.exact or not (self.is_general or self._symbols):
                         raise
                     self.give_up(error)
         self.give_up(CinnError("Python needs too many of the lengths"))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import sys
 from abc import ABCMeta
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from types import GetSetDescriptorType, MemberDescriptorType
 from typing import Any, TypeAlias
 
@@ -131,7 +131,7 @@ class _Member:
     """It is viewed, and guarded, only if the function uses it."""
 
     def __init__(self, classes: Classes, base: type, name: str) -> None:
-        self._view = lambda: classes.member(base, name)
+        self._view = partial(classes.member, base, name)
 
     def __get__(self, instance: object, owner: type) -> Any:
         return _bound(self._view(), instance, owner)

@@ -34,7 +34,7 @@ def extent_result(function: Callable[..., Any], operands: Sequence[Expr]) -> Exp
         return _compare(function, first - last)
     if function in _EXACT:
         result = _EXACT[function](*operands)
-    elif function is operator.pow and last.const in range(_MOST_FACTORS + 1):
+    elif function is operator.pow and last.const is not None and 0 <= last.const <= _MOST_FACTORS:
         result = product([first] * last.const)
     elif function in (operator.floordiv, operator.mod) and assume(last - 1):
         result = function(first, last)

@@ -94,6 +94,10 @@ def _isinstance(value: Any, kinds: Any) -> bool:
 
 
 def _print(*values: Any, **options: Any) -> None:
+    if current().loop_variables is not None:
+        raise refusal(
+            "cannot print in a loop's body", "store the values in an array, and print that after it"
+        )
     current().texts.print(*values, **options)
 
 
@@ -102,7 +106,7 @@ def _outside(name: str) -> Refused:
     return Refused(message, "do that outside the function")
 
 
-_REPLACEMENTS = {
+_REPLACEMENTS: dict[Any, Any] = {
     **REPLACEMENTS,
     len: _len,
     isinstance: _isinstance,

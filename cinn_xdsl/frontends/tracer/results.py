@@ -94,7 +94,7 @@ class Outputs:
             hint = "return arrays and numbers, or tuples, lists, dicts and new objects that hold them"
             raise refusal(f"cannot return a {kind.__name__}", hint)
         if not isinstance(result, Watched):
-            state = object.__getstate__(result)
+            state: Any = object.__getstate__(result)
             names = [name for part in (state if type(state) is tuple else [state]) for name in part or ()]
         values = [getattr(result, name) for name in names]
         return self._sequence(values, lambda parts: _instance(kind, dict(zip(names, parts))))

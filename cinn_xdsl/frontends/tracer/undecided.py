@@ -114,7 +114,7 @@ def _sides(value: Any) -> tuple[SSAValue, Any, Any]:
     if type(value) is Undecided:
         return value.is_numpy, value.numpy, value.python
     is_numpy = value.__class__ not in PYTHON_NUMBERS
-    return builder().constant(is_numpy, DType.bool), *((value, None) if is_numpy else (None, value))
+    return builder().constant(is_numpy, DType.bool), value if is_numpy else None, None if is_numpy else value
 
 
 def _either_side(condition: SSAValue, pair: tuple[Any, Any]) -> Any:
