@@ -75,7 +75,8 @@ CORPUS = lines("""
     (x[y > 0].sum(), a[:, x > 0].sum(1)) if len(x) * len(y) else len(y[y > 0])
     x.__iadd__(y), a.__imul__(x)
     a.__setitem__((slice(1, -1), slice(1, None)), b[2:, :-1]), x.__setitem__(slice(k), y[:1])
-    x.__setitem__(y > 0, k), a.ravel().__setitem__(slice(None, None, 2), 0), b.T.__setitem__(-1, y)
+    x.__setitem__((y if len(y) else x) > 0, k), a.ravel().__setitem__(slice(0, None, 2), 0)
+    b.T.__setitem__(-1, y)
     np.linalg.solve(a @ a.T + np.eye(len(a)), x).round(6)
     cinn.fori_loop(0, len(x), lambda i, s: s + x[i] * y, y * 0)
     cinn.fori_loop(1, k, lambda i, s: s[::-1] + i, x), np.zeros(k) + y
