@@ -27,6 +27,7 @@ REDUCED = """
     x[:, m[:3]].sum(axis=1), x[..., m[:3]].min(-1), x[m, 1].sum(), x[m, 1:].sum(0), x[m, k].sum()
     x[None, :, None][0, :, :, m[:3]].sum(0), x[m, None].sum(0)
     x[m][:, 0].sum(), x[m][..., None].sum(0), x[x > 0][x[x > 0] < 2].sum()
+    x[m][:, [2, 0]].sum(0), x[m].T[[[0], [1]]].sum(-1), x[m][:, k].sum(), x[m][:, None][..., [1]].sum(0)
     ((x[m] - x[m].mean(0)) ** 2).sum(), (x[m] * v[m][:, None]).sum(0), (v[m] * v[m]).sum()
     np.log(x[x > 0]).sum(), np.where(x[m] > 0, x[m], 1).sum(), np.clip(x[m], 0, 1).astype(int).sum()
     (2 ** j[j >= 0]).sum(), j[j > 0].mean(), j[j < 3].max(), m[j > 0].sum()
@@ -51,6 +52,7 @@ ASSIGNED = """
     j[m] = x[m, 0] * 2; j[j > 99] = j[j > 99] // 0
     t = x[m]; t *= 2; t[:, 0] = 5; x[m] = t
     t = x[m]; t += 1
+    t = x[m, :][:, [2, 0, 1]]; x += 1; x[m, :] = t
     t = v[m]; t[t > 0] = 9; v[m] = t
     t = x[m]; old = m.copy(); m[:] = ~m; x[old] = t + 1
     v[m] = [7, 8, 9]; x[m] = x[:3] * 2; x[:, m[:3]] = np.arange(2); v[v > 99] = []

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.base.expr import ZERO, Expr, minimum
+from cinn_xdsl.base.expr import ZERO, minimum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import describe, replaced
@@ -110,29 +110,35 @@ def _masked_view(a: Array, items: Sequence[Any], mask: Any) -> Selection:
     )
 
 
-def _within(selection: Selection, key: Any) -> Selection:
+def _within(selection: Selection, items: Sequence[Any]) -> Selection:
     """`x[mask][key]`, where the key leaves the selected axis whole, or selects from it again."""
-    items = spelled_out(items_of(key), selection.ndim)
-    at = [at for at, item in enumerate(items) if item is not None][selection.axis]
-    chosen, items[at] = items[at], slice(None)
-    if not all(item is None or isinstance(item, slice | Expr) for item in items):
+    spelled, flat = spelled_out(items, selection.ndim), selection.flat_view()
+    at = [at for at, item in enumerate(spelled) if item is not None][selection.axis]
+    chosen, spelled[at] = spelled[at], slice(None)
+    if any(is_mask(item) or isinstance(item, Selection) for item in spelled):
         raise NeedsElements
-    flat = indexing.read(selection.flat_view(), key_of(items, selection.flat_view().type.shape))
-    found = selection.of_flat(flat, sum(not isinstance(item, Expr) for item in items[:at]))
+    key = key_of(spelled, flat.type.shape)
+    axis = sum(item is None or isinstance(item, slice) for item in spelled[:at])
+    if key.arrays and key.first <= axis:
+        axis += max(index.ndim for index in key.arrays.values())
+    found = selection.of_flat(indexing.read(flat, key), axis)
     if isinstance(chosen, slice) and all(end is None for end in (chosen.start, chosen.stop, chosen.step)):
         return found
     is_mask_of_same = isinstance(chosen, Selection) and is_mask(chosen) and chosen.ndim == 1
-    if at or not is_mask_of_same or not same_mask(chosen.mask, selection.mask):
+    if at or key.arrays or not is_mask_of_same or not same_mask(chosen.mask, selection.mask):
         raise NeedsElements
     return Selection(found.full, builder().apply(hlir.AndOp, selection.mask, chosen.full.value))
 
 
-def _target(a: Array | Selection, key: Any) -> Key | Selection | _Picked:
+def _target(a: Array | Selection, key: Any, *, writes: bool = False) -> Key | Selection | _Picked:
     if isinstance(a, Array):
         return _resolved(a, key)
-    if sum(map(axes_taken, items := items_of(key))) > len([item for item in items if axes_taken(item)]):
+    items = items_of(key)
+    if any(is_mask(item) and item.ndim != 1 for item in items):
         raise NeedsElements
-    return _within(a, key)
+    if (found := _within(a, items)).full.memory is not a.full.memory and writes:
+        raise NeedsElements
+    return found
 
 
 @takes_selections(np.ndarray.__getitem__)
@@ -148,7 +154,7 @@ def getitem(a: Any, key: Any) -> Array | Selection:
 
 @takes_selections(np.ndarray.__setitem__)
 def setitem(a: Any, key: Any, value: Any) -> None:
-    found = _target(a, key)
+    found = _target(a, key, writes=True)
     if isinstance(found, Key):
         indexing.write(a, found, value)
     elif isinstance(found, _Picked):
@@ -227,7 +233,7 @@ def _define_at(ufunc: np.ufunc) -> None:
             raise CinnValueError(f"{name_of(ufunc)}.at takes {ufunc.nin + 1} arguments")
         a = a if isinstance(a, Selection) else as_array(a)
         operands = [] if b is None else [b if isinstance(b, Selection) else as_array(b)]
-        found = _target(a, indices)
+        found = _target(a, indices, writes=True)
         if isinstance(found, Selection) or (isinstance(found, Key) and not found.arrays):
             # No element comes twice.
             if isinstance(found, Selection) and operands:
