@@ -17,7 +17,7 @@ from cinn_xdsl.dialects.names import Names
 Origin: TypeAlias = hlir.FusionOp | hlir.UnfusedOp
 
 COPY = "copy"
-"""With a number, the name of a kernel that comes of no op, but copies into or out of a loop."""
+"""With a number, the name of a kernel that comes of no op, but only copies a buffer."""
 
 
 def origins(module: ModuleOp) -> dict[str, Origin]:

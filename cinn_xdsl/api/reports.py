@@ -84,7 +84,7 @@ def _origin(launch: Launch, op: Origin | None) -> tuple[str, str, str]:
         return _ops(op.members), _lines(op.members), "\n".join(op.reasons) or "-"
     if op is None:
         is_copy = launch.name.rstrip(string.digits) == COPY
-        return ("copy", "-", "what a loop carries needs a buffer of its own") if is_copy else ("-", "-", "-")
+        return ("copy", "-", "a loop or an update needs a buffer of its own") if is_copy else ("-", "-", "-")
     if not isinstance(op, hlir.CustomCallOp):
         return _ops([op]), _lines([op]), "it is a kernel of its own"
     return f"custom_call {op.kernel_name.data}", _lines([op]), "a custom call never fuses"
@@ -96,15 +96,15 @@ def _is_measured(launch: Launch) -> bool:
 
 
 def _schedule(launch: Launch) -> str:
+    loops = ["for {} in {} to {}".format(*each) if each else "while" for each in launch.loops]
     if launch.native:
-        return f"native function {launch.native}"
+        return "\n".join([*loops, f"native function {launch.native}"])
     blocks = f"blocks {' or '.join(map(str, dict.fromkeys(launch.blocks)))}"
     if len(blocks) > _COLUMN_WIDTH:
         symbols = sorted({symbol for count in launch.blocks for symbol in count.symbols})
         blocks = f"blocks depend on {', '.join(symbols)}"
     lines = [f"layout {launch.layout}", blocks] if _is_measured(launch) else [blocks]
-    lines[:0] = ("for {} in {} to {}".format(*each) if each else "while" for each in launch.loops)
-    return "\n".join([*lines, "cross-block reduction"] if launch.cross_block else lines)
+    return "\n".join([*loops, *lines, *["cross-block reduction"] * launch.cross_block])
 
 
 def _ops(members: Iterable[Operation], per_line: int = 3) -> str:

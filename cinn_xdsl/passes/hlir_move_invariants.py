@@ -17,7 +17,7 @@ from xdsl.rewriter import InsertPoint, Rewriter
 from xdsl.transforms.dead_code_elimination import is_trivially_dead, would_be_trivially_dead
 
 from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.analysis.fusion.contractions import is_prologue
+from cinn_xdsl.analysis.fusion.contractions import is_prologue, is_tiled
 from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.dialects import hlir
@@ -38,6 +38,10 @@ _FUSING = (
 )
 # Whatever their operands hold, these do not raise. Nor does a power, unless it is of integers.
 _HARMLESS = *_FUSING, hlir.ReduceOp, hlir.ContractionOp, hlir.ScanOp, hlir.SortingOp, hlir.UpdateSliceOp
+# An array that is smaller than another by this factor costs next to nothing beside it.
+_FAR_LESS = 8
+# A large table of pairs, made from vectors, would come from main memory. Much arithmetic is faster.
+_CACHED_BYTES, _WORTH_KEEPING_IN_MEMORY = 4 << 20, 4 * WORTH_KEEPING
 
 
 @dataclass(frozen=True)
@@ -70,7 +74,10 @@ class _Price(NamedTuple):
     """The bytes of each stored value."""
 
     def is_below_that_of_reading(self, value: SSAValue) -> bool:
-        return self.instructions < WORTH_KEEPING and sum(self.reads.values()) <= _bytes(value) * 9 // 8
+        size, read = _bytes(value), sum(self.reads.values())
+        outgrows_cache = size > _CACHED_BYTES and read * _FAR_LESS <= size
+        limit = _WORTH_KEEPING_IN_MEMORY if outgrows_cache else WORTH_KEEPING
+        return self.instructions < limit and read <= size + size // _FAR_LESS
 
 
 def _bytes(value: SSAValue) -> int:
@@ -106,7 +113,9 @@ def _sink(loop: hlir.LoopOp) -> None:
             # All of a value that is computed would have to be stored.
             sinks = op.input in prices or isinstance(op.input.owner, Block | hlir.UnfusedOp)
         else:
-            sinks = isinstance(op, hlir.ViewOp) or sum(price.reads.values()) * 8 <= _bytes(op.results[0])
+            sinks = isinstance(op, hlir.ViewOp) or sum(price.reads.values()) * _FAR_LESS <= _bytes(
+                op.results[0]
+            )
         if sinks:
             prices[op.results[0]] = price
     inner: dict[SSAValue, SSAValue] = {}
@@ -122,7 +131,8 @@ def _sink(loop: hlir.LoopOp) -> None:
 
 def _cone(loop: hlir.LoopOp, within: Mapping[SSAValue, object] | None = None) -> list[Operation]:
     """The ops that may fuse and that lead to the invariants, in order. Their results are all `within`."""
-    wanted, found = set(loop.invariants), list[Operation]()
+    wanted = {value for value in loop.invariants if isinstance(value.owner, Operation)}
+    found: list[Operation] = []
     op: Operation | None = loop
     while wanted and op is not None and (op := op.prev_op) is not None:
         if (
@@ -131,7 +141,7 @@ def _cone(loop: hlir.LoopOp, within: Mapping[SSAValue, object] | None = None) ->
             and (within is None or op.results[0] in within)
         ):
             found.append(op)
-            wanted.update(op.operands)
+            wanted.update(value for value in op.operands if isinstance(value.owner, Operation))
         wanted.difference_update(op.results)
     return found[::-1]
 
@@ -176,7 +186,7 @@ def _is_stored_anyway(op: hlir.TensorOp) -> bool:
     return any(
         (isinstance(use.operation, hlir.UnfusedOp) and not isinstance(use.operation, hlir.LoopOp))
         or (isinstance(use.operation, hlir.LoopOp) and use.index >= len(use.operation.carried))
-        or (isinstance(use.operation, hlir.ContractionOp) and not is_prologue(op))
+        or (is_tiled(use.operation) and not is_prologue(op))
         for use in op.results[0].uses
     )
 

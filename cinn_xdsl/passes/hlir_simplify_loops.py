@@ -50,11 +50,9 @@ class HlirSimplifyLoops(ModulePass):
 
 def _simplify_within(block: Block) -> bool:
     """Gives whether a loop changed, which may allow more."""
-    changed = False
+    changed, is_body = False, isinstance(block.parent_op(), hlir.LoopOp)
     for op in reversed(list(block.ops)):
-        if is_trivially_dead(op) and (
-            isinstance(op, hlir.LoopOp) or isinstance(block.parent_op(), hlir.LoopOp)
-        ):
+        if (is_body or isinstance(op, hlir.LoopOp)) and is_trivially_dead(op):
             block.erase_op(op)
         elif isinstance(op, hlir.LoopOp):
             changed |= _simplify_within(op.body.block)

@@ -1,5 +1,6 @@
 """`hlir.for` and `hlir.while`, from text to native code, against NumPy."""
 
+import re
 import signal
 import threading
 import time
@@ -238,6 +239,20 @@ def test_other_threads_run_and_a_signal_ends_an_endless_loop(target):
     finally:
         signal.signal(signal.SIGINT, previous)
     assert program(np.array([-1]), np.array([0]), np.True_) == [-1]
+
+
+def test_a_row_of_a_carried_array_is_written_in_place():
+    program = compiled(WAVE)
+    host = program.ir("loop").partition("func.func")[2]
+    assert host.count("loop.alloc output : !loop.buffer<f64[m, n]>") == 1
+    assert not re.search(r"scratch.*f64\[m, n\]", host)
+    assert all(not name.startswith("copy") for name in launches_in_loops(program))
+
+
+def test_an_update_is_required_to_fit_in_every_iteration():
+    program = compiled(WAVE.replace("[m - 1 - step, 0]", "[step + 1, 0]"), "reference")
+    with pytest.raises(IndexError, match="for step < m"):
+        program(numbers(2), numbers(2), numbers(3, 2))
 
 
 def test_the_debugging_jit():
