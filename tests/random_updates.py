@@ -45,7 +45,7 @@ class Generator:
         b, (*arrays, indices) = Builder(block.add_op), block.args
         history = list(arrays)
         for _ in range(self.random.randint(1, 3 if variables else 7)):
-            if not variables and self.random.random() < 0.1:
+            if not variables and self.random.random() < 0.15:
                 body = Block(arg_types=block.arg_types)
                 body.add_op(hlir.YieldOp(*self.fill(body, [Expr.of("t")])[0]))
                 b.insert(loop := hlir.ForOp("t", self.random.randint(0, 3), arrays, [indices], body))

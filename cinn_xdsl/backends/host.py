@@ -44,7 +44,7 @@ class HostFunction:
         for launch in (launch for step in self.steps for launch in buckets_of(step)):
             self.launches.setdefault(launch.callee, []).append(launch)
         self.constants = [op for op in self.ops if isinstance(op, loop.ConstantOp)]
-        self.inputs, self.outputs = list(self._function.args), list(self.ops[-1].operands)
+        self.inputs, self.outputs = list[SSAValue](self._function.args), list(self.ops[-1].operands)
         extents = (extent for value in self.inputs for extent in loop.buffer_of(value).shape)
         self.symbols = list(dict.fromkeys(extent.symbol for extent in extents if extent.symbol))
         self.offsets: dict[loop.AllocOp, Expr] = {}

@@ -47,6 +47,9 @@ def verify_module(module: builtin.ModuleOp) -> None:
     for op in module.walk(region_first=True):
         _check_op(op)
     check_attribute_names(module)
+    for function in module.ops:
+        if isinstance(function, FuncOp):
+            write_backs_of(function)
     for read_attribute in (stage_of, target_of, options_of):
         read_attribute(module)
 
@@ -56,7 +59,6 @@ def verify_program(module: builtin.ModuleOp) -> None:
     verify_module(module)
     function = entry_function(module)
     names_of(function)
-    write_backs_of(function)
     if stage_of(module) in ("hlir", "fused") and not _has_tensors(function) and not _is_lowered(function):
         _check_hlir_function(function)
 

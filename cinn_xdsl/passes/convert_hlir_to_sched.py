@@ -118,9 +118,8 @@ def _only_renames(op: Operation) -> bool:
     reshapes = all(isinstance(member, hlir.ReshapeOp) for member in op.members)
     if not reshapes or hlir.type_of(source).size != hlir.type_of(result).size:
         return False
-    return source in _updates(source.owner) or any(
-        result in _updates(u.operation).values() for u in result.uses
-    )
+    is_after = source in _updates(source.owner) and source.has_one_use()
+    return is_after or any(result in _updates(use.operation).values() for use in result.uses)
 
 
 def _updates(op: Operation | Block) -> dict[SSAValue, SSAValue]:

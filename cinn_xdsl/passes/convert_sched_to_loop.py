@@ -59,7 +59,7 @@ class ConvertSchedToLoop(ModulePass):
             labels = [launch.kernel.label for _, steps in kernels.values() for launch in launches_in(steps)]
             copies = Copies(target, Names([*names, *labels]), function)
             host = _HostLowering(function, kernels, updated, copies).lower()
-            Rewriter.replace_op(function, [*copies.kernels.values(), host])
+            Rewriter.replace_op(function, [*copies.launched_by(host), host])
         for old, steps in kernels.values():
             Rewriter.replace_op(old, [launch.kernel for launch in launches_in(steps)])
 
@@ -123,12 +123,13 @@ class _HostLowering:
         if isinstance(op, hlir.YieldOp):
             return []
         if isinstance(op, hlir.LoopOp):
-            return lower_loop(op, self.buffers, self.copies, self._located)
+            ops = lower_loop(op, self.buffers, self.copies, self._located)
+            self.placement.carry_in_inputs(op, ops)
+            return ops
         if isinstance(op, hlir.RequireOp):
             return [op.clone()]
         if isinstance(op, ReturnOp):
-            ops: list[Operation] = []
-            end = ReturnOp(*self.placement.place_results(op, ops))
+            end = ReturnOp(*self.placement.place_results(op, ops := []))
             return [*ops, end]
         raise CinnValueError(
             f"{op.name} is not in a kernel",

@@ -55,15 +55,17 @@ def _reuse_in(block: Block, kernels: _Kernels) -> None:
         return
     # The value that a result is an update of, and so on back to one that a kernel makes whole.
     firsts: dict[SSAValue, SSAValue] = {}
+    homeward: set[SSAValue] = set()
     for position, home in homes.items():
-        first = end.operands[position]
-        while first in olds:
-            first = olds[first]
+        chain = [end.operands[position]]
+        while chain[-1] in olds:
+            chain.append(olds[chain[-1]])
+        homeward.update(chain if (first := chain[-1]) is home else ())
         if isinstance(first.owner, sched.CallOp) and first.type == home.type:
             firsts.setdefault(first, home)
     is_function = isinstance(block.parent_op(), FuncOp)
     failing = failing_ops(block, kernels.by_name) if homes and is_function else []
-    _read_before_writing(block, olds | firsts, homes.values(), failing)
+    _read_before_writing(block, olds | firsts, homeward, homes.values(), failing)
 
     positions: dict[Operation, int] = {op: position for position, op in enumerate(block.ops)}
     last_failure = max(map(positions.__getitem__, failing), default=-1)
@@ -79,14 +81,24 @@ def _reuse_in(block: Block, kernels: _Kernels) -> None:
 
 
 def _read_before_writing(
-    block: Block, olds: Mapping[SSAValue, SSAValue], homes: Collection[SSAValue], failing: list[Operation]
+    block: Block,
+    olds: Mapping[SSAValue, SSAValue],
+    homeward: Collection[SSAValue],
+    homes: Collection[SSAValue],
+    failing: list[Operation],
 ) -> None:
-    """Delay each update until its old value has been read, as far as the readers do not need the update."""
+    """Delay each update until its old value has been read, as far as the readers do not need the update.
+
+    Of two updates of one value, the one that is `homeward`, on the way from a home back to it, comes last.
+    """
     *ops, end = block.ops
     positions: dict[object, int] = {op: position for position, op in enumerate(ops)}
     needs = {op: {v.owner for v in op.operands if v.owner in positions} for op in ops}
     prefers: dict[object, set[object]] = {op: set(needs[op]) for op in ops}
+    keepers = {old: new for new, old in olds.items() if new in homeward}
     for new, old in olds.items():
+        if keepers.get(old, new) is not new:
+            continue
         earlier = {*(use.operation for use in old.uses), *(failing if old in homes else ())}
         prefers[new.owner] |= earlier - {new.owner, end}
     followers: dict[object, list[Operation]] = {op: [] for op in ops}

@@ -10,7 +10,7 @@ from itertools import islice
 
 from xdsl.ir import SSAValue
 
-from cinn_xdsl.analysis.fusion.patches import is_tiny
+from cinn_xdsl.analysis.fusion.patches import MAX_TINY_SELECTS, is_tiny
 from cinn_xdsl.analysis.overlaps import are_apart, are_same, whole, within
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.indexing import Window
@@ -19,7 +19,7 @@ from cinn_xdsl.passes.base import Pattern, Rewriter
 # How many earlier updates, or readers of one, a pattern looks at.
 _REACH = 16
 # A kernel chooses among the pieces of a concat for each element, which only pays for so many.
-_MAX_PIECES = 64
+_MAX_PIECES = 16
 
 
 def _chain(value: SSAValue) -> Iterator[hlir.UpdateSliceOp]:
@@ -101,7 +101,8 @@ def _source(read: hlir.SliceOp, reach: int) -> tuple[SSAValue, Window] | None:
 
 def forward_slice(op: hlir.SliceOp, rewriter: Rewriter) -> None:
     """Of a tiny array, take the elements from where they came, so that a kernel holds them in registers."""
-    if is_tiny(op.source) and (source := _source(op, _REACH)) is not None:
+    is_short = next(islice(_chain(op.input), MAX_TINY_SELECTS, None), None) is None
+    if is_tiny(op.source) and is_short and (source := _source(op, MAX_TINY_SELECTS)) is not None:
         rewriter.replace(op, hlir.SliceOp(source[0], *source[1]))
 
 

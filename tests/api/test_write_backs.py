@@ -1,5 +1,6 @@
 """Results that are stored into the caller's arrays."""
 
+import sys
 from functools import cache
 
 import numpy as np
@@ -8,6 +9,7 @@ from modules import parse
 
 import cinn_xdsl as cinn
 from cinn_xdsl.api.layouts import with_inputs_in
+from cinn_xdsl.tools.run import main
 
 TARGETS = ["reference", "cpu", "c", "cuda-sim"]
 
@@ -117,3 +119,17 @@ def test_a_profile_leaves_the_argument_alone(target):
 def test_a_wrong_attribute_is_explained(pairs, problem):
     with pytest.raises(cinn.CinnError, match=problem):
         cinn.compile(parse(STEP.replace("[[1, 1]]", pairs)))
+
+
+@pytest.mark.parametrize("target", ["cpu", "c"])
+def test_the_native_entry_writes_a_dense_array_and_keeps_no_reference(target):
+    x = numbers(5, 7)
+    references = sys.getrefcount(x)
+    check_step(step(target)._executable.direct, x)
+    assert sys.getrefcount(x) == references
+
+
+def test_the_command_checks_and_times_copies(tmp_path, capsys):
+    (path := tmp_path / "step.mlir").write_text(STEP)
+    assert main([str(path), "--check", "--bench", "--profile"]) == 0
+    assert "kernel0" in capsys.readouterr().out

@@ -20,6 +20,8 @@ from cinn_xdsl.dialects import hlir
 _TINY = 256
 # Each select cuts the loops of its kernel into more pieces. This many are the sides of a grid.
 _MAX_SELECTS = 4
+# Selects cost a tiny array nothing, but planning a long chain of them is slow.
+MAX_TINY_SELECTS = 8
 
 
 def is_tiny(type: hlir.TensorType) -> bool:
@@ -29,8 +31,6 @@ def is_tiny(type: hlir.TensorType) -> bool:
 def is_small(op: hlir.UpdateSliceOp) -> bool:
     """Whether it may leave half of the array or more as it is."""
     window = op.window
-    if is_tiny(op.type):
-        return False
     if _skips(op) or any(
         (extent - count).const is None for extent, count in zip(op.type.shape, window.shape)
     ):
@@ -94,9 +94,11 @@ def _writers(
 ) -> set[Operation]:
     """The scatters and the patches. A few small updates ride on a pass that must make the array anyway."""
     writers: set[Operation] = {op for op in ops if isinstance(op, hlir.ScatterOp)}
-    selects: dict[SSAValue, int] = {}
-    for op in ops:
-        if isinstance(op, hlir.UpdateSliceOp) and is_small(op):
+    depths: dict[SSAValue, int] = {}
+    for op in (op for op in ops if isinstance(op, hlir.UpdateSliceOp)):
+        is_pass = not is_small(op) and not is_tiny(op.type)
+        depths[op.result] = 0 if is_pass else depths.get(op.input, 0) + 1
+        if is_small(op):
             base, maker = op.input, op.input.owner
             if not isinstance(maker, Operation) or is_table(maker):
                 is_made = base not in writable
@@ -105,9 +107,8 @@ def _writers(
             else:
                 is_fused = isinstance(maker, hlir.TensorOp) and not isinstance(maker, hlir.ReshapeOp)
                 is_made = is_fused and maker not in writers and base not in results and base.has_one_use()
-            if is_made and not _skips(op) and selects.get(base, 0) < _MAX_SELECTS:
-                selects[op.result] = selects.get(base, 0) + 1
-            else:
+            most = MAX_TINY_SELECTS if is_tiny(op.type) else _MAX_SELECTS if is_made and not _skips(op) else 0
+            if depths[op.result] > most:
                 writers.add(op)
     return writers
 

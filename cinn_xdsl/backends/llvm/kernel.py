@@ -10,6 +10,7 @@ from llvmlite import ir
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
+from cinn_xdsl.analysis.verification.kernels import written_buffers
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.backends.llvm.indices import (
     I32,
@@ -65,6 +66,7 @@ class KernelEmitter:
         ir.IRBuilder(entry).branch(start)
         self.builder = ir.IRBuilder(start)
         self.values: dict[SSAValue, Any] = dict(zip(kernel.args, function.args))
+        self.overwritten = written_buffers(kernel) & {*kernel.args}
         self.status, *extents, self.begin, self.end = function.args[len(kernel.args) :]
         self.indices = Indices(self.builder, dict(zip(symbols, extents)))
         moved = total(loop.buffer_of(argument).bytes for argument in kernel.args)
@@ -208,7 +210,12 @@ class KernelEmitter:
 
     @_translate.register
     def _(self, op: loop.LoadOp, base: Any) -> Any:
-        return self._read(op.buffer, op.offset, loop.lanes_of(op.result), op.conditions.data)
+        value = self._read(op.buffer, op.offset, loop.lanes_of(op.result), op.conditions.data)
+        users = (scalars.function_of(use.operation) for use in op.result.uses)
+        if op.buffer in self.overwritten and any(user and user[0] == "where" for user in users):
+            # LLVM would turn a choice of the old value into a masked store, which AMD's CPUs make slowly.
+            self.builder._insert(value := ir.Instruction(self.builder.block, value.type, "freeze", [value]))
+        return value
 
     @_translate.register
     def _(self, op: loop.StoreOp, value: Any, base: Any) -> None:

@@ -23,7 +23,7 @@ class Copies:
     def __init__(self, target: Target | Gpu, labels: Names, host: FuncOp) -> None:
         """`labels` has the names of the other kernels."""
         self._target, self._labels, self._host = target, labels, host
-        self.kernels: dict[loop.BufferType, loop.KernelOp] = {}
+        self._kernels: dict[loop.BufferType, loop.KernelOp] = {}
 
     def into_new(self, scope: str, source: SSAValue) -> tuple[loop.AllocOp, loop.LaunchOp]:
         alloc = loop.AllocOp(scope, loop.buffer_of(source))
@@ -31,9 +31,13 @@ class Copies:
 
     def into(self, destination: SSAValue, source: SSAValue) -> loop.LaunchOp:
         type = loop.buffer_of(destination)
-        if type not in self.kernels:
-            self.kernels[type] = self._kernel(type)
-        return loop.LaunchOp(self.kernels[type].label, [source, destination])
+        if type not in self._kernels:
+            self._kernels[type] = self._kernel(type)
+        return loop.LaunchOp(self._kernels[type].label, [source, destination])
+
+    def launched_by(self, host: FuncOp) -> list[loop.KernelOp]:
+        names = {op.callee for op in host.walk() if isinstance(op, loop.LaunchOp)}
+        return [kernel for kernel in self._kernels.values() if kernel.label in names]
 
     def _kernel(self, type: loop.BufferType) -> loop.KernelOp:
         kernel = sched.KernelOp(self._labels.fresh(COPY), Block(arg_types=[type, type]), 1)

@@ -59,13 +59,22 @@ class Placement:
     def place_update(self, new: SSAValue, old: SSAValue, call: sched.CallOp, ops: list[Operation]) -> None:
         """In the memory of its old value, unless something still needs that."""
         buffer = self._buffers[old]
-        if buffer in self._homes.values():
-            is_free = call in self._may_write_inputs and _is_last_user(old, call)
-        else:
-            is_free = ends_at(old, call, buffer)
+        is_free = ends_at(old, call, buffer) or self._frees_input(old, call)
         fits = loop.buffer_of(buffer).size == buffer_for(new).size
         is_taken = is_free and fits and list(call.inputs).count(old) == 1
         self._buffers[new] = buffer if is_taken else self._copy(buffer, buffer_for(new), ops)
+
+    def carry_in_inputs(self, op: hlir.LoopOp, ops: list[Operation]) -> None:
+        """Take out of the lowered loop each copy of a written input that it only updates, and never swaps."""
+        for first, last in zip(op.carried, op.results):
+            home, copy = self._buffers[first], self._buffers[last]
+            if self._frees_input(first, op) and list(op.inputs).count(first) == 1 and not _is_swapped(copy):
+                assert isinstance(copy.owner, loop.AllocOp)
+                # The launch that fills it comes next.
+                ops.pop(ops.index(copy.owner) + 1).erase()
+                ops.remove(copy.owner)
+                copy.replace_all_uses_with(home)
+                self._redirect(copy, home)
 
     def restore_shapes(self, user: Operation, ops: list[Operation]) -> None:
         """A kernel takes memory of any shape, but a loop or a user's function needs the tensor's own."""
@@ -88,27 +97,34 @@ class Placement:
             home = self._homes.get(position)
             if isinstance(alloc := buffer.owner, loop.AllocOp):
                 alloc.scope = WordAttr("output" if home is None else "scratch")
-            if home is not None and home is not buffer:
-                ops.append(self._copies.into(home, buffer))
+            if home is not None:
+                ops += [self._copies.into(home, buffer)] if home is not buffer else []
+                results[position] = home
             elif buffer.type != buffer_for(value):
-                home = self._retyped(buffer, buffer_for(value))
-            results[position] = home or buffer
+                results[position] = Rewriter.replace_value_with_new_type(buffer, buffer_for(value))
+                self._redirect(buffer, results[position])
         return results
+
+    def _frees_input(self, value: SSAValue, user: Operation) -> bool:
+        """Whether `value` is in an input that `user` may write."""
+        is_home = self._buffers[value] in self._homes.values()
+        return is_home and user in self._may_write_inputs and _is_last_user(value, user)
 
     def _copy(self, source: SSAValue, type: loop.BufferType, ops: list[Operation]) -> SSAValue:
         alloc = loop.AllocOp("scratch", type)
         ops += alloc, self._copies.into(alloc.result, source)
         return alloc.result
 
-    def _retyped(self, buffer: SSAValue, type: loop.BufferType) -> SSAValue:
-        new = Rewriter.replace_value_with_new_type(buffer, type)
-        self._buffers.update({value: new for value, old in self._buffers.items() if old is buffer})
-        return new
+    def _redirect(self, old: SSAValue, new: SSAValue) -> None:
+        self._buffers.update({value: new for value, buffer in self._buffers.items() if buffer is old})
+
+
+def _is_swapped(buffer: SSAValue) -> bool:
+    """Then it changes its address, which an input or an output cannot."""
+    return any(isinstance(use.operation, loop.SwapOp) for use in buffer.uses)
 
 
 def _can_be_output(buffer: SSAValue, type: loop.BufferType) -> bool:
-    """A swapped buffer changes its address, which an output cannot."""
-    users = [use.operation for use in buffer.uses]
-    if not isinstance(buffer.owner, loop.AllocOp) or any(isinstance(user, loop.SwapOp) for user in users):
+    if not isinstance(buffer.owner, loop.AllocOp) or _is_swapped(buffer):
         return False
-    return buffer.type == type or all(isinstance(user, loop.LaunchOp) for user in users)
+    return buffer.type == type or all(isinstance(use.operation, loop.LaunchOp) for use in buffer.uses)
