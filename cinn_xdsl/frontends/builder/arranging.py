@@ -44,6 +44,8 @@ class ArrangingBuilder(ViewBuilder):
         axis = normal_axis(axis, len(shape_of(value)))
         extent = shape_of(value)[axis]
         moved = self.ranges.simplify(Expr.of(shift) % extent)
+        if moved.const is None and (steps := Expr.of(shift).const) and self.ranges.holds(extent - abs(steps)):
+            moved = Expr.of(steps) if steps > 0 else extent + steps
         spans = Span(extent - moved, 1, moved), Span(ZERO, 1, extent - moved)
         return value if moved == 0 else self.concat([self.window(value, {axis: s}) for s in spans], axis)
 

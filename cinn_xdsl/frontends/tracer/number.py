@@ -19,6 +19,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.builder import splat_of
 from cinn_xdsl.frontends.tracer.context import StandIn, current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.extents import ON_EXTENTS, assume, extent_result, require_divisor
@@ -316,6 +317,9 @@ def _result(
 ) -> Number:
     b, numbers = current().builder, [operand for operand in operands if isinstance(operand, Number)]
     values = [b.cast(x.value, dtype) if isinstance(x, Number) else b.constant(x, dtype) for x in operands]
+    if function is operator.pow and splat_of(values[1]) == 2:
+        # Python's square is rounded once, and the op's need not be.
+        op, values = hlir.MulOp, values[:1] * 2
     is_data = any(number.is_data for number in numbers)
     value = checked(b, function, op, values) if is_data else b.apply(op, *values)
     number = Number(kind, value, min(numbers, key=lambda each: each.known is not None).name, known)

@@ -11,17 +11,21 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NoReturn
 
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.base.errors import Failure
-from cinn_xdsl.base.expr import Call, Expr
+from cinn_xdsl.base.expr import Call, Expr, ExprLike
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.builder import Builder
+from cinn_xdsl.frontends.builder import Builder, shape_of
+from cinn_xdsl.frontends.builder.axes import normal_axis
 from cinn_xdsl.frontends.tracer.choices import Choices, Retrace
 from cinn_xdsl.frontends.tracer.recipe import REQUIREMENTS, Known, Recipe
 from cinn_xdsl.frontends.tracer.user_code import user_place
 
 _PYTHON = {"floordiv": "({} // max({}, 1))", "mod": "({} % max({}, 1))"}
+
+# So many ops past its latest lesson, a trial of any length still looks for the next.
+_PATIENCE = 200
 
 
 class Symbols:
@@ -169,6 +173,23 @@ class GuardingBuilder(Builder):
     def __init__(self, insert: Callable[[Operation], object], symbols: Symbols) -> None:
         super().__init__(insert)
         self._symbols = symbols
+        self._lessons, self._ops, self._useful_ops = symbols.choices.lessons, 0, 0
+
+    def insert(self, op: Operation) -> None:
+        """A trace that will be thrown away goes on only while that teaches more."""
+        self._ops += 1
+        if self._lessons != self._symbols.choices.lessons:
+            self._lessons, self._useful_ops = self._symbols.choices.lessons, 2 * self._ops + _PATIENCE
+        if self._ops == self._useful_ops:
+            raise Retrace
+        super().insert(op)
+
+    def roll(self, value: SSAValue, shift: ExprLike, axis: int) -> SSAValue:
+        """Kernels are several times faster if they need not take the shift modulo the length."""
+        extent, steps = shape_of(value)[normal_axis(axis, len(shape_of(value)))], Expr.of(shift).const
+        if steps and (self._symbols.value(extent) or 0) >= abs(steps):
+            self.require([extent - abs(steps)], f"the function was traced for {extent} >= {abs(steps)}")
+        return super().roll(value, shift, axis)
 
     def require(self, conditions: Iterable[Expr], message: str, error: str = "ValueError") -> None:
         conditions = list(conditions)
