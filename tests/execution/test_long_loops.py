@@ -77,6 +77,13 @@ def grid(u):
     return out
 
 
+def batches(u):
+    out = np.zeros_like(u)
+    for start in [k**3 % 37 for k in range(20)]:
+        out[start : start + 3] += u[start : start + 3] * out.max() + 1
+    return out
+
+
 def scalar_recurrence(u):
     total = u[0]
     for t in range(600):
@@ -92,6 +99,7 @@ ROLLED = {
     snapshots: [16, 20],
     forwards_and_back: [20, 19],
     grid: [16, 18],
+    batches: [20],
     scalar_recurrence: [15],
 }
 

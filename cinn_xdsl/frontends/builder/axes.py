@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import SupportsIndex, TypeAlias
 
 import numpy as np
@@ -59,17 +60,18 @@ class Span:
     count: Expr
 
 
+@lru_cache(maxsize=256)
 def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Expr, ranges: Ranges) -> Span:
     """The positions that Python's `start:stop:step` selects, for every value of the symbols."""
     if step == 0:
         raise CinnValueError("the step of a slice cannot be zero")
-    start, stop = (None if bound is None else Expr.of(bound) for bound in (start, stop))
-    if not any(part.symbols for part in (start, stop, extent) if part is not None):
-        chosen = range(extent.evaluate({}))[start and start.const : stop and stop.const : step]
+    ends = [None if bound is None else Expr.of(bound) for bound in (start, stop)]
+    if extent.const is not None and not any(end.symbols for end in ends if end is not None):
+        chosen = range(extent.const)[slice(*(None if end is None else end.const for end in ends), step)]
         return Span(Expr.of(chosen.start if chosen else 0), step, Expr.of(len(chosen)))
     # The two ends are limited separately, so that `x[1:]` and `x[:-1]` get one expression as their length.
     firsts, lasts = ([ZERO], [extent]) if step > 0 else ([extent - 1], [Expr.of(-1)])
-    for limits, bound in ((firsts, start), (lasts, stop)):
+    for limits, bound in zip((firsts, lasts), ends):
         if bound is not None:
             limits.append(_from_front(bound, extent, step, ranges))
     sign = 1 if step > 0 else -1

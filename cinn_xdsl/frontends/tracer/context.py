@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -43,8 +43,11 @@ class ArraySpec:
     """If it is a real array, what gives the shape and dtype of the one in a later call."""
 
 
-class StandIn(ABC):
-    """What the function is given in the place of an array or a number."""
+class StandIn:
+    """What the function is given in the place of an array or a number.
+
+    It is no `ABC`, since `isinstance` would then take a tenth of a long trace's time.
+    """
 
     __slots__ = ()
 
@@ -52,7 +55,7 @@ class StandIn(ABC):
     def concrete(self) -> Any | None:
         """The real value, if a guard can keep it the same in every call."""
 
-    def lend(self) -> None:  # noqa: B027
+    def lend(self) -> None:
         """Note that NumPy has made a view of the real value."""
 
 

@@ -106,13 +106,16 @@ def expect_default(name: str, value: object, *defaults: object) -> None:
 
 def stand_ins(value: Any) -> Iterator[StandIn]:
     """Those in a value, through tuples, lists, dicts and slices."""
-    if isinstance(value, StandIn):
-        yield value
-    elif isinstance(value, slice):
-        yield from stand_ins((value.start, value.stop, value.step))
-    elif isinstance(value, tuple | list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from stand_ins(item)
+    pending = [value]
+    while pending:
+        if (kind := type(value := pending.pop())) is int or value is None:
+            continue
+        if issubclass(kind, StandIn):
+            yield value
+        elif kind is slice:
+            pending += value.step, value.stop, value.start
+        elif isinstance(value, tuple | list | dict):
+            pending += [*(value.values() if isinstance(value, dict) else value)][::-1]
 
 
 @cache

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.attributes import ExprAttr, ExprsAttr
+from cinn_xdsl.dialects.moving import detached
 from cinn_xdsl.frontends.builder import Builder
 from cinn_xdsl.passes.rolling.collecting import Row, read_from_rows
+from cinn_xdsl.passes.rolling.jumps import jumping
 from cinn_xdsl.passes.rolling.listing import MOVING, Listing, moving_exprs
 from cinn_xdsl.passes.rolling.recurrences import Column, Constant, Earlier, Recurrence
 from cinn_xdsl.passes.rolling.tables import constant_of
@@ -26,7 +29,7 @@ def roll(listing: Listing, loop: Recurrence, variable: str) -> hlir.ForOp:
 class _Roller:
     def __init__(self, listing: Listing, loop: Recurrence, variable: str) -> None:
         self.loop, self.variable, self.tables = loop, variable, listing.tables
-        self.ops = listing.ops[loop.start : loop.stop]
+        self.ops: list[Operation] = listing.ops[loop.start : loop.stop]
         self.body = Block()
         # A slot holds a value from some iterations ago.
         slots = [
@@ -40,7 +43,8 @@ class _Roller:
         self.groups = list(alike.values())
         self.invariants: dict[SSAValue, SSAValue] = {}
         self.constants: dict[Hashable, SSAValue] = {}
-        self.copies: list[Operation] = []
+        self.copies: list[Sequence[SSAValue]] = []
+        """The results in the body of each op of an iteration."""
 
     def roll(self) -> hlir.ForOp:
         loop, last = self.loop, self.ops[-1]
@@ -65,7 +69,7 @@ class _Roller:
         return self.ops[iteration * self.loop.period + column[0]].results[column[1]]
 
     def _copy_of(self, column: Column) -> SSAValue:
-        return self.copies[column[0]].results[column[1]]
+        return self.copies[column[0]][column[1]]
 
     def _argument(self, like: SSAValue) -> SSAValue:
         return self.body.insert_arg(like.type, len(self.body.args))
@@ -82,13 +86,32 @@ class _Roller:
         op = self.ops[at]
         copy = self.tables.copy(op)
         copy.operands = [self._operand(at, index) for index in range(len(op.operands))]
-        if any(stride != 0 for stride in self.loop.strides[at]):
-            pairs = zip(moving_exprs(op), self.loop.strides[at])
-            exprs, name = tuple(first + stride * self.variable for first, stride in pairs), MOVING[type(op)]
-            is_one = isinstance(op.properties[name], ExprAttr)
-            copy.properties[name] = ExprAttr(exprs[0]) if is_one else ExprsAttr(exprs)
-        self.body.add_op(copy)
-        self.copies.append(copy)
+        strides = self.loop.strides[at]
+        if any(stride != 0 for stride in strides):
+            exprs = tuple(
+                first if stride is None else first + stride * self.variable
+                for first, stride in zip(moving_exprs(op), strides)
+            )
+            name = MOVING[type(op)]
+            copy.properties[name] = ExprAttr(exprs[0]) if isinstance(op, hlir.ExtentOp) else ExprsAttr(exprs)
+        offsets = {axis: self._offsets(at, axis) for axis, stride in enumerate(strides) if stride is None}
+        if offsets and isinstance(copy, hlir.SliceOp | hlir.UpdateSliceOp):
+            self.copies.append([jumping(Builder(self.body.add_op, op.location), copy, offsets)])
+            copy.drop_all_references()
+        else:
+            self.body.add_op(copy)
+            self.copies.append(copy.results)
+
+    def _offsets(self, at: int, axis: int) -> SSAValue:
+        starts = [moving_exprs(op)[axis] for op in self.ops[at :: self.loop.period]]
+        type = hlir.TensorType.of(DType.i64, ())
+        return self._constant([hlir.ConstantOp((start - starts[0]).const, type) for start in starts])
+
+    def _constant(self, each: Sequence[hlir.ConstantOp]) -> SSAValue:
+        constant = self.tables.stack(each, self.variable)
+        if (key := (constant.type, self.tables.key(constant))) not in self.constants:
+            self.body.add_op(constant)
+        return self.constants.setdefault(key, constant.result)
 
     def _operand(self, at: int, index: int) -> SSAValue:
         link, value = self.loop.links[at][index], self.ops[at].operands[index]
@@ -97,11 +120,7 @@ class _Roller:
             return self.slots[(source, link.index), -back] if back else self._copy_of((source, link.index))
         if isinstance(link, Constant):
             each = (constant_of(op.operands[index]) for op in self.ops[at :: self.loop.period])
-            constant = self.tables.stack([op for op in each if op is not None], self.variable)
-            key = constant.type, self.tables.key(constant)
-            if key not in self.constants:
-                self.body.add_op(constant)
-            return self.constants.setdefault(key, constant.result)
+            return self._constant([op for op in each if op is not None])
         if value not in self.invariants:
             self.invariants[value] = self._argument(value)
         return self.invariants[value]
@@ -111,7 +130,7 @@ class _Roller:
         return outside.constant(0, type.dtype, (self.loop.count * len(group), *type.shape))
 
     def _fill(self, buffer: SSAValue, group: Sequence[Column]) -> SSAValue:
-        inside = Builder(self.body.add_op, self.copies[group[0][0]].location)
+        inside = Builder(self.body.add_op, self.ops[group[0][0]].location)
         rows, rank = inside.stack(list(map(self._copy_of, group))), hlir.type_of(buffer).rank
         starts = [Expr.of(self.variable) * len(group), *[Expr.of(0)] * (rank - 1)]
         return inside.emit(hlir.UpdateSliceOp(buffer, rows, starts, [1] * rank))
@@ -119,8 +138,7 @@ class _Roller:
     def _retire(self, rolled: hlir.ForOp) -> None:
         """Erase the old ops, and let their users read the loop's results."""
         count, sources = self.loop.count, {value.owner for op in self.ops for value in op.operands}
-        for op in self.ops:
-            op.detach()
+        for op in detached(self.ops):
             op.drop_all_references()
         for (column, age), result in zip(self.slots, rolled.results):
             if column not in self.loop.collected:
@@ -135,4 +153,4 @@ class _Roller:
         read_from_rows(rows, lasts)
         for source in sources:
             if isinstance(source, hlir.ConstantOp) and source.parent and source.result.first_use is None:
-                source.detach()
+                Rewriter.erase_op(source)

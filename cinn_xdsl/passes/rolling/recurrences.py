@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from typing import NamedTuple, TypeAlias
 
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -12,6 +12,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.passes.rolling.jumps import can_jump
 from cinn_xdsl.passes.rolling.listing import Listing, moving_exprs
 from cinn_xdsl.passes.rolling.runs import Run
 from cinn_xdsl.passes.rolling.tables import constant_of
@@ -49,8 +50,8 @@ class Recurrence:
     count: int
     links: Sequence[Sequence[Link]]
     """For each operand of each op of an iteration."""
-    strides: Sequence[Sequence[Expr]]
-    """What each iteration adds to the `moving_exprs` of each op."""
+    strides: Sequence[Sequence[Expr | None]]
+    """What each iteration adds to the `moving_exprs` of each op. `None` where that differs."""
     depths: dict[Column, int]
     """For how many iterations each carried value is kept."""
     collected: Sequence[Column]
@@ -61,14 +62,21 @@ class Recurrence:
         return self.start + self.count * self.period
 
 
-def recurrence_in(listing: Listing, run: Run) -> Recurrence | None:
-    """The longest loop around the middle of `run`, which begins where little has to be carried."""
+def recurrence_in(listing: Listing, run: Run, *, may_jump: bool = False) -> Recurrence | None:
+    """The longest loop around the middle of `run`, which begins where little has to be carried.
+
+    With `may_jump`, the start of a slice need not move evenly.
+    """
     if run.repeats < 3 or (pattern := _Pattern.of(listing, run)) is None:
         return None
     run = run._replace(start=run.start + pattern.cheapest_cut())
     if run.start != pattern.run.start:
         pattern = _Pattern.of(listing, run)
-    return pattern and pattern.recurrence()
+    if pattern is None:
+        return None
+    if may_jump:
+        pattern.allow_jumps()
+    return pattern.recurrence()
 
 
 def signatures(listing: Listing, run: Run) -> list[int]:
@@ -114,7 +122,8 @@ class _Pattern:
     def __init__(self, listing: Listing, run: Run, middle: int, links: Sequence[Sequence[Link]]) -> None:
         self.listing, self.run, self.middle, self.links = listing, run, middle, links
         self.model = self._ops(middle)
-        self.strides = [_strides(listing, self._start(middle) + at, run.period) for at in range(run.period)]
+        positions = range(self._start(middle), self._start(middle + 1))
+        self.strides: list[Sequence[Expr | None]] = [_strides(listing, at, run.period) for at in positions]
         self.depths: dict[Column, int] = {}
         for at, link in self._earlier():
             back, source = divmod(at - link.distance, run.period)
@@ -149,6 +158,17 @@ class _Pattern:
         costs = [live[at] + live[at + period] for at in range(period)]
         enough = min(costs) * 1.25
         return next(at for at, cost in enumerate(costs) if cost <= enough)
+
+    def allow_jumps(self) -> None:
+        for at, model in enumerate(self.model):
+            if not isinstance(model, hlir.SliceOp | hlir.UpdateSliceOp):
+                continue
+            ops, strides = self.listing.ops[self.run.start + at : self.run.stop : self.run.period], []
+            for starts, stride in zip(zip(*map(moving_exprs, ops)), self.strides[at]):
+                steps = {b - a for a, b in pairwise(starts)}
+                strides.append(stride if len(steps) == 1 or any(step.symbols for step in steps) else None)
+            if can_jump(model, [axis for axis, stride in enumerate(strides) if stride is None]):
+                self.strides[at] = strides
 
     def recurrence(self) -> Recurrence | None:
         first, stop = self.middle, self.middle
@@ -220,6 +240,8 @@ class _Pattern:
 
     def _is_on_course(self, op: Operation, at: int, steps: int) -> bool:
         for found, model, stride in zip(moving_exprs(op), moving_exprs(self.model[at]), self.strides[at]):
+            if stride is None:
+                continue
             if model.const is not None and stride.const is not None:
                 if found.const != model.const + stride.const * steps:
                     return False

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import heapq
 from collections.abc import Iterator
+from enum import IntEnum
 
 from xdsl.ir import Operation
 
@@ -21,31 +22,40 @@ _MANY_OPS, _FEW_ITERATIONS = 1000, 4
 _FUSED_OPS = 96
 
 
+class _Try(IntEnum):
+    FIRST = 0
+    STEADY = 1
+    """The run is a part of another, in which each iteration follows from the last in one way."""
+    JUMPING = 2
+    """A gather is slower than a slice, so these come after all the others."""
+
+
 def loops_in(listing: Listing) -> list[Recurrence]:
     """In their order. No two overlap."""
-    queue: list[tuple[int, Run, bool]] = []
+    queue: list[tuple[bool, int, Run, _Try]] = []
     taken, found = bytearray(len(listing.ops)), []
 
-    def offer(run: Run, is_last_try: bool = False) -> None:
+    def offer(run: Run, kind: _Try) -> None:
         if _is_long(run.repeats, run.period):
-            heapq.heappush(queue, (-run.length, run, is_last_try))
+            heapq.heappush(queue, (kind is _Try.JUMPING, -run.length, run, kind))
 
     for run in runs_in(listing.tokens):
-        offer(run)
+        offer(run, _Try.FIRST)
     while queue:
-        _, run, is_last_try = heapq.heappop(queue)
+        *_, run, kind = heapq.heappop(queue)
         if taken.find(1, run.start, run.stop) < 0:
-            loop = recurrence_in(listing, run)
-            if not is_last_try and (loop is None or 4 * (loop.count + 2) < 3 * run.repeats):
+            loop = recurrence_in(listing, run, may_jump=kind is _Try.JUMPING)
+            if kind is _Try.FIRST and (loop is None or 4 * (loop.count + 2) < 3 * run.repeats):
                 for part in _regular_parts(listing, run):
-                    offer(part, part.period == run.period)
+                    offer(part, _Try.STEADY if part.period == run.period else _Try.FIRST)
+                offer(run, _Try.JUMPING)
                 continue
             if loop is None or (loop := _if_it_pays(listing, loop)) is None:
                 continue
             found.append(loop)
             taken[loop.start : loop.stop] = b"\1" * (loop.stop - loop.start)
         for part in _free_parts(run, taken):
-            offer(part, is_last_try)
+            offer(part, kind)
     return sorted(found, key=lambda loop: loop.start)
 
 
@@ -82,7 +92,7 @@ def _if_it_pays(listing: Listing, loop: Recurrence) -> Recurrence | None:
         return loop
     # What is left over is a kernel of its own.
     together = min(range(most, most // 2, -1), key=lambda steps: loop.count % steps)
-    return recurrence_in(listing, Run(loop.start, loop.stop, loop.period * together))
+    return recurrence_in(listing, Run(loop.start, loop.stop, loop.period * together), may_jump=True) or loop
 
 
 def _iterations_fuse(listing: Listing, loop: Recurrence) -> bool:

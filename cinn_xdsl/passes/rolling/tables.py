@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from xdsl.ir import Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder
 
@@ -75,7 +75,7 @@ class Tables:
             if op.parent is None:
                 continue
             type, b = hlir.type_of(op.results[0]), builder_before(op)
-            width, starts = elements.shape[-1], [*map(Expr.of, variables), 0]
+            width, starts = elements.shape[-1], [*map(Expr.of, variables), ZERO]
             table = b.constant(elements, type.dtype)
             row = b.emit(hlir.SliceOp(table, starts, [1] * len(starts), [1] * len(variables) + [width]))
             value = b.broadcast(b.reshape(row, () if width == 1 else type.shape), type.shape)
