@@ -67,7 +67,8 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
         raise CinnValueError("the step of a slice cannot be zero")
     ends = [None if bound is None else Expr.of(bound) for bound in (start, stop)]
     if extent.const is not None and not any(end.symbols for end in ends if end is not None):
-        chosen = range(extent.const)[slice(*(None if end is None else end.const for end in ends), step)]
+        low, high = (None if end is None else end.const for end in ends)
+        chosen = range(extent.const)[low:high:step]
         return Span(Expr.of(chosen.start if chosen else 0), step, Expr.of(len(chosen)))
     # The two ends are limited separately, so that `x[1:]` and `x[:-1]` get one expression as their length.
     firsts, lasts = ([ZERO], [extent]) if step > 0 else ([extent - 1], [Expr.of(-1)])

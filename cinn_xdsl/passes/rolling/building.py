@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
 
 from cinn_xdsl.base.dtypes import DType
@@ -66,7 +66,8 @@ class _Roller:
         return rolled
 
     def _value(self, column: Column, iteration: int) -> SSAValue:
-        return self.ops[iteration * self.loop.period + column[0]].results[column[1]]
+        position, index = column
+        return self.ops[iteration * self.loop.period + position].results[index]
 
     def _copy_of(self, column: Column) -> SSAValue:
         return self.copies[column[0]][column[1]]
