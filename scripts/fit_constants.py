@@ -73,6 +73,20 @@ def erf_exponent(dtype: str, limit: int, terms: int) -> dict[str, Fit]:
     )
 
 
+def erfc_factor(dtype: str, centre: int, limit: float, terms: int) -> dict[str, Fit]:
+    def factor(q: mp.mpf) -> mp.mpf:
+        x = centre * (1 + q) / (1 - q)
+        return mp.erfc(x) * mp.exp(x * x) * (1 + 2 * x)
+
+    return fits(
+        "erfc(x) * exp(x**2) * (1 + 2 * x) = 1 + P((x - c) / (x + c))",
+        lambda q: factor(q) - 1,
+        lambda q: 1 / factor(q),
+        (-1, mp.mpf(limit - centre) / (limit + centre)),
+        **{dtype: terms},
+    )
+
+
 def log_series(z: mp.mpf) -> mp.mpf:
     return 2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z)
 
@@ -123,6 +137,7 @@ FITS = {
     "SINH": odd("sinh", mp.sinh, mp.mpf(1), f32=3, f64=7),
     "TANH": odd("tanh", mp.tanh, HALF_LN2 / 2, f32=2, f64=6),
     "ERF": erf_exponent("f32", limit=4, terms=8) | erf_exponent("f64", limit=6, terms=23),
+    "ERFC": erfc_factor("f32", 2, 10.25, terms=10) | erfc_factor("f64", 4, 27.5, terms=22),
 }
 
 

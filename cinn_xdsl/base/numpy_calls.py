@@ -24,7 +24,7 @@ _TABLE = {
         percentile quantile nanpercentile nanquantile (a q weights)
         partition argpartition (a kth)
         lexsort (keys) i0 (x) unwrap (p discont period) geomspace (start stop)
-        pad (array constant_values end_values)
+        pad (array end_values)
         polyfit (x y w) polyadd polysub (a1 a2) polyder (p) polyint (p)
         histogram2d (x y weights range) histogramdd (sample weights range)
     """,

@@ -10,7 +10,7 @@ from backends.element_harness import all_tuples, random_bits, special_values
 from cinn_xdsl.base.dtypes import DType
 
 UNARY = (
-    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf"),
+    *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "cbrt", "erf", "erfc"),
     *("sin", "cos", "tan", "arcsin", "arccos", "arctan"),
     *("sinh", "cosh", "tanh", "arcsinh", "arccosh", "arctanh"),
 )
@@ -24,7 +24,7 @@ HARDEST_ANGLE = 6381956970095103 * 2.0**797
 
 def reference(name, dtype, operands):
     wide = [x.astype(np.longdouble if dtype is DType.f64 else np.float64) for x in operands]
-    return _erf(*wide) if name == "erf" else getattr(np, name)(*wide)
+    return ({"erf": _erf, "erfc": _erfc}.get(name) or getattr(np, name))(*wide)
 
 
 def _erf(x):
@@ -36,6 +36,18 @@ def _erf(x):
     for n in range(200, 0, -1):
         total = 1 + total * (2 * x * x) / (2 * n + 1)
     return x * total * np.exp(-x * x) / np.sqrt(np.arctan(np.longdouble(1)))
+
+
+def _erfc(x):
+    if x.dtype == np.float64:
+        return np.frompyfunc(math.erfc, 1, 1)(x).astype(np.float64)
+    # Laplace's continued fraction, and the square in two exact parts.
+    tail = np.clip(x, 1, 30)
+    fraction, head = tail, np.rint(tail * 1024) / 1024
+    for n in range(300, 0, -1):
+        fraction = tail + n / 2 / fraction
+    bell = np.exp(-head * head) * np.exp((head - tail) * (head + tail))
+    return np.where(x > 1, bell / fraction / np.sqrt(4 * np.arctan(np.longdouble(1))), 1 - _erf(x))
 
 
 def ulp_errors(name, dtype, operands, actual):
@@ -67,6 +79,8 @@ def samples(name, dtype, size, seed=0):
         families += zip(*(_spread(rng, dtype, size) for _ in range(ARITY[name])))
         if name in ("sin", "cos", "tan"):
             families += [[x] for x in _angles(rng, dtype, size)]
+        if name == "erfc":
+            families += [[rng.uniform(0, 28, size)]]
         if name == "power":
             families += _powers(rng, dtype, size)
         return [np.concatenate([x.astype(dtype.numpy) for x in column]) for column in zip(*families)]

@@ -26,14 +26,12 @@ CALLS = 0
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: np.kron(x, x), "np.kron is not supported"),
-        (lambda x: x.trace(), "ndarray.trace is not supported"),
+        (lambda x: x.tolist(), "ndarray.tolist is not supported"),
+        (lambda x: np.unique(TABLE), "np.unique is not supported"),
         (lambda x: np.linalg.eig(x), "np.linalg.eig is not supported"),
-        (lambda x: np.nancumsum(TABLE), "np.nancumsum is not supported"),
         (lambda x: np.where(x), "depends on the mask's values"),
-        (lambda x: x.var(mean=x.mean()), "the argument `mean` of ndarray.var"),
+        (lambda x: np.matmul(x, x, axes=[(0, 1)] * 3), "the argument `axes` of np.matmul"),
         (lambda x: x.ravel("K"), "`order='K'` is not supported"),
-        (lambda x: np.pad(x, 1, "mean"), "mode 'mean' is not supported"),
         (lambda x: x.strides, "ndarray.strides is not supported"),
         (lambda x: x if x.sum() > 0 else -x, "cannot branch on the value of an array"),
         (lambda x: math.gamma(x.sum()), "into a Python float"),

@@ -20,7 +20,7 @@ from cinn_xdsl.backends.elements import (
 )
 from cinn_xdsl.backends.elements.casts import round_to
 from cinn_xdsl.backends.elements.emitter import Value, Values, multiply_add, sqrt, where
-from cinn_xdsl.backends.elements.erf import erf
+from cinn_xdsl.backends.elements.erf import erf, erfc
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError
 
@@ -125,6 +125,7 @@ EXPANSIONS: dict[str, list[Expansion]] = {
     "arccosh": _function(hyperbolic.arccosh),
     "arctanh": _function(hyperbolic.arctanh),
     "erf": _function(erf),
+    "erfc": _function(erfc),
 }
 
 # The operations that `fast_math` lets a back end contract and reorder. Each is a single primitive.

@@ -88,6 +88,7 @@ from cinn_xdsl.dialects.hlir.functions import (
     CopysignOp as CopysignOp,
     CoshOp as CoshOp,
     CosOp as CosOp,
+    ErfcOp as ErfcOp,
     ErfOp as ErfOp,
     Exp2Op as Exp2Op,
     Expm1Op as Expm1Op,

@@ -21,6 +21,7 @@ _SAME = VarConstraint("T", ANY_TENSOR)
 # The functions that NumPy has, but not as a ufunc of that name.
 _REFERENCES: dict[str, Callable[..., Any]] = {
     "erf": np.vectorize(math.erf, otypes=[float]),
+    "erfc": np.vectorize(math.erfc, otypes=[float]),
     "frexp_mantissa": lambda x: np.frexp(x)[0],
     "frexp_exponent": lambda x: np.frexp(x)[1],
     "where": np.where,

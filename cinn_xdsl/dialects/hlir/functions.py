@@ -123,6 +123,15 @@ class ErfOp(UnaryOp):
 
 
 @irdl_op_definition
+class ErfcOp(UnaryOp):
+    """`math.erfc`."""
+
+    name = "hlir.erfc"
+    FUNCTION: ClassVar = "erfc"
+    COST: ClassVar = 64
+
+
+@irdl_op_definition
 class AsinOp(UnaryOp):
     name = "hlir.asin"
     FUNCTION: ClassVar = "arcsin"

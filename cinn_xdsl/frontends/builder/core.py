@@ -78,11 +78,11 @@ class CoreBuilder:
             self._required.update(open_)
             self.ranges = self.ranges.assuming(open_)
 
-    def check(self, value: SSAValue, condition: SSAValue, message: str) -> SSAValue:
-        """`value`, but a call that needs it raises `ValueError` where the condition is false."""
-        return self.emit(
-            hlir.CheckOp(value, self.broadcast(condition, shape_of(value)), "ValueError", message)
-        )
+    def check(
+        self, value: SSAValue, condition: SSAValue, message: str, error: str = "ValueError"
+    ) -> SSAValue:
+        """`value`, but a call that needs it raises that error where the condition is false."""
+        return self.emit(hlir.CheckOp(value, self.broadcast(condition, shape_of(value)), error, message))
 
     def agree(self, a: Expr, b: Expr, message: str) -> Expr:
         """The simpler of two extents that must be equal."""

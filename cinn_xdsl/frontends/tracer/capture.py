@@ -30,6 +30,7 @@ from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits, integer_input
 from cinn_xdsl.frontends.tracer.number_lists import NumberList, key_of_list
+from cinn_xdsl.frontends.tracer.numpy_objects import INDEXED
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
 from cinn_xdsl.frontends.tracer.proxies import (
     BUILTINS,
@@ -270,6 +271,12 @@ class Capture:
             return self._function(value, path)
         if isinstance(value, Inlined):
             return self.constant(self._fixed(value, path).__wrapped__, path.name)
+        if isinstance(value, np.vectorize):
+            options = {
+                name: self._fixed(getattr(value, name), self._attribute(path, name, path.name))
+                for name in ("otypes", "excluded", "signature")
+            }
+            return library_view(np.vectorize)(part("pyfunc"), **options)
         if isinstance(value, partial):
             return partial(part("func"), *part("args"), **part("keywords"))
         if isinstance(value, MethodType) and not is_from_library(value.__func__):
@@ -291,7 +298,7 @@ class Capture:
             return self._seen[id(value)][2]
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
             return self._fixed(value, path)
-        if callable(value) and is_from_library(value):
+        if isinstance(value, INDEXED) or (callable(value) and is_from_library(value)):
             self.uncopied.may_have_run |= _calls_users_code(value)
             return library_view(self._fixed(value, path))
         if is_from_library(type(value)) and not hasattr(value, "__dict__"):
@@ -402,10 +409,10 @@ def _is_number(value: object) -> bool:
 
 
 def _calls_users_code(function: object) -> bool:
-    """Whether a library's callable wraps one of the user's, as `np.vectorize` does."""
+    """Whether a library's callable wraps one of the user's, as the result of `np.frompyfunc` does."""
     if isinstance(function, np.ufunc):
         return function.__name__.endswith("(vectorized)")
-    return isinstance(function, np.vectorize) or not is_from_library(getattr(function, "__wrapped__", abs))
+    return not is_from_library(getattr(function, "__wrapped__", abs))
 
 
 def _is_container(value: object) -> bool:

@@ -64,15 +64,15 @@ def _route(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if getattr(function, "__name__", None) == "at":
             # It writes even to a read-only array.
             raise refusal(f"{name_of(function)} is not supported", OUTSIDE)
-        return _fold(function, args, kwargs, *_refusal_of(function))
+        return fold(function, args, kwargs, *_refusal_of(function))
     if function not in SHAPE_ONLY and not any(True for _ in stand_ins((args, kwargs))):
         return adopted(function(*args, **kwargs))
     kwargs = {name: value for name, value in kwargs.items() if value is not NOT_GIVEN}
-    if kwargs and (unknown := _not_in(ours, kwargs)):
+    if kwargs and not takes_any_keyword(ours) and (unknown := kwargs.keys() - _parameters(ours)):
         if misspelt := _not_taken(function, unknown):
             raise CinnTypeError(f"{name_of(function)} has no argument `{min(misspelt)}`")
         message = f"the argument `{min(unknown)}` of {name_of(function)} is not supported"
-        return _fold(function, args, kwargs, message, OUTSIDE)
+        return fold(function, args, kwargs, message, OUTSIDE)
     return ours(*args, **kwargs)
 
 
@@ -123,9 +123,8 @@ def _parameters(function: Callable[..., Any]) -> frozenset[str]:
     return frozenset(inspect.signature(function).parameters)
 
 
-def _not_in(ours: Callable[..., Any], keywords: dict[str, Any]) -> set[str]:
-    """Those that our version does not take. One with `**kwargs` takes all."""
-    return set() if "kwargs" in _parameters(ours) else keywords.keys() - _parameters(ours)
+def takes_any_keyword(ours: Callable[..., Any]) -> bool:
+    return "kwargs" in _parameters(ours)
 
 
 def _not_taken(function: Callable[..., Any], keywords: set[str]) -> set[str]:
@@ -140,7 +139,7 @@ def _not_taken(function: Callable[..., Any], keywords: set[str]) -> set[str]:
     return set() if is_open else keywords - parameters.keys()
 
 
-def _fold(function: Callable[..., Any], args: Any, kwargs: Any, message: str, hint: str) -> Any:
+def fold(function: Callable[..., Any], args: Any, kwargs: Any, message: str, hint: str) -> Any:
     """Let NumPy compute what we cannot trace, if its arguments are the same in every call."""
     given: list[tuple[StandIn, Any]] = []
 

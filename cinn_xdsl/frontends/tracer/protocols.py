@@ -67,6 +67,7 @@ _PROPERTIES: dict[str, Callable[..., Any]] = {
     "T": np.transpose,
     "mT": np.matrix_transpose,
     "real": np.real,
+    "imag": np.imag,
 }
 
 _ARITHMETIC: dict[str, Callable[..., Any]] = {

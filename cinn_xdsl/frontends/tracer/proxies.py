@@ -19,6 +19,7 @@ from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS
 from cinn_xdsl.frontends.tracer.context import StandIn, current, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.number_lists import NumberList
+from cinn_xdsl.frontends.tracer.numpy_objects import INDEXED, IndexedProxy, UfuncProxy
 from cinn_xdsl.frontends.tracer.operands import as_array, element_type
 from cinn_xdsl.frontends.tracer.protocols import ArrayLike
 from cinn_xdsl.frontends.tracer.scalars import REPLACEMENTS, convert
@@ -137,12 +138,12 @@ class LibraryProxy:
         code = sys._getframe(1).f_code
         if isinstance(value, type) and "type" in code.co_names and dis.opmap["IS_OP"] in code.co_code[::2]:
             return value
-        return library_view(value) if callable(value) or isinstance(value, ModuleType) else value
+        return library_view(value) if callable(value) or isinstance(value, (ModuleType, *INDEXED)) else value
 
 
 @cache
 def library_view(value: Any) -> Any:
-    """Our view of a library's module, class or function. A ufunc needs none, as it asks its operands."""
+    """Our view of a library's module, class or function."""
     module = module_of(value)
     if is_changing(value):
         name = module if isinstance(value, ModuleType) else f"{module}.{getattr(value, '__name__', value)}"
@@ -150,12 +151,16 @@ def library_view(value: Any) -> Any:
     from_numpy = module.partition(".")[0] in ("numpy", "ml_dtypes")
     if isinstance(value, ModuleType):
         return LibraryProxy(value) if from_numpy or value is math else value
+    if isinstance(value, (np.ufunc, *INDEXED)):
+        return UfuncProxy(value) if isinstance(value, np.ufunc) else IndexedProxy(value)
+    if value is np.vectorize:
+        return TypeProxy(value, call)
     if isinstance(value, type):
         is_number = value in np.sctypeDict.values() and issubclass(value, np.generic)
         return TypeProxy(value, _make_scalar) if is_number and not issubclass(value, np.flexible) else value
     if value in _REPLACEMENTS:
         return _REPLACEMENTS[value]
-    if from_numpy and not isinstance(value, np.ufunc):
+    if from_numpy:
         return update_wrapper(partial(call, value), value)
     return value
 

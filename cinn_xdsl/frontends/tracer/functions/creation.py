@@ -20,6 +20,9 @@ from cinn_xdsl.frontends.tracer.operands import as_array, as_extents, as_value, 
 
 SHAPE_ONLY.update((np.zeros, np.ones, np.empty, np.full, np.arange))
 
+# A shorter one is a constant.
+_LONG_RANGE = 256
+
 
 @implements(np.array)
 def array(
@@ -113,7 +116,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     symbolic = any(isinstance(bound, Number) and bound.expr is not None for bound in bounds)
     # NumPy steps in the result's dtype, so the formula is only sure to agree with it for i64.
     if not all(bound.__class__ is int for bound in bounds) or not (symbolic or element is DType.i64):
-        return array(np.arange(*map(_real, bounds), dtype=dtype))
+        return _progression(np.arange(*map(_real, bounds), dtype=dtype))
     b, first, step = builder(), as_extent(bounds[0]), int(bounds[2])
     if step == 0:
         raise ZeroDivisionError("the step of np.arange cannot be zero")
@@ -124,6 +127,18 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     if first != 0:
         value = b.apply(hlir.AddOp, value, b.extent(first))
     return Array(as_value(Array(value), element))
+
+
+def _progression(elements: Any) -> Array:
+    """NumPy's elements as a formula, if they are many and it gives their bits."""
+    if len(elements) < _LONG_RANGE or elements.dtype.kind not in "iuf":
+        return array(elements)
+    first, step = elements[0], np.subtract(elements[1], elements[0])
+    if (np.arange(len(elements)).astype(elements.dtype) * step + first).tobytes() != elements.tobytes():
+        return array(elements)
+    b = builder()
+    index = b.cast(b.iota(len(elements)), element_type(elements.dtype))
+    return Array(b.apply(hlir.AddOp, b.apply(hlir.MulOp, index, step), first))
 
 
 def _real(bound: Any) -> Any:

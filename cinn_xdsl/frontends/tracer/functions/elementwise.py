@@ -14,7 +14,8 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call, expect_default, implements
-from cinn_xdsl.frontends.tracer.functions.creation import asarray
+from cinn_xdsl.frontends.tracer.functions.creation import asarray, full_like
+from cinn_xdsl.frontends.tracer.functions.pieces import fresh, operand
 from cinn_xdsl.frontends.tracer.functions.ufuncs import apply_ufunc
 from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.operands import Operand, as_array, as_operand, as_value, element_type, probe
@@ -102,3 +103,67 @@ def _power_of_ten(exponent: int) -> np.float64:
 @implements(np.real, np.ndarray.conj, np.ndarray.conjugate)
 def real(val: Any) -> Array:
     return as_array(val)
+
+
+@implements(np.real_if_close)
+def real_if_close(a: Any, tol: Any = 100) -> Array:
+    return asarray(a)
+
+
+@implements(np.imag)
+def imag(val: Any) -> Array:
+    zeros = Array(full_like(val, 0).value, scalar=as_array(val).is_scalar)
+    zeros.forbid_writes()
+    return zeros
+
+
+@implements(np.iscomplex)
+def iscomplex(x: Any) -> Array:
+    return Array(full_like(x, False, bool).value, scalar=True)
+
+
+@implements(np.isreal)
+def isreal(x: Any) -> Array:
+    return Array(full_like(x, True, bool).value, scalar=True)
+
+
+@implements(np.angle)
+def angle(z: Any, deg: Any = False) -> Any:
+    radians = np.arctan2(0, operand(z))
+    return radians * (180 / math.pi) if deg else radians
+
+
+@implements(np.isposinf)
+def isposinf(x: Any, out: None = None) -> Any:
+    return np.isinf(x := operand(x)) & (x > 0)
+
+
+@implements(np.isneginf)
+def isneginf(x: Any, out: None = None) -> Any:
+    return np.isinf(x := operand(x)) & (x < 0)
+
+
+@implements(np.fix)
+def fix(x: Any, out: None = None) -> Any:
+    return np.trunc(operand(x))
+
+
+@implements(np.sinc)
+def sinc(x: Any) -> Any:
+    angles = math.pi * operand(x)
+    return fresh(np.where(angles == 0, 1, np.sin(angles) / angles), scalar=True)
+
+
+@implements(np.nan_to_num)
+def nan_to_num(x: Any, copy: Any = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    result = x = operand(x)
+    if x.dtype.kind == "f":
+        limits = np.finfo(x.dtype)
+        highest, lowest = limits.max if posinf is None else posinf, limits.min if neginf is None else neginf
+        for found, fill in ((np.isnan(x), nan), (x == math.inf, highest), (x == -math.inf, lowest)):
+            result = np.where(found, operand(operand(fill), x.dtype), result)
+    if copy or x.is_scalar:
+        return fresh(result, scalar=True)
+    if result is not x:
+        x.write(result.value)
+    return x if x.ndim else x[()]

@@ -105,7 +105,7 @@ def run_in_numpy(
         if (at := next(positions)) in withheld:
             return _Withheld(f"the shape of result {at} of {shown(name)} depends on values")
         if type(leaf) in (int, float):
-            return Number(type(leaf), outputs[at], f"the result of {shown(name)}")
+            return Number.of_data(type(leaf), outputs[at], f"the result of {shown(name)}")
         return Array(outputs[at], scalar=not isinstance(leaf, np.ndarray)) if at in outputs else leaf
 
     return _map(result, sample)

@@ -203,12 +203,19 @@ def _define_spread(function: Callable[..., Any], *, root: bool) -> None:
         keepdims: Any = False,
         *,
         where: Any = True,
+        mean: Any = None,
         correction: Any = None,
     ) -> Array:
         b, a, axes = builder(), as_array(a), as_axes(axis)
         element, ddof = _statistic_type(a, dtype), float(ddof if correction is None else correction)
         wide, mask = as_value(a, element.accumulator), _mask_for(a, where)
-        if mask is None:
+        if mean is not None:
+            centred = apply_ufunc(np.subtract, a, mean)
+            element = _statistic_type(centred, dtype)
+            deviation = b.broadcast(as_value(centred, element.accumulator), a.type.shape)
+            squares = b.apply(hlir.MulOp, deviation, deviation)
+            value = _average(squares, axes, mask, keepdims=bool(keepdims), ddof=ddof)
+        elif mask is None:
             value = _variance(wide, axes, keepdims=bool(keepdims), ddof=ddof)
         else:
             deviation = b.apply(hlir.SubOp, wide, _average(wide, axes, mask, keepdims=True))

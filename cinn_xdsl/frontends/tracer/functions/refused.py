@@ -18,7 +18,7 @@ def _refuse(module: str, names: str, cause: str, hint: str = _OUTSIDE) -> None:
     REASONS.update((f"{module}.{name}", (cause, hint)) for name in names.split())
 
 
-_refuse("numpy", "argwhere flatnonzero compress extract", SHAPE, _MASK)
+_refuse("numpy", "argwhere", SHAPE, _MASK)
 _refuse("numpy", "setdiff1d intersect1d", SHAPE, f"make a mask with np.isin, or {_OUTSIDE}")
 _refuse("numpy", "unique unique_all unique_counts unique_inverse unique_values union1d setxor1d", SHAPE)
 _refuse("numpy", "trim_zeros polydiv", SHAPE)
@@ -40,6 +40,5 @@ _refuse("scipy.linalg", "sqrtm logm", DTYPE)
 _refuse("scipy.linalg", "orth null_space", SHAPE, f"use svd, or {_OUTSIDE}")
 _refuse("scipy.signal", "find_peaks argrelmax argrelmin argrelextrema", SHAPE, _MASK)
 _refuse("scipy.signal", "hilbert", COMPLEX)
-_refuse("ndarray", "compress", SHAPE, _MASK)
 _refuse("ndarray", "item tolist", PYTHON, "keep the array, or list the argument in static=")
 _refuse("ndarray", "tobytes tofile dump dumps getfield setfield setflags resize", MEMORY)
