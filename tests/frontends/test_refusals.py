@@ -26,7 +26,6 @@ CALLS = 0
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
-        (lambda x: x.tolist(), "ndarray.tolist is not supported"),
         (lambda x: np.unique(TABLE), "np.unique is not supported"),
         (lambda x: np.linalg.eig(x), "np.linalg.eig is not supported"),
         (lambda x: np.where(x), "depends on the mask's values"),

@@ -82,10 +82,10 @@ def _slope(f: Any, axis: int, dx: Any, order: int) -> Any:
     def weighed(weights: tuple[Any, ...], *spans: tuple[int, ...]) -> Any:
         return reduce(operator.add, (weight * at(f, *span) for weight, span in zip(weights, spans)))
 
-    if not (points := floating(dx)).ndim:
+    is_even = not (points := floating(dx)).ndim
+    if is_even:
         first = last = dx
         inner = (at(f, 2, 0) - at(f, 0, -2)) / (2.0 * dx)
-        opening, closing = (-1.5 / dx, 2.0 / dx, -0.5 / dx), (0.5 / dx, -2.0 / dx, 1.5 / dx)
     else:
         message = "the coordinates of np.gradient must be a vector that is as long as their axis"
         gaps = along(diff(Array(b.conform(points.value, [length], message))), axis, f.ndim)
@@ -93,13 +93,16 @@ def _slope(f: Any, axis: int, dx: Any, order: int) -> Any:
         uneven = weighed((-q / (p * (p + q)), (q - p) / (p * q), p / (q * (p + q))), (0, -2), (1, -1), (2, 0))
         # With equal gaps NumPy does not read the middle point, which shows if that is NaN.
         inner = np.where(np.all(gaps == first), (at(f, 2, 0) - at(f, 0, -2)) / (2.0 * first), uneven)
-        p, q = first, at(gaps, 1)
-        opening = -(2.0 * p + q) / (p * (p + q)), (p + q) / (p * q), -p / (q * (p + q))
-        p, q = at(gaps, -2), last
-        closing = q / (p * (p + q)), -(q + p) / (p * q), (2.0 * q + p) / (q * (p + q))
     if order == 1:
         ends = (at(f, 1) - at(f, 0)) / first, (at(f, -1) - at(f, -2)) / last
     else:
+        if is_even:
+            opening, closing = (-1.5 / dx, 2.0 / dx, -0.5 / dx), (0.5 / dx, -2.0 / dx, 1.5 / dx)
+        else:
+            p, q = first, at(gaps, 1)
+            opening = -(2.0 * p + q) / (p * (p + q)), (p + q) / (p * q), -p / (q * (p + q))
+            p, q = at(gaps, -2), last
+            closing = q / (p * (p + q)), -(q + p) / (p * q), (2.0 * q + p) / (q * (p + q))
         ends = weighed(opening, (0,), (1,), (2,)), weighed(closing, (-3,), (-2,), (-1,))
     whole = np.concatenate([ends[0], inner, ends[1]], axis, dtype=f.dtype)
     return Array(b.conform(whole.value, f.type.shape, "a gradient has the shape of its function"))

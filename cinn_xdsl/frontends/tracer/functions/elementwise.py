@@ -100,9 +100,14 @@ def _power_of_ten(exponent: int) -> np.float64:
     return np.float64(math.prod([10.0] * min(exponent, 309)))
 
 
-@implements(np.real, np.ndarray.conj, np.ndarray.conjugate)
-def real(val: Any) -> Array:
-    return as_array(val)
+@implements(np.real)
+def real(val: Any) -> Any:
+    return val if isinstance(val, Number) else as_array(val)
+
+
+@implements(np.ndarray.conj, np.ndarray.conjugate)
+def conjugate(a: Array, out: None = None) -> Array:
+    return a
 
 
 @implements(np.real_if_close)
@@ -111,7 +116,9 @@ def real_if_close(a: Any, tol: Any = 100) -> Array:
 
 
 @implements(np.imag)
-def imag(val: Any) -> Array:
+def imag(val: Any) -> Any:
+    if isinstance(val, Number):
+        return val.kind().imag
     zeros = Array(full_like(val, 0).value, scalar=as_array(val).is_scalar)
     zeros.forbid_writes()
     return zeros
@@ -123,8 +130,8 @@ def iscomplex(x: Any) -> Array:
 
 
 @implements(np.isreal)
-def isreal(x: Any) -> Array:
-    return Array(full_like(x, True, bool).value, scalar=True)
+def isreal(x: Any) -> Any:
+    return isinstance(x, Number) or Array(full_like(x, True, bool).value, scalar=True)
 
 
 @implements(np.angle)

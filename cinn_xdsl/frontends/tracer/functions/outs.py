@@ -14,7 +14,7 @@ from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import describe
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
-from cinn_xdsl.frontends.tracer.dispatch import Route, name_of, stand_ins, version_of
+from cinn_xdsl.frontends.tracer.dispatch import Route, name_of, stand_ins, takes_any_keyword, version_of
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 
 # Without a `dtype`, these accumulate in one that holds the output's too.
@@ -26,7 +26,7 @@ _PIECE_BY_PIECE = {np.concatenate, np.stack}
 def with_out(route: Route, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     """Make the call without `out`, and write its result there."""
     ours = version_of(function)
-    names = _positional(ours if ours and "out" in _positional(ours) else function)
+    names = _positional(function if ours is None or takes_any_keyword(ours) else ours)
     is_positional = "out" in names[: len(args)]
     out = args[names.index("out")] if is_positional else kwargs.get("out")
     if out is None or (ours is not None and _takes_out_itself(function)):

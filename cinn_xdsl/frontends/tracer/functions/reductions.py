@@ -230,5 +230,5 @@ _define_spread(np.std, root=True)
 
 @implements(np.count_nonzero)
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: Any = False) -> Array:
-    ones = builder().cast(as_value(as_array(a), DType.bool), DType.i64)
-    return _result(builder().reduce(hlir.SumOp, ones, as_axes(axis), keepdims=bool(keepdims)), None)
+    ones = builder().cast(as_value(a := as_array(a), DType.bool), DType.i64)
+    return _result(builder().reduce(hlir.SumOp, ones, _axes(a, axis), keepdims=bool(keepdims)), None)

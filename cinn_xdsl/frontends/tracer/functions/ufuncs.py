@@ -205,6 +205,9 @@ def apply_ufunc(
     else:
         formula = _INTEGER_FORMULAS.get(ufunc) if loop[0].kind != "f" else None
         results = (formula or _FORMULAS.get(ufunc) or _formula_by_name(ufunc))(b, *values)
+    if ufunc.nout > 1:
+        shape = b.broadcast_shapes(shape_of(results[0]), *(out.type.shape for out in outs if out is not None))
+        results = [b.broadcast(value, shape) for value in results]
     arrays = [deliver(value, out, mask) for value, out in zip(results if ufunc.nout > 1 else [results], outs)]
     return tuple(arrays) if ufunc.nout > 1 else arrays[0]
 

@@ -25,7 +25,7 @@ def _view(a: Any, index_map: IndexMap) -> Array:
     """A view, except that a scalar's stays a scalar while it has no axes."""
     array = as_array(a)
     view = array.viewed(index_map)
-    return Array(view.value, scalar=True) if array.is_scalar else view
+    return Array(view.value, scalar=True) if isinstance(a, np.generic) else view
 
 
 @implements(np.reshape)
