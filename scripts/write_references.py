@@ -1,4 +1,4 @@
-"""Writes the generated pages of docs/. Run it after changing an op, a pass or an op mapper."""
+"""Writes the generated pages of docs/. Run it after changing an op, a pass, an op mapper or a traced function."""
 
 from __future__ import annotations
 
@@ -15,10 +15,18 @@ import numpy as np
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from cinn_xdsl.base.numpy_calls import DATA, DISTRIBUTION_METHODS
 from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.context import OWN_DIALECTS
 from cinn_xdsl.dialects.forms import form_of
 from cinn_xdsl.frontends.importer.registry import mappers_of
+from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, REASONS
+from cinn_xdsl.frontends.tracer.functions import special
+from cinn_xdsl.frontends.tracer.functions.editing import JOIN_INDEXING
+from cinn_xdsl.frontends.tracer.functions.foreign_functions import RULES
+from cinn_xdsl.frontends.tracer.functions.grids import GRID_INDEXING
+from cinn_xdsl.frontends.tracer.functions.ufuncs import SCIPY_FORMULAS
+from cinn_xdsl.frontends.tracer.library_names import name_of, public_name
 from cinn_xdsl.passes.lookup import help_of, usage_of
 from cinn_xdsl.passes.pipelines import PIPELINE
 from cinn_xdsl.passes.registry import load_pass, own_pass_names
@@ -61,6 +69,20 @@ _TORCH_HEAD = """# PyTorch ops
 `torch.ops.aten` have mappers for [the back end](torch.md), and a name with no overload stands for them all.
 PyTorch decomposes most other ops into these, gradients included, and runs the rest itself. It also runs any
 op on complex, sparse or nested tensors, and any call that a mapper refuses."""
+
+_NUMPY_HEAD = """# NumPy and SciPy functions
+
+`python scripts/write_references.py` writes this page from the code. [NumPy under `cinn.jit`](numpy.md) explains
+tracing, and lists the differences from NumPy. A name with no module is NumPy's, and one that starts with a dot is a
+method of an array. NumPy computes any other function during the trace, if its arguments are the same in every
+call, and otherwise it is refused."""
+
+_NUMPY_FOREIGN = """These are [foreign ops](partitioning.md#numpy-and-scipy). So are the other ufuncs of
+`scipy.special`, any ufunc's `reduce`, `accumulate` and `reduceat` where it is not compiled, and these methods of every
+other distribution of one variable in `scipy.stats`: {methods}.
+
+A function in the last column needs its extents as numbers. So each new shape compiles again, and a `Spec` with
+symbols is refused."""
 
 # Their bodies draw random numbers.
 _RANDOM_BODIES = {"Bernoulli"}
@@ -225,7 +247,51 @@ def torch_reference() -> str:
     return "\n\n".join([head, _table(["file", "ops", "notes"], rows), tail]) + "\n"
 
 
+def _numpy_names(functions: Iterable[object]) -> str:
+    spelled = {JOIN_INDEXING: ["r_[...]", "c_[...]"], GRID_INDEXING: ["mgrid[...]", "ogrid[...]"]}
+    names = set()
+    for function in functions:
+        for name in spelled.get(function) or [function if isinstance(function, str) else name_of(function)]:
+            names.add(re.sub(r"^(numpy|np)\.|^ndarray(?=\.)", "", name))
+    shown = (name for name in names if "__" not in name and not name.startswith("ufunc."))
+    return ", ".join(
+        f"`{name}`" for name in sorted(shown, key=lambda name: ("." in name, name[0] == ".", name))
+    )
+
+
+def numpy_reference() -> str:
+    homes: dict[str, list[object]] = {special.__name__: list(SCIPY_FORMULAS)}
+    for function, ours in IMPLEMENTATIONS.items():
+        homes.setdefault(getattr(ours, "func", ours).__module__, []).append(function)
+    compiled = (
+        [_summary(sys.modules[home]), names] for home in sorted(homes) if (names := _numpy_names(homes[home]))
+    )
+    has_formula = {public_name(function) or function for function in IMPLEMENTATIONS}
+    modules: dict[str, tuple[list[str], list[str]]] = {}
+    for name in sorted(DATA.keys() - has_formula):
+        module, _, function = name.rpartition(".")
+        modules.setdefault(module, ([], []))[name not in RULES].append(function)
+    foreign = ([f"`{module}`", *map(_names, groups)] for module, groups in sorted(modules.items()))
+    refused: dict[tuple[str, str], list[str]] = {}
+    for name, reason in REASONS.items():
+        refused.setdefault(reason, []).append(name)
+    parts = [
+        _NUMPY_HEAD,
+        "## Compiled",
+        _table(["kind", "functions"], compiled),
+        "## Run in NumPy or SciPy",
+        _NUMPY_FOREIGN.format(methods=_names(DISTRIBUTION_METHODS)),
+        _table(["module", "for any extents", "for fixed extents"], foreign),
+        "## Refused",
+        _table(
+            ["functions", "why", "instead"], ([_numpy_names(names), *why] for why, names in refused.items())
+        ),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
 PAGES = {
+    "numpy-functions.md": numpy_reference,
     "op-reference.md": op_reference,
     "pass-reference.md": pass_reference,
     "onnx-ops.md": onnx_reference,

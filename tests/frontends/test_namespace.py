@@ -13,6 +13,7 @@ import cinn_xdsl as cinn
 
 ARGUMENTS = """
     a
+    v, i
     a, a
     v, v
     v
@@ -20,7 +21,6 @@ ARGUMENTS = """
     a, 1
     v, 2
     i, 1
-    v, i
     i, v
     v, v, v
     a, 0, 1
@@ -34,10 +34,10 @@ ARGUMENTS = """
     a, (1, 9)
     i, (2, 2)
     a, float
+    k
     s
     s, s
     s, 3
-    k
     k, k
     k, s
     v[0]

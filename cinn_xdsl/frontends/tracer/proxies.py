@@ -68,12 +68,17 @@ class TypeProxy:
         return repr(self._real)
 
 
-def _make_scalar(real: type, value: Any = 0) -> Any:
-    if not isinstance(value, StandIn | list | tuple):
-        return real(value)
+def _make_scalar(real: type, value: Any = 0, *imaginary: Any) -> Any:
+    if imaginary or not isinstance(value, StandIn | list | tuple):
+        return real(value, *imaginary)
     current().locate()
     array = value.merged(element_type(real)) if type(value) is Undecided else as_array(value, real)
     return array if array.ndim else Array(array.value, scalar=True)
+
+
+def _limits(real: type, dtype: Any) -> Any:
+    """`np.finfo` and `np.iinfo` take a number for its type."""
+    return real(dtype.__class__ if isinstance(dtype, StandIn) else dtype)
 
 
 def _type(real: type, *args: Any) -> Any:
@@ -153,8 +158,8 @@ def library_view(value: Any) -> Any:
         return LibraryProxy(value) if from_numpy or value is math else value
     if isinstance(value, (np.ufunc, *INDEXED)):
         return UfuncProxy(value) if isinstance(value, np.ufunc) else IndexedProxy(value)
-    if value is np.vectorize:
-        return TypeProxy(value, call)
+    if value in (np.vectorize, np.finfo, np.iinfo):
+        return TypeProxy(value, call if value is np.vectorize else _limits)
     if isinstance(value, type):
         is_number = value in np.sctypeDict.values() and issubclass(value, np.generic)
         return TypeProxy(value, _make_scalar) if is_number and not issubclass(value, np.flexible) else value
