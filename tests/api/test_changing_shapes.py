@@ -66,6 +66,7 @@ def test_a_random_stream_in_native_code(text):
         (lambda x: (np.zeros(len(x)) + np.arange(x.shape[0]), x.shape, len(x) / 2), lambda n: [(n,)], "[n0]"),
         (lambda x: x[: int(0.8 * len(x))], lambda n: [(n,)], "[n0] [n1, 0]"),
         (lambda x, k: x[:k] * np.arange(k), lambda n: [(20,), n], "[20] [] [n0, 0]"),
+        (lambda k: np.ones(2 * k + 1), lambda n: [np.int64(n)], "[] [n0, 0]"),
         (lambda x, k: x * k, lambda n: [(n,), n], "[n0] []"),
         (lambda items: np.array(items) * len(items), lambda n: [[0.5] * (n + 1)], "[n0]"),
     ],

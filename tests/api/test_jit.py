@@ -6,7 +6,7 @@ import pickle
 import sys
 import threading
 import weakref
-from collections import OrderedDict, namedtuple
+from collections import Counter, OrderedDict, namedtuple
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
@@ -57,6 +57,10 @@ def test_results_keep_their_structure(target):
     jitted = cinn.jit(function, target=target)
     for call in (jitted, jitted, jitted.compile(X)):
         assert_same(call(X), function(X))
+
+
+def test_other_dicts_keep_their_class():
+    check(lambda x, counts: (counts, Counter(a=x * counts["b"], b=0)), X, Counter(b=2))
 
 
 @pytest.mark.parametrize("function", [lambda x: x.sum(), lambda x: (x.sum(),), lambda x: None, lambda x: ()])

@@ -60,6 +60,15 @@ def f(x):
         case Body(x=y) as body:
             return y, vars(replace(SUN, x=x)), dataclasses.asdict(body), Body(1) == Body(1)
 
+class Base:
+    def go(self, x): return x + T
+def f(x):
+    class Local(Base):
+        def go(self, x): return super().go(x) * 2
+    class Deeper(Local):
+        def go(self, x): return super().go(x) - float(x[0])
+    return Deeper().go(x)
+
 class Shape(abc.ABC):
     @abc.abstractmethod
     def area(self, x): ...

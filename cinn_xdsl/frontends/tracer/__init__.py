@@ -2,9 +2,10 @@
 
 `tracing` is the place to start. `capture` makes the copy of the function that runs, `array` and `number`
 are the stand-ins, `functions` holds our versions of NumPy's, and `recipe` says when a trace may be reused.
+`choices` and `symbols` make symbols of the lengths that change.
 """
 
-from cinn_xdsl.frontends.tracer import functions as functions
+from cinn_xdsl.frontends.tracer import arithmetic as arithmetic, functions as functions
 from cinn_xdsl.frontends.tracer.capture import Inlined as Inlined
 from cinn_xdsl.frontends.tracer.choices import Choices as Choices, History as History
 from cinn_xdsl.frontends.tracer.context import ArraySpec as ArraySpec, is_tracing as is_tracing

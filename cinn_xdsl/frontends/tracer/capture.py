@@ -254,7 +254,8 @@ class Capture:
             steps = (self._step(path, "{}[{}]", f"{path.name}[{key!r}]", key) for key in keys)
             items = [self.view(container[k], step._replace(guarded=guarded)) for k, step in zip(keys, steps)]
             if is_dict:
-                given.update(zip(keys, items))
+                for key, item in zip(keys, items):
+                    given[key] = item
             else:
                 given = getattr(type(container), "_make", type(container))(items)
         self._containers.append((path.name, given, _contents(given)))

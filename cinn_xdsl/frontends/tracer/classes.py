@@ -106,14 +106,14 @@ class Classes:
             return cached
         return self._read(base, name, "")
 
-    def super(self, *args: Any) -> _Super:
+    def super(self, *args: Any) -> Any:
         """The builtin would give the members as they are."""
         if not args:
             frame = sys._getframe(1)
             if "__class__" not in frame.f_code.co_freevars or not frame.f_code.co_argcount:
                 raise RuntimeError("super(): no arguments")
             args = frame.f_locals["__class__"], frame.f_locals[frame.f_code.co_varnames[0]]
-        return _Super(self, *args)
+        return super(*args) if real_class(args[0]) is args[0] else _Super(self, *args)
 
 
 def _is_viewed(name: str, member: object) -> bool:

@@ -1,40 +1,34 @@
 """The stand-in for a Python number that may differ between calls: an argument, or a symbolic extent.
 
-Arithmetic on one is recorded twice: as ops, for when the result meets an array, and in the recipe, for when
-Python needs the result itself. So `if rate > 0` adds a guard on the comparison, and not on `rate`.
+`arithmetic` gives it its operators.
 """
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 from collections.abc import Callable, Hashable
-from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.builder import splat_of
+from cinn_xdsl.frontends.builder import dtype_of, splat_of
 from cinn_xdsl.frontends.tracer.context import StandIn, current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
-from cinn_xdsl.frontends.tracer.extents import ON_EXTENTS, assume, extent_result, require_divisor
 from cinn_xdsl.frontends.tracer.integers import extent_of_computed, extent_of_count, extent_of_input
-from cinn_xdsl.frontends.tracer.python_errors import DIVISIONS, as_integer, checked
 from cinn_xdsl.frontends.tracer.recipe import Known
 from cinn_xdsl.frontends.tracer.user_code import tests_bool_identity, user_frame, user_place
 
 PYTHON_NUMBERS: dict[type, DType] = {bool: DType.bool, int: DType.i64, float: DType.f64}
 
-ROUNDINGS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
-    math.floor: hlir.FloorOp,
-    math.ceil: hlir.CeilOp,
-    math.trunc: hlir.TruncOp,
-    round: hlir.RintOp,
+_POLYNOMIAL: dict[type, Callable[[Any, Any], Any]] = {
+    hlir.AddOp: operator.add,
+    hlir.SubOp: operator.sub,
+    hlir.MulOp: operator.mul,
 }
 
 _DATA = "an array's elements"
@@ -147,33 +141,6 @@ class Number(StandIn):
     def __hash__(self) -> int:
         return hash(self.pin())
 
-    def converted(self, kind: type, rounding: Callable[..., Any] = math.trunc) -> Any:
-        """It as an `int` or a `float`."""
-        if self._pinned or kind is self.kind:
-            return kind(rounding(self.pin()) if kind is int else self.pin()) if self._pinned else self
-        b, known, function = current().locate(), self.known, rounding if kind is int else float
-        if known is not None:
-            if not fits(example := function(known.example)):
-                return function(self.pin())
-            known = _record(function, (self,), example, self.name)
-        value = b.apply(ROUNDINGS[rounding], self.value) if self.kind is float else self.value
-        value = as_integer(b, value) if kind is int and known is None else b.cast(value, PYTHON_NUMBERS[kind])
-        number = Number(kind, value, self.name, known)
-        number.roots = self.roots
-        return number
-
-    def __floor__(self) -> Any:
-        return self.converted(int, math.floor)
-
-    def __ceil__(self) -> Any:
-        return self.converted(int, math.ceil)
-
-    def __trunc__(self) -> Any:
-        return self.converted(int)
-
-    def __round__(self, digits: int | None = None) -> Any:
-        return self.converted(int, round) if digits is None else round(self.pin(), digits)
-
     def __repr__(self) -> str:
         return self._shown(repr)
 
@@ -224,11 +191,29 @@ def settled(value: Any) -> Any:
 def as_extent(value: Any) -> Expr:
     """An integer that decides a shape or a position."""
     value = settled(value)
+    if isinstance(value, StandIn) and isinstance(value, np.integer):
+        value = value if (number := _as_python_int(value.value)) is None else number
     if isinstance(value, Number) and value.expr is None and value.kind is int and value.known is not None:
         value.expr = extent_of_computed(value.roots, value.name, value.known)
     if isinstance(value, Number) and value.expr is not None:
         return value.expr
     return Expr.of(operator.index(value))
+
+
+def _as_python_int(value: SSAValue, depth: int = 4) -> Any | None:
+    """A NumPy integer that is an argument, or a little arithmetic on those, which can then be a symbol."""
+    trace, op = current(), value.owner
+    if (input := trace.inputs.get(value)) is not None and input.number and fits(int(input.number.example)):
+        known = Known(trace.recipe.derive("int({})", input.number.source), int(input.number.example))
+        return Number(int, trace.builder.cast(value, DType.i64), input.name, known)
+    if dtype_of(value) is not DType.i64:
+        return None
+    if isinstance(op, hlir.ExtentOp):
+        return from_extent(op.value.data)
+    if not depth or (function := _POLYNOMIAL.get(type(op))) is None:
+        return None if (constant := splat_of(value)) is None else int(constant)
+    operands = [_as_python_int(operand, depth - 1) for operand in cast(Operation, op).operands]
+    return None if any(operand is None for operand in operands) else function(*operands)
 
 
 def as_count(number: Number) -> Expr | None:
@@ -246,140 +231,3 @@ def integer_input(value: SSAValue, name: str, known: Known) -> int | Number:
     if number.expr is None:
         number.roots = frozenset([key])
     return number if number.expr is None or number.expr.const is None else current().pin(value).item()
-
-
-_OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
-    operator.add: hlir.AddOp,
-    operator.sub: hlir.SubOp,
-    operator.mul: hlir.MulOp,
-    operator.truediv: hlir.DivOp,
-    operator.floordiv: hlir.FloorDivOp,
-    operator.mod: hlir.ModOp,
-    operator.pow: hlir.PowOp,
-    operator.lshift: hlir.ShiftLeftOp,
-    operator.rshift: hlir.ShiftRightOp,
-    operator.and_: hlir.AndOp,
-    operator.or_: hlir.OrOp,
-    operator.xor: hlir.XorOp,
-    operator.eq: hlir.EqualOp,
-    operator.ne: hlir.NotEqualOp,
-    operator.lt: hlir.LessOp,
-    operator.le: hlir.LessEqualOp,
-    operator.gt: hlir.GreaterOp,
-    operator.ge: hlir.GreaterEqualOp,
-    operator.neg: hlir.NegOp,
-    operator.abs: hlir.AbsOp,
-    operator.invert: hlir.NotOp,
-}
-
-_EXACT_ON_FLOATS = (operator.add, operator.sub, operator.mul, operator.neg, operator.abs, float)
-_LEAST_OPERAND: dict[Callable[..., Any], int] = {math.sqrt: 0, math.log: 1, math.log2: 1, math.log10: 1}
-
-
-def compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operands: Any) -> Any:
-    """Python's `function` of numbers, for which `op` stands."""
-    operands = tuple(map(settled, operands))
-    numbers = [operand for operand in operands if isinstance(operand, Number)]
-    if not numbers:
-        return function(*operands)
-    if not all(isinstance(operand, Number) or type(operand) in PYTHON_NUMBERS for operand in operands):
-        return NotImplemented
-    current().locate()
-    unknown = [number for number in numbers if number.known is None]
-    if (result := _on_extents(function, operands)) is not None:
-        return from_extent(result) if isinstance(result, Expr) else result
-    if function in (operator.lshift, operator.rshift) and any(number.is_data for number in unknown):
-        return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
-    if unknown and function is operator.pow and isinstance(last := operands[1], Number) and last.known:
-        # The sign of an integer's exponent decides the type.
-        last.check(_is_negative)
-    # Only the type of an unknown number's example matters.
-    examples = [(x.known.example if x.known else x.kind(1)) if isinstance(x, Number) else x for x in operands]
-    if unknown and function.__module__ == "math":
-        return _result(float, function, op, operands, DType.f64, None)
-    example = function(*examples)
-    if not all(map(fits, [example, *examples])):
-        return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
-    known = None if unknown else _record(function, operands, example, numbers[0].name)
-    if known is not None and type(example) is bool:
-        return example
-    dtype = PYTHON_NUMBERS[max(map(type, [example, *examples]), key=list(PYTHON_NUMBERS).index)]
-    return _result(type(example), function, op, operands, dtype, known)
-
-
-def _result(
-    kind: type,
-    function: Callable[..., Any],
-    op: type[hlir.ElementwiseOp],
-    operands: tuple[Any, ...],
-    dtype: DType,
-    known: Known | None,
-) -> Number:
-    b, numbers = current().builder, [operand for operand in operands if isinstance(operand, Number)]
-    values = [b.cast(x.value, dtype) if isinstance(x, Number) else b.constant(x, dtype) for x in operands]
-    if function is operator.pow and splat_of(values[1]) == 2:
-        # Python's square is rounded once, and the op's need not be.
-        op, values = hlir.MulOp, values[:1] * 2
-    is_data = any(number.is_data for number in numbers)
-    value = checked(b, function, op, values) if is_data else b.apply(op, *values)
-    number = Number(kind, value, min(numbers, key=lambda each: each.known is not None).name, known)
-    number.roots = frozenset().union(*(operand.roots for operand in numbers))
-    return number
-
-
-def _is_negative(number: Any) -> bool:
-    return bool(number < 0)
-
-
-def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: Any, name: str) -> Known:
-    """Add a step to the recipe, and the guard that its result needs."""
-    recipe, kind = current().recipe, type(example)
-    sources = [x.known.source if isinstance(x, Number) and x.known else recipe.constant(x) for x in operands]
-    code = "{}(" + ", ".join(["{}"] * len(sources)) + ")"
-    known = Known(recipe.derive(code, recipe.constant(function), *sources), example)
-    if kind is bool:
-        recipe.guard_value(known, f"a condition on `{name}`", f", at {user_place()}")
-    elif kind is int or not _is_total(function, operands[-1]):
-        # Python may raise, or give a complex number or an integer of any size, where the op cannot.
-        failure = f"arithmetic on `{name}` no longer gives a 64-bit {kind.__name__}"
-        recipe.guard(
-            failure, "type({0}) is {1} and {2}({0})", known.source, kind.__name__, recipe.constant(fits)
-        )
-    return known
-
-
-def _is_total(function: Callable[..., Any], last: Any) -> bool:
-    """Whether it gives a float in every call that the compiled entry accepts, which then needs no Python."""
-    extent = last.expr if isinstance(last, Number) else None
-    if function in DIVISIONS:
-        return extent is not None or not isinstance(last, Number)
-    if extent is not None and function in _LEAST_OPERAND:
-        return assume(extent - _LEAST_OPERAND[function])
-    return function in _EXACT_ON_FLOATS
-
-
-def _on_extents(function: Callable[..., Any], operands: tuple[Any, ...]) -> Expr | bool | None:
-    """The result as an extent or a known truth value, where it is one."""
-    if function in DIVISIONS and isinstance(last := operands[-1], Number) and last.expr is not None:
-        require_divisor(last.expr)
-    numbers = [x for x in operands if isinstance(x, Number)]
-    if all(x.expr is None for x in numbers):
-        return None
-    # An argument beside a `Spec`'s symbol must be fixed now, since no later trial can make an extent of them.
-    can_wait = all(x.known for x in numbers)
-    if not all(isinstance(x, int) for x in operands) or not all(
-        x.expr is not None or (x.known and not can_wait) for x in numbers
-    ):
-        return None
-    return extent_result(function, list(map(as_extent, operands))) if function in ON_EXTENTS else None
-
-
-def _define_operator(function: Callable[..., Any], op: type[hlir.ElementwiseOp]) -> None:
-    name, apply = function.__name__.rstrip("_"), partial(compute, function, op)
-    setattr(Number, f"__{name}__", lambda *operands: apply(*operands))
-    if issubclass(op, hlir.BinaryOp):
-        setattr(Number, f"__r{name}__", lambda self, other: apply(other, self))
-
-
-for _function, _op in _OPS.items():
-    _define_operator(_function, _op)

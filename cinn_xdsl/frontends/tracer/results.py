@@ -87,7 +87,7 @@ class Outputs:
             empty = copy.copy(result)
             empty.clear()
             entries = [(self.collect(key), self.collect(item)) for key, item in result.items()]
-            return lambda outputs: empty | {key(outputs): entry(outputs) for key, entry in entries}
+            return lambda outputs: _filled(empty, [(key(outputs), item(outputs)) for key, item in entries])
         names = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
         is_new = isinstance(type(result), Shadow) or type(result) is SimpleNamespace
         if not is_new and not dataclasses.is_dataclass(kind):
@@ -102,6 +102,14 @@ class Outputs:
     def _sequence(self, items: Any, make: Callable[[list[Any]], Any]) -> Assembler:
         parts = [self.collect(item) for item in items]
         return lambda outputs: make([part(outputs) for part in parts])
+
+
+def _filled(empty: dict[Any, Any], entries: list[tuple[Any, Any]]) -> dict[Any, Any]:
+    """Not with `update`, which a `Counter` takes to mean counting."""
+    filled = {} if type(empty) is dict else copy.copy(empty)
+    for key, item in entries:
+        filled[key] = item
+    return filled
 
 
 def _instance(kind: type, attributes: dict[str, Any]) -> object:

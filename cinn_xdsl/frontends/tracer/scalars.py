@@ -14,16 +14,15 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.tracer.arithmetic import ROUNDINGS, compute, converted
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, current
 from cinn_xdsl.frontends.tracer.dispatch import call, implements
 from cinn_xdsl.frontends.tracer.extents import extent_result
 from cinn_xdsl.frontends.tracer.number import (
     PYTHON_NUMBERS,
-    ROUNDINGS,
     Number,
     as_extent,
-    compute,
     from_extent,
     settled,
 )
@@ -67,7 +66,7 @@ def convert(kind: type, *args: Any, **kwargs: Any) -> Any:
         return value.map(partial(convert, kind))
     if not isinstance(value, Number):
         return kind(*args, **kwargs)
-    return operator.ne(value, 0) if kind is bool else value.converted(kind)
+    return operator.ne(value, 0) if kind is bool else converted(value, kind)
 
 
 @implements(np.ndarray.item)
