@@ -67,7 +67,7 @@ def f(x):
         def go(self, x): return super().go(x) * 2
     class Deeper(Local):
         def go(self, x): return super().go(x) - float(x[0])
-    return Deeper().go(x)
+    return Deeper().go(x), isinstance(Deeper(), Local), isinstance(Base(), Local)
 
 class Shape(abc.ABC):
     @abc.abstractmethod

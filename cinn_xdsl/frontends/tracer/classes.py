@@ -28,7 +28,8 @@ class Shadow(ABCMeta):
     """The class of those subclasses."""
 
     def __instancecheck__(cls, instance: object) -> bool:
-        return isinstance(instance, real_class(cls))
+        real = real_class(cls)
+        return cls.__subclasscheck__(type(instance)) if real is cls else isinstance(instance, real)
 
     def __subclasscheck__(cls, subclass: type) -> bool:
         # An abstract class asks its subclasses, so this cannot ask the class in its turn.
