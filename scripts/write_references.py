@@ -1,4 +1,4 @@
-"""Writes the generated pages of docs/. Run it after changing an op, a pass, an op mapper or a traced function."""
+"""Writes the generated pages of docs/. Run it after changing an op, a pass, a mapper or the tracer."""
 
 from __future__ import annotations
 
@@ -72,17 +72,20 @@ op on complex, sparse or nested tensors, and any call that a mapper refuses."""
 
 _NUMPY_HEAD = """# NumPy and SciPy functions
 
-`python scripts/write_references.py` writes this page from the code. [NumPy under `cinn.jit`](numpy.md) explains
-tracing, and lists the differences from NumPy. A name with no module is NumPy's, and one that starts with a dot is a
-method of an array. NumPy computes any other function during the trace, if its arguments are the same in every
-call, and otherwise it is refused."""
+`python scripts/write_references.py` writes this page from the code. [NumPy under `cinn.jit`](numpy.md)
+explains tracing, and lists the differences from NumPy. A name with no module is NumPy's, and one that starts
+with a dot is a method of an array. NumPy computes any other function during the trace if its arguments are
+the same in every call. Otherwise it is refused."""
+
+_NUMPY_COMPILED = """The operators compile too, as do the `outer` and `at` of the ufuncs, and indexing."""
 
 _NUMPY_FOREIGN = """These are [foreign ops](partitioning.md#numpy-and-scipy). So are the other ufuncs of
-`scipy.special`, any ufunc's `reduce`, `accumulate` and `reduceat` where it is not compiled, and these methods of every
-other distribution of one variable in `scipy.stats`: {methods}.
+`scipy.special`, a ufunc's `reduce`, `accumulate` and `reduceat` where they do not compile, and the methods
+`.partition` and `.argpartition`. For every distribution of one variable in `scipy.stats`, so are
+{methods}.
 
-A function in the last column needs its extents as numbers. So each new shape compiles again, and a `Spec` with
-symbols is refused."""
+A function in the last column needs its extents as numbers. So each new shape compiles again, and a `Spec`
+with symbols is refused."""
 
 # Their bodies draw random numbers.
 _RANDOM_BODIES = {"Bernoulli"}
@@ -253,7 +256,7 @@ def _numpy_names(functions: Iterable[object]) -> str:
     for function in functions:
         for name in spelled.get(function) or [function if isinstance(function, str) else name_of(function)]:
             names.add(re.sub(r"^(numpy|np)\.|^ndarray(?=\.)", "", name))
-    shown = (name for name in names if "__" not in name and not name.startswith("ufunc."))
+    shown = (name for name in names if not re.search(r"__|^ufunc\.|\.at$|flatiter", name))
     return ", ".join(
         f"`{name}`" for name in sorted(shown, key=lambda name: ("." in name, name[0] == ".", name))
     )
@@ -278,6 +281,7 @@ def numpy_reference() -> str:
     parts = [
         _NUMPY_HEAD,
         "## Compiled",
+        _NUMPY_COMPILED,
         _table(["kind", "functions"], compiled),
         "## Run in NumPy or SciPy",
         _NUMPY_FOREIGN.format(methods=_names(DISTRIBUTION_METHODS)),

@@ -62,6 +62,7 @@ ANY_SIZE = """
 """
 
 FIXED_SIZE = """
+    r.argpartition(2, 0), [(copy := v.copy()).partition(3), copy]
     np.packbits(r > 0), np.unpackbits(abs(r * 9).astype("B"), 1), np.polyder(v), np.polyint(v)
     np.fft.irfft(v), np.fft.hfft(v), np.fft.irfft2(r), np.fft.irfftn(r), np.histogram2d(v, w, 3)
     np.histogramdd(r[:, :2], (2, 3), weights=w), la.tensorsolve(a, v), la.tensorinv(a, 1)

@@ -93,7 +93,7 @@ def version_of(function: Callable[..., Any]) -> Callable[..., Any] | None:
 
 
 def _refusal_of(function: Callable[..., Any]) -> tuple[str, str]:
-    cause, hint = REASONS.get(public_name(function) or name_of(function), ("", OUTSIDE))
+    cause, hint = REASONS.get(str(public_name(function)), ("", OUTSIDE))
     return f"{name_of(function)} is not supported{cause and ': '}{cause}", hint
 
 

@@ -12,9 +12,11 @@ from cinn_xdsl.base.numpy_calls import UFUNC_MODULES, is_distribution
 
 
 def public_name(function: Any) -> str | None:
-    """Such as `numpy.linalg.inv`, `scipy.special.erf`, `numpy.add.reduce` or `scipy.stats.norm.cdf`."""
+    """Such as `numpy.linalg.inv`, `ndarray.sum`, `numpy.add.reduce` or `scipy.stats.norm.cdf`."""
     if not isinstance(name := getattr(function, "__name__", None), str):
         return None
+    if getattr(function, "__objclass__", None) is np.ndarray:
+        return f"ndarray.{name}"
     owner = getattr(function, "__self__", None)
     if isinstance(owner, np.ufunc):
         return (prefix := public_name(owner)) and f"{prefix}.{name}"

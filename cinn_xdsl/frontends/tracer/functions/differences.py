@@ -104,7 +104,7 @@ def _slope(f: Any, axis: int, dx: Any, order: int) -> Any:
             p, q = at(gaps, -2), last
             closing = q / (p * (p + q)), -(q + p) / (p * q), (2.0 * q + p) / (q * (p + q))
         ends = weighed(opening, (0,), (1,), (2,)), weighed(closing, (-3,), (-2,), (-1,))
-    whole = np.concatenate([ends[0], inner, ends[1]], axis, dtype=f.dtype)
+    whole: Any = np.concatenate([ends[0], inner, ends[1]], axis, dtype=f.dtype)
     return Array(b.conform(whole.value, f.type.shape, "a gradient has the shape of its function"))
 
 

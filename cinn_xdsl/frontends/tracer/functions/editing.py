@@ -85,7 +85,7 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     b, (a, axis) = builder(), _with_axis(arr, axis)
-    new, extent = at_least(a.ndim, operand(values, a.dtype)), a.type.shape[axis]
+    new, extent = operand(at_least(a.ndim, operand(values, a.dtype))), a.type.shape[axis]
     if _is_position(obj):
         new = new if operand(obj).ndim else np.moveaxis(new, 0, axis)
         added, start = new.type.shape[axis], _resolved(obj, extent, axis, past_end=True)
@@ -157,7 +157,7 @@ def joined_items(which: Any, key: Any) -> Any:
         if (directive := items.pop(0)) in ("r", "c"):
             raise refusal("np.matrix is not supported", "leave the letter out")
         numbers = list(map(int, directive.split(",")))
-        axis, rank, place = [*numbers, *(axis, rank, place)[len(numbers) :]]
+        axis, rank, place = numbers + [axis, rank, place][len(numbers) :]
     pieces = [as_operand(_range(item) if isinstance(item, slice) else item) for item in items]
     dtype = element_type(common_dtype(*pieces))
 
@@ -167,12 +167,14 @@ def joined_items(which: Any, key: Any) -> Any:
             return at_least(rank, array)
         added = rank - array.ndim
         first = place + added + 1 if place < 0 else place
-        return np.moveaxis(at_least(rank, array), range(added, rank), range(first, first + array.ndim))
+        return np.moveaxis(
+            operand(at_least(rank, array)), range(added, rank), range(first, first + array.ndim)
+        )
 
     return np.concatenate(list(map(shaped, pieces)), axis)
 
 
-def _range(span: slice) -> Any:
+def _range(span: Any) -> Any:
     start = 0 if span.start is None else span.start
     if isinstance(span.step, complex | np.complexfloating):
         return call(np.linspace, start, span.stop, int(abs(span.step)))
@@ -204,9 +206,8 @@ def unstack(x: Any, /, *, axis: Any = 0) -> tuple[Any, ...]:
 def broadcast_arrays(*args: Any, subok: Any = False) -> tuple[Any, ...]:
     arrays = [call(np.asarray, operand(arg)) for arg in args]
     shape = builder().broadcast_shapes(*(array.type.shape for array in arrays))
-    return tuple(
-        a if a.type.shape == shape else np.broadcast_to(a, [*map(from_extent, shape)]) for a in arrays
-    )
+    sizes: Any = [*map(from_extent, shape)]
+    return tuple(a if a.type.shape == shape else np.broadcast_to(a, sizes) for a in arrays)
 
 
 @implements(np.rollaxis)

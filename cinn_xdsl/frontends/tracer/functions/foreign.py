@@ -222,7 +222,7 @@ def _sample_sizes(shapes: Sequence[Shape]) -> Iterator[dict[Expr, int]]:
 def _regular(shape: tuple[int, ...]) -> Any:
     """Identity matrices, or a vector that rises from above 0 to below 1."""
     if len(shape) > 1:
-        return np.broadcast_to(np.eye(*shape[-2:]), shape)
+        return np.broadcast_to(np.eye(shape[-2], shape[-1]), shape)
     return np.linspace(0.25, 0.75, math.prod(shape)).reshape(shape)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
@@ -11,6 +12,7 @@ import numpy as np
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum, minimum, product
 from cinn_xdsl.base.numpy_calls import DATA, bind, function_named
 from cinn_xdsl.frontends.builder.axes import Shape, as_shape, normal_axes, normal_axis, replaced
+from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import FOREIGN, NOT_GIVEN, OUTSIDE
 from cinn_xdsl.frontends.tracer.functions.foreign import Data, run_in_numpy
@@ -61,6 +63,16 @@ def call_listed(name: str, /, *args: Any, **kwargs: Any) -> Any:
 
 
 FOREIGN.update(dict.fromkeys(DATA, call_listed))
+
+
+def _partition_in_place(name: str, a: Array, kth: Any, axis: Any = -1, **kwargs: Any) -> None:
+    a.write(as_array(call_listed("numpy.partition", a, kth, operator.index(axis), **kwargs)).value)
+
+
+FOREIGN["ndarray.partition"] = _partition_in_place
+FOREIGN["ndarray.argpartition"] = lambda _, *args, **kwargs: call_listed(
+    "numpy.argpartition", *args, **kwargs
+)
 
 
 def _rule(module: str, names: str) -> Callable[[Rule], Rule]:

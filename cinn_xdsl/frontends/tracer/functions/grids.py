@@ -129,7 +129,7 @@ def grid(which: Any, key: Any) -> Any:
     axes = [along(_grid_axis(*each, dtype), axis, len(spans)) for axis, each in enumerate(bounds)]
     if isinstance(key, slice):
         return axes[0]
-    return type(np.ogrid[:1, :1])(axes) if which.sparse else np.stack(np.broadcast_arrays(*axes))
+    return tuple(axes) if which.sparse else np.stack(np.broadcast_arrays(*axes))
 
 
 def _is_count(step: Any) -> bool:

@@ -137,7 +137,7 @@ def kron(a: Any, b: Any) -> Any:
 def matrix_power(a: Any, n: Any) -> Any:
     if (a := operand(a)).ndim < 2 or (a.type.shape[-1] - a.type.shape[-2]).const:
         raise CinnLinAlgError(f"cannot take a power of an array of shape {a.type.shape}, which is not square")
-    builder().agree(*a.type.shape[-2:], "only a square matrix has powers")
+    builder().agree(a.type.shape[-2], a.type.shape[-1], "only a square matrix has powers")
     if not isinstance(n, int | np.integer):
         raise CinnTypeError("the exponent must be an integer")
     if (n := operator.index(n)) == 0:

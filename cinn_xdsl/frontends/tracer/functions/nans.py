@@ -41,7 +41,7 @@ def _define_running(function: Callable[..., Any], plain: Callable[..., Any], ide
         return plain(_replaced(a, identity), axis, dtype)
 
 
-def _define_extreme(ufunc: np.ufunc, plain: np.ufunc, loser: float, name: str) -> None:
+def _define_extreme(ufunc: np.ufunc, plain: Any, loser: float, name: str) -> None:
     """What `ufunc` is to `plain`, as `fmin` to `minimum`."""
 
     @implements(ufunc.reduce)

@@ -1,4 +1,4 @@
-"""The functions of `scipy.special` that have formulas here. Each is accurate in its tails, as SciPy's is."""
+"""The functions of SciPy that have formulas here. Each is accurate in its tails, as SciPy's is."""
 
 from __future__ import annotations
 
@@ -36,7 +36,7 @@ SCIPY_FORMULAS.update(
 @_ufunc
 def ndtr(x: Any) -> Any:
     """In float64, since the tail magnifies the rounding of its argument by `x * x`."""
-    return 0.5 * Array(builder().apply(hlir.ErfcOp, (x.astype(float) * -math.sqrt(0.5)).value))
+    return 0.5 * operand(Array(builder().apply(hlir.ErfcOp, (x.astype(float) * -math.sqrt(0.5)).value)))
 
 
 @_ufunc

@@ -74,7 +74,7 @@ def _define_median(function: Callable[..., Any], *, skips_nan: bool) -> None:
         rows: Any = Array(b.reshape(moved, [*reduced(shape, axes), length]))
         numbers, ordered = np.sum(~np.isnan(rows), -1, keepdims=True), never_empty(np.sort(rows), np.nan)
         low, high = (np.take_along_axis(ordered, at // 2, -1) for at in (numbers - 1, numbers))
-        middle = np.where(numbers % 2 == 1, low, np.mean(np.stack([low, high]), 0))
+        middle: Any = np.where(numbers % 2 == 1, low, np.mean(np.stack([low, high]), 0))
         middle = middle if skips_nan else np.where(numbers < count(length), middle.dtype.type(np.nan), middle)
         return Array(b.reshape(middle.value, reduced(shape, axes, keepdims)), scalar=True)
 
@@ -106,7 +106,7 @@ def cov(
         rows[1] = rows[1].T
     if rows[0].type.shape[0] == 0:
         return np.zeros_like(rows[0], float, shape=(0, 0))
-    x = np.concatenate(rows)
+    x: Any = np.concatenate(rows)
     frequencies, reliabilities = (
         _sample_weights(fweights, x, whole=True),
         _sample_weights(aweights, x, whole=False),
