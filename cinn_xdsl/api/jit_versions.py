@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, lru_cache, partial
 from typing import Any, TypeAlias
 
@@ -79,11 +79,12 @@ class Versions:
         self._only_exact: Entry | None = miss
         """`None` once there are several."""
 
-    def candidates(self, form: Form | None, values: Sequence[Any], *, exact: bool) -> Iterator[Version]:
+    def candidates(self, form: Form | None, values: Sequence[Any], *, exact: bool) -> list[Version]:
         """Those that may serve a call. Their guards decide. Code for the very shapes is the fastest."""
-        yield from self._exact.get(_key(form, values), ())
-        if not exact:
-            yield from self._symbolic.get(form.keywords if form else (), ())
+        found = self._exact.get(_key(form, values), [])
+        if exact or not self._symbolic:
+            return found
+        return found + self._symbolic.get(form.keywords if form else (), [])
 
     def add(self, version: Version, form: Form, values: Sequence[Any]) -> None:
         table = self._symbolic if version.is_symbolic else self._exact
