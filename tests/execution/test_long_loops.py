@@ -84,6 +84,13 @@ def batches(u):
     return out
 
 
+def noisy(u):
+    rng, paths = np.random.default_rng(0), np.tile(u, 2).astype(float)
+    for _ in range(18):
+        paths = np.roll(paths, 1) + rng.normal(size=80)
+    return paths
+
+
 def scalar_recurrence(u):
     total = u[0]
     for t in range(600):
@@ -100,6 +107,7 @@ ROLLED = {
     forwards_and_back: [20, 19],
     grid: [16, 18],
     batches: [20],
+    noisy: [18],
     scalar_recurrence: [15],
 }
 

@@ -166,6 +166,13 @@ def converge_in_place(x):
     return while_loop(lambda s: (s[0] > 0.01) & (s[1] < 50), body, (np.inf, 0))
 
 
+def running_extremes(x):
+    def body(i, s):
+        return {"low": min(s["low"], x[min(i + 1, 7)]), "high": max(s["high"], x @ np.roll(x, i + 1))}
+
+    return list(fori_loop(0, 7, body, {"high": -np.inf, "low": np.inf}).values())
+
+
 def search(x):
     return while_loop(lambda i: x[i : i + 2].sum() < x[5:7].sum(), lambda i: i + 1, 0)
 
@@ -196,7 +203,7 @@ PROGRAMS = [
         fill_the_state,
     ),
     *(from_the_end, backwards, assign_to_the_dict, stale_views, write_to_the_result, no_iterations, newton),
-    *(search, *NATIVE),
+    *(running_extremes, search, *NATIVE),
 ]
 
 
@@ -332,6 +339,17 @@ def setting_an_attribute(x):
     return box.value
 
 
+def counting_in_a_class(x):
+    class Counter:
+        count = 0
+
+    def body(i, u):
+        Counter.count += 1
+        return u * Counter.count
+
+    return fori_loop(0, 4, body, x)  # here
+
+
 def iterating(x):
     rates = iter([1, 2, 3, 4])
     return fori_loop(0, 4, lambda i, u: u * next(rates), x)  # here
@@ -396,6 +414,7 @@ REFUSED = {
     appending: "cannot change `seen`",
     counting_in_python: "cannot change `count`",
     setting_an_attribute: "cannot change `box`",
+    counting_in_a_class: "cannot change `Counter`",
     iterating: "the iterator in `rates`",
     replacing_the_argument: "writes to the caller's array",
     reading_a_spent_array: "a loop's state passed through both",

@@ -14,8 +14,8 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr, maximum
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.builder import splat_of
-from cinn_xdsl.frontends.builder.axes import Span
+from cinn_xdsl.frontends.builder import shape_of, splat_of
+from cinn_xdsl.frontends.builder.axes import Span, normal_axis
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, current
 from cinn_xdsl.frontends.tracer.number import Number, as_extent
@@ -71,6 +71,16 @@ def positions_at_run_time(item: slice, step: int) -> SSAValue | None:
     # The lookup checks the range, and counts from the end. But both ends must count from the same one.
     agree = b.apply(hlir.EqualOp, b.apply(hlir.LessOp, start, 0), b.apply(hlir.LessOp, stop, 0))
     return b.emit(hlir.CheckOp(positions, b.broadcast(agree, [count]), "IndexError", _LEAVES))
+
+
+def rolled(value: SSAValue, shift: Any, axis: int) -> SSAValue:
+    """`np.roll` along one axis. With a shift that moves, its two slices would change their lengths."""
+    b, variables = builder(), current().loop_variables or ()
+    if not _is_computed(shift) and (extent := as_extent(shift)).symbols.isdisjoint(variables):
+        return b.roll(value, extent, axis)
+    length = shape_of(value)[normal_axis(axis, len(shape_of(value)))]
+    sources = b.apply(hlir.SubOp, b.iota(length), as_value(as_array(shift), DType.i64))
+    return b.take(value, b.apply(hlir.ModOp, sources, b.extent(length)), axis)
 
 
 def _count(length: Expr, step: int) -> Expr:

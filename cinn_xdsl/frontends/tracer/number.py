@@ -103,7 +103,7 @@ class Number(StandIn):
         if (concrete := self.concrete()) is None and current().loop_variables is not None:
             raise refusal(
                 f"Python needs the value of `{self.name}`, but a loop's body must serve all its values",
-                "use np.where and NumPy's other functions on it, or write the loop with Python's `for`",
+                "use np.where and `&`, index an array and not a list, or write the loop with Python's `for`",
             )
         if concrete is None and self.is_data:
             purpose = "branch on" if self.kind is bool else "give Python"

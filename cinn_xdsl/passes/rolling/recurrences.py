@@ -100,7 +100,8 @@ def _links(listing: Listing, at: int, period: int) -> list[Link | None]:
 
     def link(value: SSAValue, next_value: SSAValue) -> Link | None:
         if (constant := constant_of(value)) and (next_constant := constant_of(next_value)):
-            return Constant(constant) if listing.tables.can_stack(constant, next_constant) else None
+            stacks = listing.tables.can_stack(constant, next_constant, listing.ops[at])
+            return Constant(constant) if stacks else None
         if value is next_value:
             return value
         source = listing.defined_at(value)
@@ -218,7 +219,9 @@ class _Pattern:
         for at, op in enumerate(self._ops(iteration)):
             for link, value in zip(self.links[at], op.operands):
                 if isinstance(link, Constant):
-                    fits = (constant := constant_of(value)) and listing.tables.can_stack(constant, link.op)
+                    fits = (constant := constant_of(value)) and listing.tables.can_stack(
+                        constant, link.op, op
+                    )
                 elif not isinstance(link, Earlier):
                     fits = value is link and (initial is None or listing.defined_at(value) < floor)
                 elif (source := start + at - link.distance) >= floor:

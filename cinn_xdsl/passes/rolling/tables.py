@@ -14,7 +14,7 @@ from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder
 
-# A larger constant is a weight, which later passes fold and pack only while it is a constant of its own.
+# A larger constant may be a product's, which later passes fold and pack only while it is one of its own.
 _MOST_ELEMENTS = 64
 
 _Op = TypeVar("_Op", bound=Operation)
@@ -45,9 +45,10 @@ class Tables:
         table = self._tables.get(op)
         return op.elements.data if table is None else (table.variables, table.elements.tobytes())
 
-    def can_stack(self, a: hlir.ConstantOp, b: hlir.ConstantOp) -> bool:
-        small = all(op.elements.weight is None and op.elements.count <= _MOST_ELEMENTS for op in (a, b))
-        return small or self.key(a) == self.key(b)
+    def can_stack(self, a: hlir.ConstantOp, b: hlir.ConstantOp, user: Operation) -> bool:
+        is_small = max(a.elements.count, b.elements.count) <= _MOST_ELEMENTS
+        is_data = is_small or isinstance(user, hlir.ElementwiseOp)
+        return (is_data and not a.elements.weight and not b.elements.weight) or self.key(a) == self.key(b)
 
     def copy(self, op: _Op) -> _Op:
         copied = op.clone()

@@ -17,6 +17,7 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import expect_default, implements
 from cinn_xdsl.frontends.tracer.functions.views import at_least
+from cinn_xdsl.frontends.tracer.moving_slices import rolled
 from cinn_xdsl.frontends.tracer.operands import (
     as_array,
     as_axes,
@@ -72,11 +73,11 @@ def column_stack(tup: Any) -> Array:
 
 @implements(np.roll)
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
-    b, value, shifts = builder(), as_array(a).value, as_extents(shift)
+    b, value, shifts = builder(), as_array(a).value, list(shift) if is_sequence(shift) else [shift]
     shape, axes = shape_of(value), as_axes(0 if axis is None else axis)
     value = b.ravel(value) if axis is None else value
     for which, axis in np.broadcast(np.arange(len(shifts)), np.array(axes, int)):
-        value = b.roll(value, shifts[which], int(axis))
+        value = rolled(value, shifts[which], int(axis))
     return Array(b.reshape(value, shape))
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
@@ -13,7 +14,7 @@ from cinn_xdsl.frontends.tracer.context import current, refusal
 from cinn_xdsl.frontends.tracer.loops.aliases import Aliases
 from cinn_xdsl.frontends.tracer.loops.effects import Surroundings
 from cinn_xdsl.frontends.tracer.loops.scope import Scope
-from cinn_xdsl.frontends.tracer.loops.state import Slot, is_container, keys_of, matched, rebuilt
+from cinn_xdsl.frontends.tracer.loops.state import Slot, as_leaf, is_container, keys_of, matched, rebuilt
 from cinn_xdsl.frontends.tracer.memory import Base
 
 
@@ -59,8 +60,8 @@ class _Loop:
             controls_after, result = self.form.step(controls, state)
             current().locate()
             self.surroundings.expect_unchanged()
-            places = list(matched(self.init, result))
-            self.results = [new for _, old, new in places if not is_container(old)]
+            self.returned, places = result, list(matched(self.init, result))
+            self.results = [as_leaf(new) for _, old, new in places if not is_container(old)]
             self.in_place = self._changed_in_place(before, [each for each in places if is_container(each[1])])
             news = [slot.learn(old, new) for slot, old, new in zip(self.slots, given, self.results)]
             if any(news):
@@ -101,7 +102,7 @@ class _Loop:
             for slot, like in zip(self.slots, self.results)
         }
         self.aliases.entangle(finals, next((count.const for count in form.counts.values()), None))
-        return self._filled(self.init, rebuilt(self.init, iter(finals.values())))
+        return self._filled(self.init, self.returned, iter(finals.values()))
 
     def _changed_in_place(self, before: Sequence[Any], after: Sequence[Any]) -> set[int]:
         """The lists and dicts of the first state that the body assigns to, and so hands on."""
@@ -114,17 +115,17 @@ class _Loop:
                 found.add(id(first))
         return found
 
-    def _filled(self, first: Any, last: Any) -> Any:
-        """`last`, in those containers of `first` that Python's loop would have changed."""
-        if not is_container(first) or not self.in_place:
-            return last
-        items = {key: self._filled(first[key], last[key]) for key in keys_of(first)}
+    def _filled(self, first: Any, returned: Any, leaves: Iterator[Any]) -> Any:
+        """Containers like those that the body returns. One that it assigns to is the first one itself."""
+        if not is_container(first):
+            return next(leaves)
+        items = {key: self._filled(first[key], returned[key], leaves) for key in keys_of(first)}
         if isinstance(first, tuple):
             return getattr(type(first), "_make", type(first))(items.values())
-        target = first if id(first) in self.in_place else last
+        last = first if id(first) in self.in_place else copy.copy(returned)
         for key, item in items.items():
-            target[key] = item
-        return target
+            last[key] = item
+        return last
 
 
 def _items(container: Any) -> list[Any]:

@@ -19,7 +19,7 @@ from cinn_xdsl.frontends.tracer.user_code import is_from_library
 IN_THE_STATE = "keep it in the loop's state, or write to an array, as in `out[i] = value`"
 
 # `Capture` watches globals and the caller's objects.
-_OPAQUE = (*PLAIN, StandIn, Watched, type, ModuleType)
+_OPAQUE = (*PLAIN, StandIn, Watched, ModuleType)
 
 
 class Surroundings:
@@ -56,6 +56,10 @@ class Surroundings:
 def _parts(value: Any) -> list[Any]:
     if type(value) is np.ndarray:
         return [value.tobytes()] if value.flags.writeable else []
+    if isinstance(value, type):
+        return (
+            [*vars(value).values()] if "<locals>" in value.__qualname__ and not is_from_library(value) else []
+        )
     if type(value) is FunctionType:
         keywords = (value.__kwdefaults__ or {}).values()
         own = [*(value.__closure__ or ()), *(value.__defaults__ or ()), *keywords, *vars(value).values()]
@@ -66,4 +70,4 @@ def _parts(value: Any) -> list[Any]:
         return [value.__wrapped__]
     if is_from_library(type(value)) and type(value).__module__ != "types":
         return [value.__self__] if hasattr(value, "__self__") else []
-    return [*vars(value).values()] if hasattr(value, "__dict__") else gc.get_referents(value)
+    return [type(value), *vars(value).values()] if hasattr(value, "__dict__") else gc.get_referents(value)

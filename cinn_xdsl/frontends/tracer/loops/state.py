@@ -15,8 +15,9 @@ from cinn_xdsl.frontends.tracer import strides
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number
-from cinn_xdsl.frontends.tracer.operands import as_array
+from cinn_xdsl.frontends.tracer.operands import as_array, element_type
 from cinn_xdsl.frontends.tracer.recipe import PLAIN, same
+from cinn_xdsl.frontends.tracer.undecided import Undecided
 
 _KINDS = "biuf"
 
@@ -67,7 +68,10 @@ def _described(value: Any) -> str:
     return repr(value) if isinstance(value, PLAIN) and not is_number(value) else value.__class__.__name__
 
 
-def _as_leaf(value: Any) -> Any:
+def as_leaf(value: Any) -> Any:
+    if type(value) is Undecided:
+        # Of `max(0.0, x[i])`. Here too a Python number takes the dtype that it meets.
+        return value.merged(element_type(np.result_type(value.numpy.dtype, value.python.__class__(0))))
     return as_array(value) if isinstance(value, np.ndarray | np.generic) else value
 
 
@@ -75,7 +79,7 @@ class Slot:
     """It `stays` while the body hands it on as it is. Then the body has the first value itself, uncarried."""
 
     def __init__(self, name: str, first: Any) -> None:
-        self.name, self.first = name, _as_leaf(first)
+        self.name, self.first = name, as_leaf(first)
         self.stays = not is_number(first)
         self.kind: type | None = first.__class__ if is_number(first) else None
         """Set while it is a Python number."""
@@ -106,12 +110,11 @@ class Slot:
             is_news = not self.stays and not self._has_moved
             self.stays |= is_news
             return is_news
-        result = _as_leaf(result)
         if not self.is_numeric or not (type(result) is Array or is_number(result)):
             if isinstance(given, PLAIN) and same(given, result):
                 return False
             message = f"cannot carry `{self.name}` from {_described(given)} to {_described(result)}"
-            raise refusal(message, "only arrays and numbers may change in a loop's state", CinnTypeError)
+            raise refusal(message, "carry arrays and numbers, in tuples, lists or dicts", CinnTypeError)
         is_news, self.stays, self._has_moved = self.stays, False, True
         if is_number(self.first):
             return self._promote(result) or is_news
@@ -152,5 +155,5 @@ class Slot:
         return builder().conform(array.value, self.type.shape, message)
 
     def _changes(self, given: Any, result: Any, hint: str) -> CinnError:
-        message = f"the body changes `{self.name}` from {_described(given)} to {_described(_as_leaf(result))}"
+        message = f"the body changes `{self.name}` from {_described(given)} to {_described(result)}"
         return refusal(message, hint, CinnTypeError)
