@@ -24,6 +24,7 @@ from cinn_xdsl.frontends.tracer.operands import (
     as_extents,
     as_value,
     element_type,
+    is_sequence,
     probe,
 )
 
