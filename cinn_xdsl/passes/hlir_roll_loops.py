@@ -23,8 +23,8 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.passes.rolling.building import roll
+from cinn_xdsl.passes.rolling.finding import MIN_COUNT, loops_in
 from cinn_xdsl.passes.rolling.listing import Listing
-from cinn_xdsl.passes.rolling.search import MIN_COUNT, loops_in
 from cinn_xdsl.passes.rolling.tables import Tables
 
 
