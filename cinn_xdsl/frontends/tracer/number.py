@@ -191,7 +191,7 @@ def settled(value: Any) -> Any:
 def as_extent(value: Any) -> Expr:
     """An integer that decides a shape or a position."""
     value = settled(value)
-    if isinstance(value, StandIn) and isinstance(value, np.integer):
+    if issubclass(type(value), StandIn) and issubclass(value.__class__, np.integer):
         value = value if (number := _as_python_int(value.value)) is None else number
     if isinstance(value, Number) and value.expr is None and value.kind is int and value.known is not None:
         value.expr = extent_of_computed(value.roots, value.name, value.known)
