@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.base.expr import Expr, maximum, product
+from cinn_xdsl.base.expr import ZERO, Expr, maximum, product
 from cinn_xdsl.base.trees import leaves
-from cinn_xdsl.frontends.builder.axes import normal_axes, normal_axis, replaced
+from cinn_xdsl.frontends.builder.axes import Span, normal_axes, normal_axis, replaced
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call, implements
 from cinn_xdsl.frontends.tracer.functions.pieces import (
     checked,
+    constant_of,
     common_dtype,
     count,
     flat,
@@ -60,15 +61,20 @@ def _fixed(obj: Any, name: str) -> Any:
 
 
 def _resolved(obj: Any, extent: Expr, axis: int, *, past_end: bool) -> Any:
-    """One position, counted from the front. It may differ from call to call."""
+    """One position, counted from the front: an expression, or a scalar if it may differ in each call."""
+    if (known := constant_of(obj)) is not None:
+        at = int(known.item())
+        message = f"index {at} is out of bounds for axis {axis} with size {extent}"
+        builder().require([extent + at, extent - at - int(not past_end)], message, "IndexError")
+        return extent + at if at < 0 else Expr.of(at)
     index, size = operand(obj, int).reshape(()), count(extent)
-    if obj.__class__ is int and not isinstance(obj, StandIn):
-        message = f"index {obj} is out of bounds for axis {axis} with size {extent}"
-        builder().require([extent + obj, extent - obj - (not past_end)], message, "IndexError")
-    else:
-        is_inside = (index >= -size) & (index < size + int(past_end))
-        index = checked(index, is_inside, f"an index is out of bounds for axis {axis}", "IndexError")
+    is_inside = (index >= -size) & (index < size + int(past_end))
+    index = checked(index, is_inside, f"an index is out of bounds for axis {axis}", "IndexError")
     return np.where(index < 0, index + size, index)
+
+
+def _run(a: Any, axis: int, start: Expr, length: Expr) -> Any:
+    return Array(builder().window(a.value, {axis: Span(start, 1, length)}))
 
 
 @implements(np.delete)
@@ -78,27 +84,32 @@ def delete(arr: Any, obj: Any, axis: Any = None) -> Any:
         return np.take(a, np.delete(np.arange(int(a.shape[axis])), _fixed(obj, "np.delete")), axis)
     extent = a.type.shape[axis]
     builder().require([extent - 1], f"cannot delete from the empty axis {axis}", "IndexError")
+    if isinstance(at := _resolved(obj, extent, axis, past_end=False), Expr):
+        return np.concatenate([_run(a, axis, ZERO, at), _run(a, axis, at + 1, extent - at - 1)], axis)
     kept = positions(extent - 1)
-    return np.take(a, kept + (kept >= _resolved(obj, extent, axis, past_end=False)), axis)
+    return np.take(a, kept + (kept >= at), axis)
 
 
 @implements(np.insert)
 def insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     b, (a, axis) = builder(), _with_axis(arr, axis)
     new, extent = operand(at_least(a.ndim, operand(values, a.dtype))), a.type.shape[axis]
-    if _is_position(obj):
-        new = new if operand(obj).ndim else np.moveaxis(new, 0, axis)
-        added, start = new.type.shape[axis], _resolved(obj, extent, axis, past_end=True)
-        at = positions(extent + added)
-        order = np.where(
-            at < start, at, np.where(at < start + count(added), at - start + count(extent), at - count(added))
-        )
-    else:
+
+    def spread(added: Expr) -> Any:
+        return Array(b.broadcast(new.value, replaced(a.type.shape, axis, added)))
+
+    if not _is_position(obj):
         obj, length = _fixed(obj, "np.insert"), int(a.shape[axis])
-        added = Expr.of(len(np.insert(np.arange(length), obj, 0)) - length)
-        order = np.insert(np.arange(length), obj, length + np.arange(added.evaluate({})))
-    spread = Array(b.broadcast(new.value, replaced(a.type.shape, axis, added)))
-    return np.take(np.concatenate([a, spread], axis), order, axis)
+        number = len(np.insert(np.arange(length), obj, 0)) - length
+        order = np.insert(np.arange(length), obj, length + np.arange(number))
+        return np.take(np.concatenate([a, spread(Expr.of(number))], axis), order, axis)
+    new = new if operand(obj).ndim else np.moveaxis(new, 0, axis)
+    added, at = new.type.shape[axis], _resolved(obj, extent, axis, past_end=True)
+    if isinstance(at, Expr):
+        return np.concatenate([_run(a, axis, ZERO, at), spread(added), _run(a, axis, at, extent - at)], axis)
+    index = positions(extent + added)
+    later = np.where(index < at + count(added), index - at + count(extent), index - count(added))
+    return np.take(np.concatenate([a, spread(added)], axis), np.where(index < at, index, later), axis)
 
 
 @implements(np.resize)
