@@ -61,6 +61,7 @@ class HostedPlan:
         """`device` is the target, if that is a GPU's."""
         self.signature, self.run, self._device = signature, routine.run, device
         self._tensors = [at for at, parameter in enumerate(signature.inputs) if not parameter.is_opaque]
+        self._typed = replace(signature, inputs=tuple(signature.inputs[at] for at in self._tensors))
 
     def __call__(self, *inputs: object) -> Any:
         values, symbols = self.checked(inputs)
@@ -81,8 +82,7 @@ class HostedPlan:
         read: Callable[[Any, str], Any] = arguments.as_array
         if self._device is not None:
             from cinn_xdsl.runtime.cuda.borrowing import read
-        typed = replace(self.signature, inputs=tuple(self.signature.inputs[at] for at in self._tensors))
-        arrays, symbols = arguments.checked(typed, [inputs[at] for at in self._tensors], read)
+        arrays, symbols = arguments.checked(self._typed, [inputs[at] for at in self._tensors], read)
         values = list(inputs)
         for at, array in zip(self._tensors, arrays):
             values[at] = arguments.dense(array) if isinstance(array, np.ndarray) else array

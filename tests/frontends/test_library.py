@@ -113,17 +113,19 @@ ANY_SIZE = """
 """
 
 FIXED_SIZE = """
-    np.delete(x, [0, -1], 0), np.delete(v, np.s_[::2]), np.delete(v, []), np.insert(v, [0, 0, 2], [7, 8, 9])
-    np.insert(x, np.s_[:2], 5, 1), np.polyval(v, w), np.mgrid[0:s:0.25, :2], np.r_[0:s:0.5]
-    np.bincount([1, 3]), np.vectorize(lambda a: 1 if a > 1 else s)(np.arange(3))
-    np.histogram(np.arange(9), "auto"), np.eye(3, k=s), np.diff(x.sum()), np.diag(x[None]), np.trace(v)
-    np.gradient(x, 1, 2, 3), np.convolve(x, v), la.norm(v, "fro"), np.select([x], [y])
-    np.choose(np.arange(3), [1, s]), np.unravel_index(np.int8(s) + 99, (2, 2)), np.delete(v, 9)
-    np.insert(v, 9, 0), np.block([[x], y]), np.vsplit(v, 1), np.rot90(v), np.cross(x, v)
-    la.matrix_power(v, 2), np.average(x, weights=v[:1]), np.average(x, 0, v * 0), np.searchsorted(x, 1)
-    np.interp(x, v, [1]), np.histogram(x, 0), np.pad(x, 1, "no"), np.subtract.reduce(x, None)
-    np.linspace(0, s, -1), np.bincount((v > 0) - 2, None, 9), np.nansum(x.sum()), np.median(x.sum())
-    np.nanmax(x.sum()), la.norm(x.sum()), np.piecewise(s, s > 0, [2, 3])
+    x[np.triu_indices_from(x, 1)], np.tril_indices_from(x, k=-1), np.diag_indices_from(np.diag(v))
+    np.iterable(v), np.delete(x, [0, -1], 0), np.delete(v, np.s_[::2]), np.delete(v, [])
+    np.insert(v, [0, 0, 2], [7, 8, 9]), np.insert(x, np.s_[:2], 5, 1), np.polyval(v, w)
+    np.mgrid[0:s:0.25, :2], np.r_[0:s:0.5], np.bincount([1, 3])
+    np.vectorize(lambda a: 1 if a > 1 else s)(np.arange(3)), np.histogram(np.arange(9), "auto")
+    np.eye(3, k=s), np.diff(x.sum()), np.diag(x[None]), np.trace(v), np.gradient(x, 1, 2, 3)
+    np.convolve(x, v), la.norm(v, "fro"), np.select([x], [y]), np.choose(np.arange(3), [1, s])
+    np.unravel_index(np.int8(s) + 99, (2, 2)), np.delete(v, 9), np.insert(v, 9, 0), np.block([[x], y])
+    np.vsplit(v, 1), np.rot90(v), np.cross(x, v), la.matrix_power(v, 2), np.average(x, weights=v[:1])
+    np.average(x, 0, v * 0), np.searchsorted(x, 1), np.interp(x, v, [1]), np.histogram(x, 0)
+    np.pad(x, 1, "no"), np.subtract.reduce(x, None), np.linspace(0, s, -1), np.bincount((v > 0) - 2, None, 9)
+    np.nansum(x.sum()), np.median(x.sum()), np.nanmax(x.sum()), la.norm(x.sum())
+    np.piecewise(s, s > 0, [2, 3])
 """
 
 NAMES = {
@@ -133,6 +135,7 @@ NAMES = {
     "special": special,
     "stats": stats,
     "distance": distance,
+    "POLYNOMIAL": np.polynomial.Polynomial([1, 2]),
     "VECTORIZED": np.vectorize(lambda a, k: (a * k, a > k), excluded={"k"}),
 }
 ERRORS = TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError
@@ -242,6 +245,14 @@ def test_the_tails_are_accurate(dtype):
         np.testing.assert_allclose(found, expected, {"f": 1e-6, "d": 2e-13}[dtype], np.finfo(dtype).tiny)
 
 
+def test_a_function_of_rows_in_a_loop():
+    def step(_, x):
+        return np.apply_along_axis(np.cumsum, 0, x)
+
+    found = cinn.jit(lambda x: cinn.fori_loop(0, 2, step, x), target="reference")(np.eye(3))
+    assert_same(found, step(1, step(0, np.eye(3))))
+
+
 def test_views_stay_views():
     def function(a):
         b = a + 0
@@ -269,6 +280,11 @@ def test_views_stay_views():
         ("np.vectorize(lambda a: 1 if a > 0 else 2)(v)", "cannot branch on the value of an array"),
         ("np.apply_along_axis(lambda r: 1 if r[0] else 2, 0, np.eye(2))", "cannot branch on the value"),
         ("np.apply_along_axis(lambda r: v.fill(1), 0, x)", "cannot write to an array that it did not make"),
+        (
+            "(lambda seen: np.apply_along_axis(lambda r: seen.append(r) or 1, 0, x))([])",
+            "cannot change a variable",
+        ),
+        ("POLYNOMIAL(v)", "`POLYNOMIAL` is a Polynomial"),
         ("np.apply_along_axis(np.percentile, 0, x, 5)", "cannot use numpy.percentile"),
     ],
 )

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain
+from types import CellType
 from typing import Any
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -31,32 +34,59 @@ def batched(
     b, trace, count = builder(), current(), shape_of(batches[0])[0]
     # Nothing knows the elements of these arguments, so Python cannot branch on one item for all.
     items = Block(arg_types=[hlir.TensorType.of(dtype_of(each), shape_of(each)[1:]) for each in batches]).args
-    mark, oldest, on_write = b.iota(0).owner, next(SERIALS), trace.on_write
+    outside, oldest, on_write = b.inserter, next(SERIALS), trace.on_write
+    varying, held = set[SSAValue](items), list[Operation]()
+
+    def insert(op: Operation) -> None:
+        if varying.isdisjoint(op.operands):
+            outside(op)
+        else:
+            varying.update(op.results)
+            held.append(op)
 
     def expect_own(base: Any) -> None:
-        if base.serial < oldest:
+        if base.serial < oldest or base.input is not None:
             raise refusal(f"the function of {name} cannot write to an array that it did not make", _INSTEAD)
         on_write(base)
 
     trace.on_write = expect_own
     try:
-        results = function(*items)
+        with b.diverted(insert, {}):
+            results = function(*items)
     finally:
         trace.on_write = on_write
-    ops: list[Operation] = []
-    while isinstance(mark, Operation) and (following := mark.next_op) is not None:
-        ops.append(mark := following)
     made: dict[SSAValue, SSAValue] = dict(zip(items, batches))
 
     def whole(value: SSAValue) -> SSAValue:
         return made[value] if value in made else b.broadcast(value, (count, *shape_of(value)))
 
-    for op in ops:
-        if any(operand in made for operand in op.operands):
-            b.location = op.location
-            made[op.results[0]] = _for_all(name, op, count, whole, made.__contains__)
+    for op in held:
+        b.location = op.location
+        made[op.results[0]] = _for_all(name, op, count, whole, made.__contains__)
+        op.drop_all_references()
     trace.locate()
     return list(map(whole, results))
+
+
+@contextmanager
+def without_effects(name: str, function: object) -> Iterator[None]:
+    """Refuse a change to the function's closure, which would happen once and not for each item."""
+
+    def state() -> list[Any]:
+        values = [
+            cell.cell_contents for cell in getattr(function, "__closure__", ()) or () if cell != CellType()
+        ]
+        items = (
+            each.values() if type(each) is dict else each
+            for each in values
+            if type(each) in (list, dict, set)
+        )
+        return list(chain(values, *items))
+
+    before = state()
+    yield
+    if list(map(id, state())) != list(map(id, before)):
+        raise refusal(f"the function of {name} cannot change a variable outside it", _INSTEAD)
 
 
 def _for_all(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import copy
 import dis
 import sys
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache, partial
 from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
@@ -299,6 +299,9 @@ class Capture:
             return self._seen[id(value)][2]
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
             return self._fixed(value, path)
+        if callable(value) and is_from_library(value) and not isinstance(value, Hashable):
+            hint = "keep its coefficients in an array, and use a function such as np.polyval"
+            return Refused(f"`{path.name}` is a {type(value).__name__}, which cannot be traced", hint)
         if isinstance(value, INDEXED) or (callable(value) and is_from_library(value)):
             self.uncopied.may_have_run |= _calls_users_code(value)
             return library_view(self._fixed(value, path))

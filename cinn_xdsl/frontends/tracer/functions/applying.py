@@ -14,9 +14,9 @@ from cinn_xdsl.base.expr import product
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import normal_axis
 from cinn_xdsl.frontends.tracer.array import Array
-from cinn_xdsl.frontends.tracer.batching import batched
+from cinn_xdsl.frontends.tracer.batching import batched, without_effects
 from cinn_xdsl.frontends.tracer.context import builder, current, refusal
-from cinn_xdsl.frontends.tracer.dispatch import OUTSIDE, SHAPE_ONLY, adopted, expect_default, implements
+from cinn_xdsl.frontends.tracer.dispatch import OUTSIDE, SHAPE_ONLY, adopted, call, expect_default, implements
 from cinn_xdsl.frontends.tracer.functions.pieces import constant_of, operand, python_number
 from cinn_xdsl.frontends.tracer.operands import as_array, as_axes, is_sequence
 
@@ -32,7 +32,8 @@ def apply_along_axis(func1d: Callable[..., Any], axis: Any, arr: Any, *args: Any
 
     def on_row(row: SSAValue) -> list[SSAValue]:
         given = Array(row, owner="a row of np.apply_along_axis")
-        return [as_array(func1d(given, *args, **kwargs)).value]
+        with without_effects("np.apply_along_axis", func1d):
+            return [as_array(func1d(given, *args, **kwargs)).value]
 
     (results,) = batched("np.apply_along_axis", on_row, [b.reshape(moved, [product(others), length])])
     added = shape_of(results)[1:]
@@ -82,8 +83,11 @@ def _vectorized(real: Any, /, *args: Any, **kwargs: Any) -> Any:
         b.require([n - 1 for n in shape], "np.vectorize needs `otypes` for an empty array")
 
     def results_for(items: Any) -> list[Any]:
-        results = called(real.pyfunc, items)
-        arrays = list(map(operand, results if isinstance(results, tuple) else [results]))
+        with without_effects("np.vectorize", real.pyfunc):
+            results = called(real.pyfunc, items)
+        arrays = [
+            operand(call(np.asarray, x)) for x in (results if isinstance(results, tuple) else [results])
+        ]
         if any(array.ndim for array in arrays):
             raise refusal("the function of np.vectorize must give numbers, and not arrays", OUTSIDE)
         return arrays

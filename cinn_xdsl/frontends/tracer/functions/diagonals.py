@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from cinn_xdsl.frontends.builder.axes import Span, normal_axes
 from cinn_xdsl.frontends.tracer import strides
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder
-from cinn_xdsl.frontends.tracer.dispatch import SHAPE_ONLY, implements
+from cinn_xdsl.frontends.tracer.dispatch import OUTSIDE, SHAPE_ONLY, fold, implements
 from cinn_xdsl.frontends.tracer.functions.pieces import along, flat, operand, positions
 from cinn_xdsl.frontends.tracer.number import as_extent
 from cinn_xdsl.frontends.tracer.operands import as_array
@@ -109,3 +110,14 @@ def diagflat(v: Any, k: Any = 0) -> Any:
     padded = Array(builder().pad(flat(v).value, [0], [abs(k)]))
     size, spread = padded.type.size, along(padded, int(k < 0), 2)
     return np.where(_offsets(size, size) == k, spread, spread.dtype.type(0))
+
+
+def _define_indices_from(function: Callable[..., Any]) -> None:
+    @implements(function)
+    def indices_from(arr: Any, *args: Any, **kwargs: Any) -> Any:
+        like = np.broadcast_to(False, tuple(map(operator.index, as_array(arr).shape)))
+        return fold(function, (like, *args), kwargs, "the number of a diagonal must be a Python int", OUTSIDE)
+
+
+for _function in (np.diag_indices_from, np.tril_indices_from, np.triu_indices_from):
+    _define_indices_from(_function)

@@ -17,8 +17,8 @@ from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call, implements
 from cinn_xdsl.frontends.tracer.functions.pieces import (
     checked,
-    constant_of,
     common_dtype,
+    constant_of,
     count,
     flat,
     fresh,

@@ -208,8 +208,13 @@ def _define_query(function: Callable[..., Any]) -> None:
         return function(*(probe(as_operand(arg)) if isinstance(arg, StandIn) else arg for arg in args))
 
 
-for _function in (np.result_type, np.iscomplexobj, np.isrealobj):
+for _function in (np.result_type, np.iscomplexobj, np.isrealobj, np.can_cast, np.common_type):
     _define_query(_function)
+
+
+@implements(np.iterable)
+def iterable(y: Any) -> bool:
+    return is_sequence(y)
 
 
 @implements(np.isscalar)
