@@ -15,6 +15,7 @@ from cinn_xdsl.frontends.builder.axes import Span, normal_axes, normal_axis, rep
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call, implements
+from cinn_xdsl.frontends.tracer.functions.grids import is_count
 from cinn_xdsl.frontends.tracer.functions.pieces import (
     checked,
     common_dtype,
@@ -187,7 +188,7 @@ def joined_items(which: Any, key: Any) -> Any:
 
 def _range(span: Any) -> Any:
     start = 0 if span.start is None else span.start
-    if isinstance(span.step, complex | np.complexfloating):
+    if is_count(span.step):
         return call(np.linspace, start, span.stop, int(abs(span.step)))
     return call(np.arange, start, span.stop, 1 if span.step is None else span.step)
 

@@ -83,7 +83,7 @@ def logspace(
 
 @implements(np.meshgrid)
 def meshgrid(*xi: Any, copy: Any = True, sparse: Any = False, indexing: Any = "xy") -> Any:
-    kind = type(np.meshgrid([0], copy=bool(copy), sparse=bool(sparse), indexing=indexing))
+    kind: Any = type(np.meshgrid([0], copy=bool(copy), sparse=bool(sparse), indexing=indexing))
     axes = [1, 0, *range(2, len(xi))] if indexing == "xy" and len(xi) > 1 else range(len(xi))
     grids = [
         np.expand_dims(operand(x).reshape(-1), [other for other in range(len(xi)) if other != axis])
@@ -122,9 +122,9 @@ def grid(which: Any, key: Any) -> Any:
     """`np.mgrid[key]` and `np.ogrid[key]`."""
     spans = [key] if isinstance(key, slice) else list(key)
     bounds = [(0 if s.start is None else s.start, s.stop, 1 if s.step is None else s.step) for s in spans]
-    if isinstance(key, slice) and not _is_count(key.step):
+    if isinstance(key, slice) and not is_count(key.step):
         return call(np.arange, *bounds[0])
-    real = [abs(bound) if _is_count(bound) else bound for each in bounds for bound in each]
+    real = [abs(bound) if is_count(bound) else bound for each in bounds for bound in each]
     dtype = common_dtype(0, *real)
     axes = [along(_grid_axis(*each, dtype), axis, len(spans)) for axis, each in enumerate(bounds)]
     if isinstance(key, slice):
@@ -132,12 +132,13 @@ def grid(which: Any, key: Any) -> Any:
     return tuple(axes) if which.sparse else np.stack(np.broadcast_arrays(*axes))
 
 
-def _is_count(step: Any) -> bool:
+def is_count(step: Any) -> bool:
+    """An imaginary step is a number of points."""
     return isinstance(step, complex | np.complexfloating)
 
 
 def _grid_axis(start: Any, stop: Any, step: Any, dtype: np.dtype[Any]) -> Any:
-    if _is_count(step):
+    if is_count(step):
         length = as_extent(int(abs(step)))
         step = 1 if length == 1 else (stop - start) / float(abs(step) - 1)
     elif all(bound.__class__ is int for bound in (start, stop, step)) and (step := operator.index(step)) > 0:

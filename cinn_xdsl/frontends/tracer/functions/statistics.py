@@ -101,7 +101,7 @@ def cov(
     if ddof is not None and ddof != int(ddof):
         raise CinnValueError("`ddof` must be an integer")
     dtype, ddof = dtype or np.result_type(*given, float), int(not bias) if ddof is None else int(ddof)
-    rows = [np.atleast_2d(each if rowvar else each.T).astype(dtype) for each in given]
+    rows: list[Any] = [np.atleast_2d(each if rowvar else each.T).astype(dtype) for each in given]
     if y is not None and not rowvar and given[1].ndim == 2 and given[1].type.shape[0] == 1:
         rows[1] = rows[1].T
     if rows[0].type.shape[0] == 0:
