@@ -158,6 +158,11 @@ def test_constants_are_folded():
     assert not program.foreign and program(np.ones(1)) == 0.5
 
 
+def test_an_exact_count_is_made_while_tracing():
+    jitted = cinn.jit(lambda v, n: v * scipy.special.comb(n, 2, exact=True), target="reference")
+    assert [jitted(np.ones(1), n) for n in (4, 5)] == [6, 10]
+
+
 def test_a_number_stays_an_input():
     program = cinn.jit(lambda v, q: np.percentile(v, q), target="reference").compile(np.ones(3, "f"), 1.0)
     assert_same(program(np.float32([1, 2, 3]), 75.0), np.float32(2.5))

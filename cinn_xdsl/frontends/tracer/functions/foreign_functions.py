@@ -14,7 +14,7 @@ from cinn_xdsl.base.numpy_calls import DATA, bind, function_named
 from cinn_xdsl.frontends.builder.axes import Shape, as_shape, normal_axes, normal_axis, replaced
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
-from cinn_xdsl.frontends.tracer.dispatch import FOREIGN, NOT_GIVEN, OUTSIDE
+from cinn_xdsl.frontends.tracer.dispatch import FOREIGN, NOT_GIVEN, OUTSIDE, fold
 from cinn_xdsl.frontends.tracer.functions.foreign import Data, run_in_numpy
 from cinn_xdsl.frontends.tracer.library_names import shown
 from cinn_xdsl.frontends.tracer.number import as_extent
@@ -25,14 +25,12 @@ Rule: TypeAlias = Callable[[SimpleNamespace], Sequence[Shape]]
 
 RULES: dict[str, Rule] = {}
 
-# With another value of these, the type of a result depends on the data, or an argument is written to.
+# With another value of these, the type of a result depends on the data.
 _ONLY = {
     "subset_by_value": None,
     "full": False,
     "exact": False,
     "select": "a",
-    "distances": None,
-    "indices": None,
 }
 _WITHHELD = {"numpy.linalg.lstsq": (1,), "scipy.linalg.lstsq": (1,)}
 
@@ -44,10 +42,11 @@ def call_listed(name: str, /, *args: Any, **kwargs: Any) -> Any:
         return run_in_numpy(name, [*map(Data, args[: len(data)]), *args[len(data) :]], kwargs, None)
     given = bound.arguments
     for key, value in given.items():
-        if (key in ("out", "output") and isinstance(value, np.ndarray)) or (
-            key in _ONLY and value != _ONLY[key]
-        ):
-            raise refusal(f"the argument `{key}` of {shown(name)} is not supported", OUTSIDE)
+        message = f"the argument `{key}` of {shown(name)} is not supported"
+        if key in ("out", "output", "distances", "indices") and isinstance(value, np.ndarray):
+            raise refusal(message, "assign the result instead: `out[...] = result`")
+        if key in _ONLY and value != _ONLY[key]:
+            return fold(function, args, kwargs, message, OUTSIDE)
     call = SimpleNamespace(**{key: p.default for key, p in bound.signature.parameters.items()} | given)
 
     def shapes() -> Sequence[Shape]:
