@@ -23,6 +23,18 @@ _BLUR = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256
 _SOBEL = np.array([[-1.0, 0.0, 1.0], [-2.0, 0.0, 2.0], [-1.0, 0.0, 1.0]])
 
 _inline = numba.njit(inline="always", error_model="numpy")
+# Within a parallel function, every small array expression would start the threads.
+_serial = numba.njit(error_model="numpy")
+
+
+@_serial
+def _total(pieces: Array) -> Array:
+    return pieces.sum(axis=0)
+
+
+@_serial
+def _drift(position: Array, velocity: Array, dt: float) -> None:
+    position += dt * velocity
 
 
 @_inline
@@ -90,7 +102,7 @@ def cavity_flow(u: Array, v: Array, p: Array, steps: int, sweeps: int, viscosity
 
 def n_body(position: Array, velocity: Array, mass: Array, steps: int, dt: float = 0.01) -> Any:
     for _ in range(steps):
-        position += 0.5 * dt * velocity
+        _drift(position, velocity, 0.5 * dt)
         for i in prange(len(mass)):
             x, y, z = position[i]
             ax = ay = az = 0.0
@@ -102,7 +114,7 @@ def n_body(position: Array, velocity: Array, mass: Array, steps: int, dt: float 
             velocity[i, 0] += dt * ax
             velocity[i, 1] += dt * ay
             velocity[i, 2] += dt * az
-        position += 0.5 * dt * velocity
+        _drift(position, velocity, 0.5 * dt)
     return 0.5 * np.sum(mass * np.sum(velocity**2, axis=1))
 
 
@@ -125,9 +137,10 @@ def k_means(points: Array, k: int, iterations: int) -> Any:
                 for f in range(features):
                     totals[piece, label, f] += points[i, f]
                 totals[piece, label, features] += 1
+        sums = _total(totals)
         for j in range(k):
             for f in range(features):
-                centres[j, f] = totals[:, j, f].sum() / totals[:, j, features].sum()
+                centres[j, f] = sums[j, f] / sums[j, features]
     return centres, labels
 
 
@@ -231,8 +244,8 @@ def logistic_regression(x: Array, y: Array, epochs: int, rate: float = 0.5, deca
                     gradient[f] += row[f] * errors[i]
             gradients[piece] = gradient
         losses[epoch] = -loss / n
-        for f in range(features):
-            weights[f] -= rate * (gradients[:, f].sum() / n + decay * weights[f])
+        for f, slope in enumerate(_total(gradients)):
+            weights[f] -= rate * (slope / n + decay * weights[f])
         bias -= rate * excess / n
     return weights, bias, losses
 
@@ -282,7 +295,7 @@ def particle_mesh(position: Array, mass: Array, cells: int) -> Array:
             grid[top, right] += mass[n] * (1 - fx) * fy
             grid[bottom, left] += mass[n] * fx * (1 - fy)
             grid[bottom, right] += mass[n] * fx * fy
-    density = grids.sum(axis=0)
+    density = _total(grids)
     return density / density.mean()
 
 
