@@ -76,6 +76,17 @@ def test_the_last_tile_may_have_any_number_of_rows(kernel, width):
         assert_identical(program(x), eager(kernel, x), f"for {height} rows")
 
 
+def test_two_passes_over_the_rows_take_two_vectors_of_them():
+    def gradient(x, weights):
+        return np.tanh(x @ weights) @ x, x - x.max(axis=1, keepdims=True)
+
+    program = cinn.jit(gradient).compile(cinn.Spec(("n", 6), np.float64), cinn.Spec((6,), np.float64))
+    weights = np.linspace(-1, 1, 6)
+    for height in [*range(1, 19), 9999]:
+        x = normal(height, 6, seed=height).astype(np.float64)
+        assert_close(program(x, weights), eager(gradient, x, weights), ulps=64, scale=height)
+
+
 def test_grouped_rows_keep_sums_and_variances_accurate():
     def moments(x):
         return x.mean(axis=0), x.var(axis=0)

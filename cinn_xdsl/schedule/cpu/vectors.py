@@ -5,7 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.dialects import sched
+from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector, vectorize_group
 from cinn_xdsl.schedule.cpu.vector_axis import pays_to_vectorize
@@ -15,6 +16,9 @@ from cinn_xdsl.schedule.tactics.estimates import instructions
 
 # Independent vectors hide each other's latency, until a long body runs out of registers.
 _VECTORS_BY_INSTRUCTIONS = ((16, 4), (120, 2))
+# Spilling still beats waiting, if the loop is long enough to hide its ragged end. Most of all in f64, whose
+# polynomials are twice as deep.
+_LONG_LOOP, _MAX_SPILLING_INSTRUCTIONS = 256, 1000
 # Three levels of 256 additions hold more elements than a task ever has.
 _MAX_CASCADES = 2
 _MAX_UNROLLED_TRIPS = 16
@@ -24,9 +28,7 @@ _MAX_UNROLLED_INSTRUCTIONS = 128
 def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
     native, size = costs.native_lanes(loop), instructions(loop)
     scattered = any(costs.stride(access, loop) not in (-1, 0, 1) for access in loops.accesses_in(loop))
-    lanes = native * next(
-        (count for most, count in _VECTORS_BY_INSTRUCTIONS if size <= most and not scattered), 1
-    )
+    lanes = native * (1 if scattered else _independent_vectors(loop, size, costs))
     most = loops.ranges_at(loop).upper(loop.extent)
     if most is not None and lanes < most <= 2 * lanes and not (scattered or loops.reductions_over(loop)):
         # Accumulators that one vector covers can stay in registers.
@@ -35,6 +37,14 @@ def lanes_for(loop: sched.ForOp, costs: Costs) -> int:
     while most is not None and lanes // 2 >= max(most, min(native, 4), 2):
         lanes //= 2
     return lanes
+
+
+def _independent_vectors(loop: sched.ForOp, size: int, costs: Costs) -> int:
+    count = next((count for most, count in _VECTORS_BY_INSTRUCTIONS if size <= most), 1)
+    if costs.trips(loop) < _LONG_LOOP or size > _MAX_SPILLING_INSTRUCTIONS:
+        return count
+    dtypes = {loop_dialect.buffer_of(access.buffers[0]).dtype for access in loops.accesses_in(loop)}
+    return max(count, 4 if DType.f64 in dtypes else 2)
 
 
 def vectorize(schedule: KernelSchedule, costs: Costs) -> None:
