@@ -20,6 +20,7 @@ from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import symbols_of, whole_extents
 from cinn_xdsl.dialects.hlir.foreign import extents_of
 from cinn_xdsl.dialects.hlir.loops import loops_around, ops_within
 from cinn_xdsl.dialects.locations import place_of
@@ -59,7 +60,14 @@ class Partitioned:
             (unnamed := module.clone()).sym_name = None
             self._programs[name] = compile(unnamed, inner_options)
         inputs, outputs = names_of(function)
-        signature = Signature(parameters_of(function.args, inputs), parameters_of(end.operands, outputs))
+        known = set(whole_extents(function.args))
+        # The fast entry must miss a call that breaks one of these.
+        first = (op for op in self._outer if isinstance(op, hlir.RequireOp) and symbols_of(op) <= known)
+        signature = Signature(
+            parameters_of(function.args, inputs),
+            parameters_of(end.operands, outputs),
+            requirements=tuple((condition, op.failure) for op in first for condition in op.conditions.data),
+        )
         device = options.target if options.is_for_gpu else None
         self.plan = HostedPlan(signature, self._routine(function.body.block), device)
 

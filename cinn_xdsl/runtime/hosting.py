@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache, partial
+from types import MappingProxyType
 from typing import Any, TypeAlias
 
 import numpy as np
 
-from cinn_xdsl.base.errors import CinnIndexError, CinnValueError, Failure, Place
+from cinn_xdsl.base.errors import CinnError, CinnIndexError, CinnValueError, Failure, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.runtime import arguments
 from cinn_xdsl.runtime.signature import Parameter, Signature
@@ -17,6 +19,8 @@ from cinn_xdsl.runtime.signature import Parameter, Signature
 Symbols: TypeAlias = dict[str, int]
 Action: TypeAlias = Callable[[list[Any], Symbols], Sequence[Any]]
 """Gives a step's results for its operands. It may add to the symbols."""
+
+_REMEMBERED_SHAPES = 128
 
 
 @dataclass(frozen=True)
@@ -89,11 +93,51 @@ class HostedPlan:
         return values, symbols
 
     def direct(self, *inputs: object) -> Any:
-        """There is no fast entry, so every call misses it."""
+        """Only a jitted function gets a fast entry, so every call misses this one."""
         return NotImplemented
 
-    def entry(self, *layout: object, **named_layout: object) -> Callable[..., Any]:
-        return self.direct
+    def entry(
+        self, python_scalars: Mapping[int, type] = MappingProxyType({}), scalar_outputs: Collection[int] = ()
+    ) -> Callable[..., Any]:
+        """It takes what an `Executable`'s would, and checks each set of shapes once."""
+        parameters, run = self.signature.inputs, self.run
+        if self._device is not None or len(self._tensors) < len(parameters):
+            return self.direct
+        dtypes = [parameter.dtype.numpy for parameter in parameters]
+        scalars = [python_scalars.get(at, dtype.type) for at, dtype in enumerate(dtypes)]
+        symbols_for = lru_cache(_REMEMBERED_SHAPES)(partial(_symbols_for, self.signature))
+
+        def call(*inputs: Any) -> Any:
+            if len(inputs) != len(dtypes):
+                return NotImplemented
+            arrays = list(inputs)
+            for at, value in enumerate(inputs):
+                if type(value) is scalars[at] and (type(value) is not int or -(2**63) <= value < 2**63):
+                    arrays[at] = np.asarray(value, dtypes[at])
+                elif (
+                    at in python_scalars
+                    or type(value) is not np.ndarray
+                    or value.dtype != dtypes[at]
+                    or not (value.flags.c_contiguous and value.flags.aligned)
+                ):
+                    return NotImplemented
+            if (symbols := symbols_for(*[array.shape for array in arrays])) is None:
+                return NotImplemented
+            results = run(arrays, symbols.copy())
+            for at in scalar_outputs:
+                results[at] = results[at][()]
+            return results[0] if len(results) == 1 else tuple(results)
+
+        return call
+
+
+def _symbols_for(signature: Signature, *shapes: tuple[int, ...]) -> Symbols | None:
+    """`None` unless inputs of these shapes fit."""
+    empty = [np.broadcast_to(p.dtype.numpy.type(), shape) for p, shape in zip(signature.inputs, shapes)]
+    try:
+        return arguments.checked(signature, empty, arguments.as_array)[1]
+    except CinnError:
+        return None
 
 
 def carriers(extents: Sequence[Expr], symbols: Mapping[str, int]) -> list[Any]:
@@ -152,6 +196,7 @@ def checking(action: Action, name: str, results: Sequence[Parameter], place: Pla
     """Kernels rely on the types of a foreign op's results. A new symbol takes its value from them."""
     typed = [(at, result) for at, result in enumerate(results) if not result.is_opaque]
     whole = [(at, axis, e.symbol) for at, result in typed for axis, e in enumerate(result.shape) if e.symbol]
+    static = [(result.dtype.numpy, tuple(extent.const for extent in result.shape)) for result in results]
 
     def refusal(at: int, value: Any) -> CinnValueError:
         found = f"{value.dtype}{list(value.shape)}" if hasattr(value, "shape") else type(value).__name__
@@ -160,6 +205,8 @@ def checking(action: Action, name: str, results: Sequence[Parameter], place: Pla
 
     def run(operands: list[Any], symbols: Symbols) -> Sequence[Any]:
         values = action(operands, symbols)
+        if [type(value) is np.ndarray and (value.dtype, value.shape) for value in values] == static:
+            return values
         if len(values) != len(results):
             raise CinnValueError(f"{name} gives {len(values)} results, not {len(results)}", place=place)
         for at, result in typed:
