@@ -114,12 +114,9 @@ class HostedPlan:
             for at, value in enumerate(inputs):
                 if type(value) is scalars[at] and (type(value) is not int or -(2**63) <= value < 2**63):
                     arrays[at] = np.asarray(value, dtypes[at])
-                elif (
-                    at in python_scalars
-                    or type(value) is not np.ndarray
-                    or value.dtype != dtypes[at]
-                    or not (value.flags.c_contiguous and value.flags.aligned)
-                ):
+                    continue
+                is_array = type(value) is np.ndarray and at not in python_scalars
+                if not (is_array and value.dtype == dtypes[at] and arguments.is_dense(value)):
                     return NotImplemented
             if (symbols := symbols_for(*[array.shape for array in arrays])) is None:
                 return NotImplemented
