@@ -151,3 +151,15 @@ def test_a_long_chain_is_simplified_and_fused_in_linear_time(size):
 def test_random_chains(target, seeds):
     for seed in seeds:
         random_updates.check(seed, target)
+
+
+def test_a_stencil_of_any_size_is_one_pass():
+    def smooth(u):
+        v = u * 2
+        v[1:-1] = v[2:] + v[:-2]
+        return v
+
+    program = cinn.jit(smooth).compile(cinn.Spec(("n",), np.float64))
+    assert len(program.kernels) == 1
+    for n in (0, 1, 2, 3, 70):
+        np.testing.assert_array_equal(program(np.arange(float(n))), smooth(np.arange(float(n))))

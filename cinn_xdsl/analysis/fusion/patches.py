@@ -14,6 +14,8 @@ from xdsl.ir import Operation, SSAValue
 from cinn_xdsl.analysis.constants import is_table
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.analysis.overlaps import are_apart, are_same
+from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 
 # A pass over this many elements takes no longer than a launch.
@@ -22,6 +24,8 @@ _TINY = 256
 _MAX_SELECTS = 4
 # Selects cost a tiny array nothing, but planning a long chain of them is slow.
 MAX_TINY_SELECTS = 8
+# In ops. Looking no further keeps fusion linear.
+_LONGEST_STENCIL = 64
 
 
 def is_tiny(type: hlir.TensorType) -> bool:
@@ -30,12 +34,30 @@ def is_tiny(type: hlir.TensorType) -> bool:
 
 def is_small(op: hlir.UpdateSliceOp) -> bool:
     """Whether it may leave half of the array or more as it is."""
-    window = op.window
-    if _skips(op) or any(
-        (extent - count).const is None for extent, count in zip(op.type.shape, window.shape)
-    ):
+    margins = [extent - count for extent, count in zip(op.type.shape, op.window.shape)]
+    is_fixed = all(margin.const is not None for margin in margins)
+    # A select with symbolic bounds is slower than a patch, unless that would need a temporary.
+    if _skips(op) or not (is_fixed or (all(map(_is_bounded, margins)) and _reads_neighbours(op))):
         return True
     return 2 * estimate(hlir.type_of(op.update).size) <= estimate(op.type.size)
+
+
+def _is_bounded(margin: Expr) -> bool:
+    """That of `x[1:-1]` is `n - max(0, n - 2)`, which is 2 in any array that takes time."""
+    return margin.const is not None or Ranges().holds(estimate(margin) - margin)
+
+
+def _reads_neighbours(op: hlir.UpdateSliceOp) -> bool:
+    """Whether the update is a stencil of the old array."""
+    pending, seen = [op.update.owner], set()
+    while pending and len(seen) < _LONGEST_STENCIL:
+        if isinstance(maker := pending.pop(), hlir.SliceOp):
+            if maker.input is op.input and not _reads_safely(maker, op, in_order=True):
+                return True
+        elif isinstance(maker, hlir.ElementwiseOp) and maker not in seen:
+            seen.add(maker)
+            pending += (operand.owner for operand in maker.operands)
+    return False
 
 
 def _skips(op: hlir.UpdateSliceOp) -> bool:
