@@ -267,7 +267,7 @@ def numpy_reference() -> str:
     for function, ours in IMPLEMENTATIONS.items():
         homes.setdefault(getattr(ours, "func", ours).__module__, []).append(function)
     compiled = (
-        [_summary(sys.modules[home]), names] for home in sorted(homes) if (names := _numpy_names(homes[home]))
+        [home.rpartition(".")[2], names] for home in sorted(homes) if (names := _numpy_names(homes[home]))
     )
     has_formula = {public_name(function) or function for function in IMPLEMENTATIONS}
     modules: dict[str, tuple[list[str], list[str]]] = {}

@@ -13,6 +13,7 @@ from frontends.differential import (
     together,
     values,
 )
+from scipy.special import erf, logsumexp
 
 import cinn_xdsl as cinn
 
@@ -36,6 +37,11 @@ REDUCED = """
     np.average(v[m], weights=j[m] + 10)
     np.median(x[x > 0]), np.median(x[m], axis=0), np.percentile(v[m], [25, 50]), np.median(np.log(x)[m])
     np.nanmean(np.log(x)[m]), np.nanmax(np.log(x)[m]), np.nansum(j[m])
+    np.inner(v[m], v[m]), np.vdot(v[m], j[m]), np.add.reduce(x[m]), np.maximum.reduce(x[m], 1).min()
+    x[m].ravel().sum(), x[:, m[:3]].flatten().argmax(), x[x > 0].reshape(-1).min(), np.ravel(v[m]).sum()
+    np.histogram(v[m], 3, (-1, 1)), np.histogram(x[m], [-1, 0, 9], density=True)
+    np.cov(x[m].T) + 9, np.cov(v[m], j[m], ddof=0), np.cov(x[m], rowvar=False) + 9, np.cov(v[m])
+    np.corrcoef(v[m], j[m]) + 9, np.corrcoef(x[m], rowvar=False) + 9
     len(x[m]), x[m].shape, x[x > 0].size, x[m].ndim, x[m].dtype == x.dtype, x[m].sum() / len(x[m])
     v[j[(j >= 0) & (j < 5)]].sum(), x[j[j < 5], 0].sum(), x[m, j[m] % 3].sum(), x[j[j < 5]].sum(0)
     x[np.nonzero(x > 0)].sum(), x[np.where(m)].sum(0), x[np.where(m)[0], 0].sum(), v[np.nonzero(m[:3])].sum()
@@ -52,6 +58,11 @@ ASSIGNED = """
     j[m] = x[m, 0] * 2; j[j > 99] = j[j > 99] // 0
     t = x[m]; t *= 2; t[:, 0] = 5; x[m] = t
     t = x[m]; t += 1
+    v[m] = np.interp(v[m], [0, 1], [2, 3]); x[x > 0] = np.polyval([1, 2], x[x > 0]); m[m] = np.isin(j[m], [1])
+    j[m] = np.searchsorted([0, 1], v[m]) + np.digitize(v[m], [0]); v[m] = np.select([v[m] > 0], [j[m]], 2)
+    x[m] = np.column_stack([v[m], x[m, :2]]); x[~m] = np.stack([v[~m]] * 3, -1)
+    x[m] += np.stack([v[m]] * 3).T
+    v[m] = np.cumsum(v[m]); x[m] = x[m].cumprod(0); x[~m] = x[~m].cumsum(1)
     t = x[m, :][:, [2, 0, 1]]; x += 1; x[m, :] = t
     t = v[m]; t[t > 0] = 9; v[m] = t
     t = x[m]; old = m.copy(); m[:] = ~m; x[old] = t + 1
@@ -93,7 +104,7 @@ def test_assigned(statement):
 
 def test_as_kernels():
     check(together(from_source("x, v, m, j, k", lines(REDUCED)[1:12:5])), *inputs(), target="cpu")
-    functions = [from_statements("x, v, m, j, k", lines(ASSIGNED)[at]) for at in (2, 8, 11)]
+    functions = [from_statements("x, v, m, j, k", lines(ASSIGNED)[at]) for at in (2, -7, -4)]
     check_with_writes(lambda *args: [function(*args) for function in functions], inputs, "cpu")
 
 
@@ -104,6 +115,10 @@ def test_mistakes(statement):
         function(*inputs())
     with pytest.raises(cinn.CinnError):
         cinn.jit(function, target="reference")(*inputs())
+
+
+def test_scipy():
+    check(lambda x: (logsumexp(x[x > 0]), erf(x[x > 0]).sum()), values(4, 3))
 
 
 def test_an_empty_selection_has_no_maximum(target):

@@ -20,6 +20,7 @@ from cinn_xdsl.frontends.tracer.functions import (
     histograms as histograms,
     indexing as indexing,
     linalg as linalg,
+    masked_reductions as masked_reductions,
     masks as masks,
     nans as nans,
     ordering as ordering,

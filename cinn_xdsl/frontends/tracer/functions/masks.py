@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -12,19 +11,18 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ONE
-from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.reducers import identity
 from cinn_xdsl.frontends.builder import shape_of
-from cinn_xdsl.frontends.builder.axes import normal_axes, normal_axis, replaced
+from cinn_xdsl.frontends.builder.axes import normal_axis, replaced
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder
 from cinn_xdsl.frontends.tracer.dispatch import Route, call, implements, stand_ins
-from cinn_xdsl.frontends.tracer.operands import as_array, as_axes, as_value
+from cinn_xdsl.frontends.tracer.library_names import public_name
+from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 from cinn_xdsl.frontends.tracer.selection import Selection, same_mask
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-RULES: dict[Callable[..., Any], Callable[..., Any]] = {}
+RULES: dict[Callable[..., Any] | str, Callable[..., Any]] = {}
 """Each takes the function, and then its arguments."""
 
 
@@ -36,7 +34,11 @@ def with_selections(route: Route, function: Callable[..., Any], args: Any, kwarg
     if not (found := [each for each in stand_ins((args, kwargs)) if isinstance(each, Selection)]):
         return route(function, args, kwargs)
     is_elementwise = isinstance(function, np.ufunc) and function.signature is None
-    rule = _elementwise if is_elementwise else RULES.get(_as_function(function))
+    rule = (
+        _elementwise
+        if is_elementwise
+        else RULES.get(as_function(function)) or RULES.get(public_name(function) or "")
+    )
     if rule is not None and all(each.gathered is None for each in found):
         try:
             return rule(function, *args, **kwargs)
@@ -45,7 +47,7 @@ def with_selections(route: Route, function: Callable[..., Any], args: Any, kwarg
     return route(function, _gathered(args), {name: _gathered(value) for name, value in kwargs.items()})
 
 
-def _as_function(function: Callable[..., Any]) -> Any:
+def as_function(function: Callable[..., Any]) -> Any:
     is_method = getattr(function, "__objclass__", None) is np.ndarray
     return getattr(np, function.__name__, function) if is_method else function
 
@@ -56,7 +58,7 @@ def _gathered(value: Any) -> Any:
     return value.gather() if isinstance(value, Selection) else value
 
 
-def _rule(*functions: Callable[..., Any]) -> Callable[[_Function], _Function]:
+def rule_for(*functions: Callable[..., Any] | str) -> Callable[[_Function], _Function]:
     def register(rule: _Function) -> _Function:
         RULES.update(dict.fromkeys(functions, rule))
         return rule
@@ -68,7 +70,7 @@ def takes_selections(*functions: Callable[..., Any]) -> Callable[[_Function], _F
     """Like `implements`, for our own versions that can be given a selection."""
 
     def register(ours: _Function) -> _Function:
-        _rule(*functions)(lambda _, *args, **kwargs: ours(*args, **kwargs))
+        rule_for(*functions)(lambda _, *args, **kwargs: ours(*args, **kwargs))
         return implements(*functions)(ours)
 
     return register
@@ -78,7 +80,9 @@ class Aligned:
     """Operands that broadcast together, with the mask's axes in the place of the selected one."""
 
     def __init__(self, given: Sequence[Any]) -> None:
-        first, *others = (each for each in given if isinstance(each, Selection))
+        if not (selections := [each for each in given if isinstance(each, Selection)]):
+            raise NeedsElements
+        first, *others = selections
         self._mask, self._after = first.mask, first.ndim - first.axis - 1
         for each in others:
             if each.ndim - each.axis - 1 != self._after or not same_mask(each.mask, first.mask):
@@ -107,8 +111,11 @@ class Aligned:
         return Selection(full, self._mask, full.ndim - appended - self._after - len(shape_of(self._mask)))
 
 
-@_rule(np.where, np.clip, np.round, np.around, np.astype, np.ndarray.astype, np.copy, np.asarray, np.array)
-@_rule(np.isclose, np.nan_to_num, np.sinc, np.real, np.zeros_like, np.ones_like, np.empty_like, np.full_like)
+@rule_for(np.where, np.clip, np.round, np.around, np.astype, np.ndarray.astype, np.copy, np.asarray, np.array)
+@rule_for(np.fix, np.isposinf, np.isneginf, np.imag)
+@rule_for(
+    np.isclose, np.nan_to_num, np.sinc, np.real, np.zeros_like, np.ones_like, np.empty_like, np.full_like
+)
 def _elementwise(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     outs = kwargs.pop("out", None)
     outs = [] if outs is None else list(outs) if isinstance(outs, tuple) else [outs]
@@ -130,19 +137,77 @@ def _elementwise(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any
     return tuple(results) if type(result) is tuple else results[0]
 
 
-@_rule(np.ndarray.__pow__)
+@rule_for(np.ndarray.__pow__)
 def _power(_: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     return _elementwise(np.power, *args, **kwargs)
 
 
-@_rule(np.transpose)
+def _define_lookup(function: Callable[..., Any], position: int) -> None:
+    """It is elementwise in one argument, and the others are tables."""
+
+    @rule_for(function)
+    def lookup(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Selection:
+        before, (a, *after) = args[:position], args[position:] or [None]
+        others = stand_ins((before, after, kwargs))
+        if not isinstance(a, Selection) or any(isinstance(each, Selection) for each in others):
+            raise NeedsElements
+        return Selection(call(function, *before, a.full, *after, **kwargs), a.mask, a.axis)
+
+
+for _function in (np.interp, np.digitize, np.isin):
+    _define_lookup(_function, 0)
+for _function in (np.polyval, np.searchsorted):
+    _define_lookup(_function, 1)
+
+
+@rule_for(np.select)
+def _select(function: Callable[..., Any], condlist: Any, choicelist: Any, default: Any = 0) -> Selection:
+    aligned = Aligned([*condlist, *choicelist, default])
+    *lists, default = aligned.operands
+    return aligned.selection(call(function, lists[: len(condlist)], lists[len(condlist) :], default))
+
+
+@rule_for(np.stack, np.column_stack)
+def _stack(function: Callable[..., Any], arrays: Any, axis: Any = 0, **kwargs: Any) -> Selection:
+    if kwargs or not all(isinstance(each, Selection) for each in arrays):
+        raise NeedsElements
+    first, flats = arrays[0], [each.flat_view() for each in arrays]
+    if not all(each.axis == first.axis and same_mask(each.mask, first.mask) for each in arrays):
+        raise NeedsElements
+    if function is np.column_stack:
+        if first.axis:
+            raise NeedsElements
+        return first.of_flat(call(function, flats), 0)
+    is_moved = normal_axis(axis, first.ndim + 1) <= first.axis
+    return first.of_flat(call(function, flats, axis), first.axis + is_moved)
+
+
+@rule_for(np.ravel, np.ndarray.flatten, np.reshape)
+def _ravel(function: Callable[..., Any], a: Selection, *args: Any, **kwargs: Any) -> Selection:
+    is_flat = (
+        len(args) == 1 and type(args[0]) is int and args[0] == -1
+        if as_function(function) is np.reshape
+        else not args
+    )
+    if kwargs or not is_flat or not isinstance(a, Selection):
+        raise NeedsElements
+    mask = builder().broadcast(Aligned([a]).spread_mask, a.full.type.shape)
+    if function is np.ndarray.flatten or a.ndim > 1:
+        copy = Array(a.full.value)
+        if function is not np.ndarray.flatten:
+            a.full.memory.may_be(copy.memory)
+        return Selection(copy, mask)
+    return a
+
+
+@rule_for(np.transpose)
 def _transpose(_: Callable[..., Any], a: Selection, *axes: Any, **named: Any) -> Selection:
     if axes or named:
         raise NeedsElements
     return a.of_flat(a.flat_view().T, a.ndim - 1 - a.axis)
 
 
-@_rule(np.shape, np.ndim, np.size)
+@rule_for(np.shape, np.ndim, np.size)
 def _query(function: Callable[..., Any], a: Selection, axis: Any = None) -> Any:
     return getattr(a, function.__name__) if axis is None else a.shape[normal_axis(axis, a.ndim)]
 
@@ -167,126 +232,3 @@ def flatnonzero(a: Any) -> Selection:
 @implements(np.extract)
 def extract(condition: Any, arr: Any) -> Any:
     return as_array(arr).flatten()[flatnonzero(condition)]
-
-
-def _zeroed(a: Selection) -> Any:
-    return call(np.where, a.flat_mask(), a.flat_view(), a.dtype.type(0))
-
-
-@_rule(np.dot, np.matmul)
-def _product(function: Callable[..., Any], a: Any, b: Any, /, **kwargs: Any) -> Any:
-    a, b = (each if isinstance(each, Selection) else as_array(each) for each in (a, b))
-    if kwargs or not {a.ndim, b.ndim} <= {1, 2}:
-        raise NeedsElements
-    if isinstance(a, Selection) and isinstance(b, Selection):
-        if (a.axis, b.axis) == (a.ndim - 1, 0) and same_mask(a.mask, b.mask):
-            return call(function, _zeroed(a), _zeroed(b))
-    elif isinstance(a, Selection) and (a.ndim, a.axis) == (2, 0):
-        return a.of_flat(call(function, a.flat_view(), b), 0)
-    elif isinstance(b, Selection) and (b.ndim, b.axis) == (2, 1):
-        return b.of_flat(call(function, a, b.flat_view()), a.ndim - 1)
-    raise NeedsElements
-
-
-def _reduction(*functions: Callable[..., Any]) -> Callable[[_Function], _Function]:
-    """The rule is for reducing the selected axis. It takes the function, the selection, and keywords."""
-
-    def register(rule: _Function) -> _Function:
-        @_rule(*functions)
-        def reduce(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-            function = _as_function(function)
-            named = dict(inspect.signature(function).bind(*args, **kwargs).arguments)
-            a = named.pop(next(iter(named)))
-            weights = named.get("weights")
-            others = (each for each in stand_ins(named) if each is not weights)
-            if not isinstance(a, Selection) or any(isinstance(each, Selection) for each in others):
-                raise NeedsElements
-            if {"where", "mean", "returned"} & named.keys():
-                raise NeedsElements
-            if a.axis in (axes := normal_axes(as_axes(named.get("axis")), a.ndim)):
-                return rule(function, a, **named)
-            if {"out", "q", "weights"} & named.keys():
-                raise NeedsElements
-            gone = 0 if named.get("keepdims") else sum(axis < a.axis for axis in axes)
-            return a.of_flat(call(function, a.flat_view(), **named), a.axis - gone)
-
-        return rule
-
-    return register
-
-
-@_reduction(np.sum, np.prod, np.any, np.all, np.mean, np.var, np.std)
-def _where_selected(function: Callable[..., Any], a: Selection, **named: Any) -> Any:
-    return call(function, a.flat_view(), where=a.flat_mask(), **named)
-
-
-@_reduction(np.count_nonzero, np.linalg.norm)
-def _with_zeros(function: Callable[..., Any], a: Selection, **named: Any) -> Any:
-    if not isinstance(named.get("ord"), str | None) and named["ord"] < 0:
-        raise NeedsElements
-    return call(function, _zeroed(a), **named)
-
-
-@_reduction(np.average)
-def _average(function: Callable[..., Any], a: Selection, weights: Any = None, **named: Any) -> Any:
-    if weights is None:
-        return _where_selected(np.mean, a, **named)
-    if not isinstance(weights, Selection) or not same_mask(a.mask, weights.mask):
-        raise NeedsElements
-    return call(function, _zeroed(a), weights=_zeroed(weights), **named)
-
-
-def _unless_empty(result: Array, a: Selection, name: str) -> Array:
-    b, message = builder(), f"{name} has no value, since the mask selects nothing"
-    return Array(b.check(result.value, b.reduce(hlir.AnyOp, a.mask), message), scalar=result.is_scalar)
-
-
-def _losing(function: Callable[..., Any], a: Selection) -> Any:
-    """A value that changes no minimum, or no maximum."""
-    return a.dtype.type(identity(function.__name__[-3:], a.full.type.dtype)[0])
-
-
-@_reduction(np.min, np.amin, np.max, np.amax)
-def _extreme(function: Callable[..., Any], a: Selection, out: Any = None, **named: Any) -> Any:
-    if "initial" in named:
-        return _where_selected(function, a, out=out, **named)
-    if out is not None:
-        raise NeedsElements
-    return _unless_empty(
-        _where_selected(function, a, initial=_losing(function, a), **named), a, function.__name__
-    )
-
-
-@_reduction(np.ptp)
-def _range(_: Callable[..., Any], a: Selection, **named: Any) -> Any:
-    return _extreme(np.max, a, **named) - _extreme(np.min, a, **named)
-
-
-@_reduction(np.argmin, np.argmax)
-def _position(function: Callable[..., Any], a: Selection, **named: Any) -> Any:
-    """As many selected elements come before it. One that is not selected only wins if all of those tie."""
-    if a.ndim > 1 or named.get("keepdims") or named.get("out") is not None:
-        raise NeedsElements
-    b, mask = builder(), a.flat_mask()
-    found = call(function, call(np.where, mask, a.flat_view(), _losing(function, a)))
-    before = call(np.count_nonzero, mask & (Array(b.iota(mask.type.size)) < found))
-    return _unless_empty(before, a, function.__name__)
-
-
-@_reduction(np.nansum, np.nanprod, np.nanmean, np.nanvar, np.nanstd, np.nanmin, np.nanmax, np.nanmedian)
-def _as_nan(function: Callable[..., Any], a: Selection, **named: Any) -> Any:
-    if a.full.type.dtype.kind != "f":
-        return call(getattr(np, function.__name__.removeprefix("nan")), a, **named)
-    result = call(function, call(np.where, a.flat_mask(), a.flat_view(), np.nan), **named)
-    return _unless_empty(result, a, function.__name__) if function in (np.nanmin, np.nanmax) else result
-
-
-@_reduction(np.median, np.percentile, np.quantile)
-def _quantile(function: Callable[..., Any], a: Selection, **named: Any) -> Any:
-    if named.keys() - {"q", "axis", "keepdims"}:
-        raise NeedsElements
-    ignoring = getattr(np, f"nan{function.__name__}")
-    result = call(ignoring, call(np.where, a.flat_mask(), a.flat_view(), np.nan), **named)
-    named.pop("q", None)
-    spoilt = _where_selected(np.any, call(np.isnan, a), **named)
-    return Array(call(np.where, spoilt, np.nan, result).value, scalar=True)
