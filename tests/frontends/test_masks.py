@@ -49,6 +49,9 @@ REDUCED = """
     x[True].sum(0), x[x.sum() > 99].sum(0), x[0, 0][x[0, 0] > -99].sum()
     x[np.arange(5) % 2 == 0], x[[True, False, True, False, False], [0, 1]], np.sort(v[np.arange(5) > 1])
     x[:3][~np.eye(3, dtype=bool)].reshape(3, 2)
+    np.where(~m)[0][0], v[m][-1], x[m][k], x.T[:, m][1:, -2], x[x > -99][j[0]], x[m][1, [2, 0]], v[m][0, ...]
+    v[: j[0] + 1].sum(), v[j[4] :].max(), v[-j[1] : j[2]].mean(), len(v[j[0] :: 2]), x[j[0] :, k][0]
+    x[None][0, :, j[0] :].sum(1), x[: m.sum(), 1] @ v[: m.sum()], v[j[1] :].sum(), v[j[0] : j[0] + 2]
 """
 
 ASSIGNED = """
@@ -73,6 +76,12 @@ ASSIGNED = """
     np.add.at(v, j[j < 5], 1); np.maximum.at(x, j[j < 5], x[j < 5] + 1); np.add.at(v, m, [1, 2, 3])
     t = np.zeros(()); t[t == 0] = 3; x[True] = t; x[False] = 1
     t = v[np.arange(5) > 1]; t[0] = 1; v[:3] = t
+    t = x[m]; t[0] = 5; row = t[-1]; row += 1; x[m] = t
+    v[m] = np.cumsum(v[m]); x[m] = x[m].cumprod(0); x[m] = x[m].cumsum(axis=1); j[m] = m[m].cumsum()
+    v[m] = np.interp(v[m], [0, 1], [2, 5]) + np.polyval([1, 2], v[m]); j[m] = np.searchsorted([0, 1], j[m])
+    v[j[0] :] = 0; v[: j[4]] += 1; x[1, j[2] :] = 2; x[: j[0], None, 1] *= 2; np.add.at(j, np.s_[j[4] :], 1)
+    t = x[j[4] :].T; t *= 2; t[0] = 1; x += 1; t[:, 0] -= t.sum(); copy = t + 0; copy += 1
+    a = x[:3]; a[:, j[0]] = a[j[0]]; a[j[2], : j[2]] = a[: j[2], j[2]]; v[j[0] : j[0] + 3] = v[:3]
 """
 
 MISTAKES = """
@@ -84,6 +93,10 @@ MISTAKES = """
     v[m] = [1, 2]
     x[m] = [1, 2]
     x[x > 0] = x
+    return v[m][3]
+    return v[m][-4]
+    v[j[0] :] = [1, 2]
+    return v[j[0] : 1.5].sum()
 """
 
 
@@ -144,7 +157,8 @@ def test_symbolic_lengths():
     lines("""
         x[m]
         np.sort(v[m]).sum()
-        x[m][0]
+        x[m][:2]
+        v[j[0] :]
         (v[m][:, None] - v[m]).sum()
         (v[m] + np.arange(3)).sum()
         [row for row in x[m]]

@@ -192,8 +192,46 @@ def python_loop_within(x):
     return fori_loop(0, 3, body, x)
 
 
+def triangular_solve(x):
+    a, y = np.outer(x, x) + 9 * np.eye(len(x), dtype=x.dtype), x.copy()
+
+    def body(i, total):
+        x[i] = (x[i] - a[i, :i] @ x[:i]) / a[i, i]
+        y[i + 1 :] -= a[i + 1 :, i] * y[i] / 9
+        a[:, i] = a[i]
+        return total + y[-i:].max()
+
+    return fori_loop(0, len(x), body, 0.0), y, a
+
+
+def indices_that_change_sign(x):
+    def row(i, total):
+        return fori_loop(0, i + 2, lambda j, s: s + x[i - j] * x[abs(j - i)] + x[j - 1], total + x[i - 1])
+
+    return fori_loop(0, len(x), row, 0.0)
+
+
+def first_read_in_the_body(x):
+    rows, evens = np.outer(x, x)[x > 0], x[np.arange(len(x)) % 2 == 0]
+    column = rows[:, x.argmax()]
+    rows += 1
+    total = fori_loop(0, 3, lambda i, s: s + column.sum() + np.sort(evens)[i], 0.0)
+    return total + column.sum(), np.sort(evens)
+
+
+def reshape_what_has_an_unknown_order(x):
+    a = np.einsum("i,j", x, x)
+
+    def body(i, total):
+        a[i] += 1
+        return total + a.ravel()[i]
+
+    return fori_loop(0, 3, body, 0.0), a
+
+
 NATIVE = [write_what_is_closed_over, double_buffers, triangle, computed_bounds, converge_in_place]
 PROGRAMS = [
+    *(triangular_solve, indices_that_change_sign, first_read_in_the_body, reshape_what_has_an_unknown_order),
     *(
         accumulate,
         python_numbers,
@@ -289,9 +327,9 @@ def branch_on_the_result(x):
     return x if fori_loop(0, 4, lambda i, s: s + i, 0) > 2 else -x  # here
 
 
-def growing_slice(x):
+def growing_array(x):
     def body(i, total):
-        return total + x[:i].sum()  # here
+        return total + np.zeros(i).sum()  # here
 
     return fori_loop(0, 4, body, 0.0)
 
@@ -406,7 +444,7 @@ def ambiguous_condition(x):
 REFUSED = {
     branch_on_the_index: "Python needs the value of `i mod 2`",
     branch_on_the_result: "cannot branch on",
-    growing_slice: "depends on the loop's index",
+    growing_array: "depends on the loop's index",
     changing_dtype: "changes `state` from float32 .* to float64",
     changing_shape: r"changes `state` from float to float32 with shape \(8,\)",
     changing_structure: "from a tuple of 2 to a list of 2",

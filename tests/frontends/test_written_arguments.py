@@ -128,3 +128,16 @@ def test_overlaps_that_cannot_be_followed_are_refused():
     with pytest.raises(cinn.CinnError, match="cannot write to the static argument `a`"):
         cinn.jit(chain, static=("a",))(a, a.copy())
     assert a.tolist() == [1, 1, 1, 1]
+
+
+def test_asking_for_a_native_dtype_copies_a_byte_swapped_argument():
+    def calibrate(image):
+        np.asarray(image, float)[0] = 1
+        image.astype("f8", copy=False)[1] = 2
+        np.asarray(image)[2] = 3
+
+    jitted = cinn.jit(calibrate, target="reference")
+    for dtype in (np.dtype(float).newbyteorder(), float):
+        ours, theirs = np.zeros(3, dtype), np.zeros(3, dtype)
+        jitted(ours), calibrate(theirs)
+        assert ours.tolist() == theirs.tolist()

@@ -29,7 +29,8 @@ class Array(ArrayLike):
         self._base = Base(value, owner)
         self._maps: tuple[IndexMap, ...] = ()
         self._layout: Layout | None = None
-        self._value = self._seen = value
+        self._value = value
+        self._seen: SSAValue | None = value
         self._writable = True
         self.is_scalar = scalar and not hlir.type_of(value).rank
 
@@ -48,6 +49,8 @@ class Array(ArrayLike):
             self._value = self._seen = self._base.read()
             for index_map in self._maps:
                 self._value = index_map(self._value)
+            if self._maps and self._trace.loop_variables is not None:
+                self._trace.after_body.append(lambda: setattr(self, "_seen", None))
         return self._value
 
     @property
@@ -113,8 +116,7 @@ class Array(ArrayLike):
         if self.type.size == 0:
             return
         if self._maps:
-            view = self.value
-            value = written_through(self._trace.builder, self._seen, view, value)
+            value = written_through(self._trace.builder, self._base.read(), self.value, value)
         self._base.store(value)
 
     def concrete(self) -> Any | None:

@@ -162,6 +162,7 @@ def _join(groups: dict[SSAValue, list[SSAValue]], one: SSAValue, other: SSAValue
 
 
 def _limited(stand_in: Array, array: NDArray[Any], name: str) -> Array:
+    stand_in.memory.is_swapped = not array.dtype.isnative
     if not array.flags.writeable:
         stand_in.forbid_writes()
     elif any(stride == 0 and extent > 1 for stride, extent in zip(array.strides, array.shape)) and array.size:

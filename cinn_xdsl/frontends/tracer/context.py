@@ -91,6 +91,8 @@ class Trace:
         """Sees each `Base` before it changes."""
         self.loop_variables: tuple[str, ...] | None = None
         """Those of the loops whose bodies are being traced. `None` outside any."""
+        self.after_body: list[Callable[[], None]] = []
+        """Each makes a stand-in forget a value that it came to keep in the body of the innermost loop."""
         self._evaluation = Evaluation(self._can_fix)
 
     @contextmanager

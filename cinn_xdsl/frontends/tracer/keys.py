@@ -18,7 +18,7 @@ from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import Shape, Span, span_of
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder
-from cinn_xdsl.frontends.tracer.moving_slices import positions_at_run_time, span_in_loop
+from cinn_xdsl.frontends.tracer.moving_slices import position_in_loop, positions_at_run_time, span_in_loop
 from cinn_xdsl.frontends.tracer.number import Number, as_extent, settled
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 from cinn_xdsl.frontends.tracer.selection import Selection
@@ -127,7 +127,7 @@ def key_of(items: Sequence[Any], old: Shape) -> Key:
             arrays[len(shape)] = item
             shape.append(old[axis])
         elif isinstance(item, Expr):
-            spans[axis] = b.position(item, old[axis], axis)
+            spans[axis] = position_in_loop(item, old[axis], axis)
         else:
             step = 1 if item.step is None else operator.index(item.step)
             if (positions := positions_at_run_time(item, step)) is not None:

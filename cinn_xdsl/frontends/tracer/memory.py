@@ -38,6 +38,8 @@ class Base:
     """What it is, if no write to it can be traced."""
     input: SSAValue | None = None
     """Set for an array of the caller's, to which the last version is written back."""
+    is_swapped: bool = False
+    """Whether the caller keeps it in the other byte order. Asking for a native dtype then makes a copy."""
     rivals: list[Base] = field(default_factory=list)
     """Those that may be the same memory in NumPy."""
     relies_on: set[SSAValue] = field(default_factory=set)
@@ -72,14 +74,24 @@ class Base:
         other.owner = self.owner
 
 
+def limited_to(mask: SSAValue) -> IndexMap:
+    """A view of all the elements, through which a write reaches only those where the mask is true."""
+
+    def index_map(value: SSAValue) -> SSAValue:
+        b = current().builder
+        return b.emit(hlir.SelectOp(b.broadcast(mask, shape_of(value)), value, value))
+
+    return index_map
+
+
 def ops_between(root: SSAValue, view: SSAValue) -> list[Operation] | None:
-    """The ops that make `view` of `root`, in order, if each takes the one before as its first operand."""
+    """The ops that make `view` of `root`, in order, if each takes the one before as its data."""
     ops = []
     while view is not root:
         if not isinstance(op := view.owner, Operation) or not op.operands:
             return None
         ops.append(op)
-        view = op.operands[0]
+        view = op.if_true if isinstance(op, hlir.SelectOp) else op.operands[0]
     return ops[::-1]
 
 
@@ -136,12 +148,14 @@ def _same_axes(op: Operation, updated: Sequence[Expr]) -> list[int | None] | Non
 
 
 def _undone(b: Builder, op: Operation, result: SSAValue) -> SSAValue:
-    """The first operand that would have given `op` this result."""
+    """The operand that would have given `op` this result."""
     shape = shape_of(op.operands[0])
     if isinstance(op, hlir.ReshapeOp | hlir.BroadcastOp) and (
         isinstance(op, hlir.ReshapeOp) or op.source.size == op.type.size
     ):
         return b.emit(hlir.ReshapeOp(result, shape))
+    if isinstance(op, hlir.SelectOp):
+        return b.select(op.condition, result, op.if_false)
     if isinstance(op, hlir.PadOp):
         return b.emit(hlir.SliceOp(result, op.low.data, [1] * len(shape), shape))
     if isinstance(op, hlir.GatherOp):

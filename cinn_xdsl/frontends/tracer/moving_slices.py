@@ -1,6 +1,7 @@
-"""Slices of one length whose place is not known while tracing, such as `x[i:i + 3]` in a loop.
+"""Slices whose place is not known while tracing, such as `x[i:i + 3]` in a loop.
 
-Python shortens a slice that leaves its axis. A shape cannot change, so that is an error here.
+Python shortens a slice that leaves its axis. A shape cannot change, so that is an error here. One whose length
+is not known either, such as `x[:i]`, is a mask.
 """
 
 from __future__ import annotations
@@ -9,6 +10,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
@@ -20,6 +22,7 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, current
 from cinn_xdsl.frontends.tracer.number import Number, as_extent
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
+from cinn_xdsl.frontends.tracer.selection import same_value
 
 _LEAVES = "a slice that moves leaves its axis, so its length would change"
 
@@ -31,6 +34,15 @@ _ARITHMETIC: dict[type, Callable[..., Expr]] = {
 }
 # Past this many ops, an integer counts as an unknown of its own.
 _MOST_DEPTH = 6
+
+
+def position_in_loop(index: Expr, extent: Expr, axis: int) -> Span:
+    """Where the sign of an index changes, only a remainder can be shown to stay inside the axis."""
+    b, variables = builder(), current().loop_variables or ()
+    span = b.position(index, extent, axis)
+    if index.symbols.isdisjoint(variables) or b.ranges.holds(index) or b.ranges.holds(-index - 1):
+        return span
+    return Span(b.ranges.simplify(index % extent), 1, span.count)
 
 
 def span_in_loop(start: Expr | None, stop: Expr | None, step: int, extent: Expr) -> Span | None:
@@ -59,7 +71,7 @@ def positions_at_run_time(item: slice, step: int) -> SSAValue | None:
         return None
     b, unknowns = builder(), dict[SSAValue, str]()
     start, stop = (as_value(as_array(end), DType.i64) for end in ends)
-    length = _as_polynomial(stop, unknowns) - _as_polynomial(start, unknowns)
+    length = as_polynomial(stop, unknowns) - as_polynomial(start, unknowns)
     if not length.symbols.isdisjoint(unknowns.values()):
         arguments = {name: value for value, name in unknowns.items() if name in length.symbols}
         numbers = {name: _argument(value) for name, value in arguments.items()}
@@ -71,6 +83,32 @@ def positions_at_run_time(item: slice, step: int) -> SSAValue | None:
     # The lookup checks the range, and counts from the end. But both ends must count from the same one.
     agree = b.apply(hlir.EqualOp, b.apply(hlir.LessOp, start, 0), b.apply(hlir.LessOp, stop, 0))
     return b.emit(hlir.CheckOp(positions, b.broadcast(agree, [count]), "IndexError", _LEAVES))
+
+
+def mask_of_slice(item: slice, extent: Expr) -> SSAValue | None:
+    """Which positions it takes, if only the running program knows how many."""
+    ends, variables = (item.start, item.stop), current().loop_variables or ()
+    if not (variables or any(map(_is_computed, ends))):
+        return None
+    if (step := 1 if item.step is None else operator.index(item.step)) < 1:
+        return None
+    if positions_at_run_time(item, step) is not None:
+        return None
+    if not any(map(_is_data, ends)):
+        first, last = (None if end is None else as_extent(end) for end in ends)
+        moves = any(end is not None and not end.symbols.isdisjoint(variables) for end in (first, last))
+        if not moves or span_in_loop(first, last, step, extent):
+            return None
+    b = builder()
+    length, positions = Array(b.extent(extent)), Array(b.iota(extent))
+
+    def from_the_front(end: Any) -> Any:
+        given: Any = as_array(end, np.int64) if _is_data(end) else Array(b.extent(as_extent(end)))
+        return np.where(given < 0, np.maximum(given + length, 0), given)
+
+    start = 0 if item.start is None else from_the_front(item.start)
+    taken = (positions >= start) & ((positions - start) % step == 0)
+    return as_array(taken if item.stop is None else taken & (positions < from_the_front(item.stop))).value
 
 
 def rolled(value: SSAValue, shift: Any, axis: int) -> SSAValue:
@@ -95,22 +133,33 @@ def _is_computed(end: Any) -> bool:
     return type(end) is Number and end.kind is int and end.expr is None and end.known is None
 
 
+def _is_data(end: Any) -> bool:
+    """Whether it is computed, and no guard can keep it fixed."""
+    return _is_computed(end) and (type(end) is Number or end.concrete() is None)
+
+
 def _argument(value: SSAValue) -> Number | None:
     input = current().inputs.get(value)
     return None if input is None or input.number is None else Number(int, value, input.name, input.number)
 
 
-def _as_polynomial(value: SSAValue, unknowns: dict[SSAValue, str], depth: int = _MOST_DEPTH) -> Expr:
+def as_polynomial(
+    value: SSAValue, unknowns: dict[SSAValue, str], at: Expr = ZERO, depth: int = _MOST_DEPTH
+) -> Expr:
+    """An integer, or the element `at` of the positions of a slice. `unknowns` gains the symbols that it takes."""
     op = value.owner
     if (number := splat_of(value)) is not None:
         return Expr.of(int(number))
-    if isinstance(op, hlir.CheckOp):
-        return _as_polynomial(op.input, unknowns, depth)
+    if isinstance(op, hlir.CheckOp | hlir.BroadcastOp | hlir.ReshapeOp):
+        return as_polynomial(op.input, unknowns, at, depth)
+    if isinstance(op, hlir.IotaOp):
+        return at
     if isinstance(op, hlir.ExtentOp):
         return op.value.data
     if depth and isinstance(op, hlir.CastOp) and op.operand_dtype.kind in "iu" and op.type.dtype.bytes == 8:
-        return _as_polynomial(op.input, unknowns, depth - 1)
+        return as_polynomial(op.input, unknowns, at, depth - 1)
     if depth and isinstance(op, hlir.ElementwiseOp) and type(op) in _ARITHMETIC:
-        return _ARITHMETIC[type(op)](*(_as_polynomial(each, unknowns, depth - 1) for each in op.operands))
+        return _ARITHMETIC[type(op)](*(as_polynomial(each, unknowns, at, depth - 1) for each in op.operands))
     # No symbol can have such a name.
-    return Expr.of(unknowns.setdefault(value, f"#{len(unknowns)}"))
+    twin = next((each for each in unknowns if same_value(each, value)), value)
+    return Expr.of(unknowns.setdefault(twin, f"#{len(unknowns)}"))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,11 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr, flatten
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import shape_of
+from cinn_xdsl.frontends.builder.axes import replaced
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, current, refusal
 from cinn_xdsl.frontends.tracer.memory import ops_between
+from cinn_xdsl.frontends.tracer.moving_slices import as_polynomial
 
 _COPY = "call .copy() on the values"
 
@@ -24,6 +27,13 @@ _COPY = "call .copy() on the values"
 def expect_apart(target: Array, values: Any) -> None:
     if isinstance(values, Array) and values.memory is target.memory and values.type.size != 1:
         raise refusal("the values are a view of the array that is written, one element at a time", _COPY)
+
+
+def expect_in_step(target: Array, source: Array) -> None:
+    """For a copy between parts of two vectors, where only the running program knows which parts."""
+    is_within = source.memory is target.memory and target.ndim == source.ndim == 1 and source.type.size != 1
+    if is_within and not _reads_first(target, source):
+        raise refusal("the values may overlap the vector that they are assigned to", _COPY)
 
 
 def as_copied(target: Array, source: Any, value: SSAValue) -> SSAValue:
@@ -35,7 +45,7 @@ def as_copied(target: Array, source: Any, value: SSAValue) -> SSAValue:
         return value
     if not source.ndim or source.type.shape[-1].const in (0, 1):
         return value
-    if _is_safe(_direction(target), _direction(source)):
+    if _reads_first(target, source):
         return value
     if (written := _positions(target)) is None or (read := _positions(source)) is None:
         raise refusal("the values may overlap the vector that they are assigned to", _COPY)
@@ -51,8 +61,12 @@ def as_copied(target: Array, source: Any, value: SSAValue) -> SSAValue:
     return value if is_plain else builder().take(value, builder().constant(turns, DType.i64), 0)
 
 
-def _index(vector: Array) -> tuple[Expr, ...] | None:
-    """Where its element `i` is in its base. A position that is only known in a call counts as a symbol."""
+def _reads_first(target: Array, source: Array) -> bool:
+    return _is_safe(_direction(target), _direction(source)) or _meet_only_in_place(target, source)
+
+
+def _index(vector: Array, named: dict[SSAValue, str]) -> tuple[Expr, ...] | None:
+    """Where its element `i` is in its base. `named` gains a symbol for each position that is computed."""
     if (ops := ops_between(vector.memory.read(), vector.value)) is None:
         return None
     index = (*[ZERO] * (vector.ndim - 1), Expr.of("i.id"))
@@ -63,15 +77,16 @@ def _index(vector: Array) -> tuple[Expr, ...] | None:
             index = tuple(position - low for position, low in zip(index, op.low.data))
         elif isinstance(op, hlir.GatherOp):
             axis = op.axis.data
-            index = (*index[:axis], Expr.of(f"at{id(op)}.id"), *index[axis + 1 :])
-        else:
+            first, position = (as_polynomial(op.indices, named, at) for at in (ZERO, index[axis]))
+            index = replaced(index, axis, first % shape_of(op.input)[axis] + position - first)
+        elif not isinstance(op, hlir.SelectOp):
             return None
     return index
 
 
 def _direction(vector: Array) -> list[Any] | None:
     """How far one step of it moves along each axis of its base."""
-    if (index := _index(vector)) is None:
+    if (index := _index(vector, {})) is None:
         return None
     offset = flatten(index, shape_of(vector.memory.read()))
     steps = [position.stride("i.id") for position in index]
@@ -87,15 +102,26 @@ def _is_safe(one: list[Any] | None, other: list[Any] | None) -> bool:
     return one == other or one == [-step for step in other]
 
 
+def _meet_only_in_place(target: Array, source: Array) -> bool:
+    """Whether an element that they share has one position in both, as in `a[:, j] = a[j]`."""
+    named: dict[SSAValue, str] = {}
+    if (written := _index(target, named)) is None or (read := _index(source, named)) is None:
+        return False
+    gaps = [one - other.substitute({"i.id": Expr.of("j.id")}) for one, other in zip(written, read)]
+    apart = Expr.of("i.id") - Expr.of("j.id")
+    return any(apart in (one + other, -one - other) for one, other in combinations(gaps, 2))
+
+
 def _positions(vector: Array) -> NDArray[Any] | None:
     """Of its elements, among those of its base in C's order."""
-    index, count = _index(vector), vector.type.shape[-1].const
+    named: dict[SSAValue, str] = {}
+    index, count = _index(vector, named), vector.type.shape[-1].const
     if index is None or count is None:
         return None
     offset, known = flatten(index, shape_of(vector.memory.read())), {}
-    for op in ops_between(vector.memory.read(), vector.value) or ():
-        if isinstance(op, hlir.GatherOp) and (given := current().evaluate(op.indices)) is not None:
-            known[f"at{id(op)}.id"] = Expr.of(given.flat[0]) % shape_of(op.input)[op.axis.data]
+    for position, symbol in named.items():
+        if (given := current().evaluate(position)) is not None:
+            known[symbol] = Expr.of(given.flat[0])
     if (offset := offset.substitute(known)).symbols - {"i.id"}:
         return None
     numbers: Any = np.arange(count)

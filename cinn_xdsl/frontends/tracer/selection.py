@@ -1,4 +1,4 @@
-"""The stand-in for `x[mask]`, whose length depends on data.
+"""The stand-in for `x[mask]`, or for `x[:i]`, whose length depends on data.
 
 It keeps every element, and the mask beside them. `functions/masks.py` has what can be done with that.
 """
@@ -98,8 +98,8 @@ class Selection(ArrayLike):
         if self.gathered is None:
             if (mask := current().evaluate(self.mask)) is None:
                 error = refusal(
-                    "the length of x[mask] depends on the mask's values, so it can only be combined with "
-                    "selections by the same mask, reduced, or assigned back",
+                    "the length of x[mask] depends on the mask's values, as that of x[:i] does on i, so it "
+                    "can only be combined with selections by the same mask, reduced, or assigned back",
                     "use np.where(mask, x, fill), which keeps the shape, or select outside the function",
                 )
                 if isinstance(made := self.mask.owner, Operation) and not current().is_running:
@@ -110,6 +110,7 @@ class Selection(ArrayLike):
             self.gathered = Array(taken)
             self.gathered.lay_out(strides.UNKNOWN)
             self.full.memory.may_be(self.gathered.memory)
+            current().after_body.append(lambda: setattr(self, "gathered", None))
         return self.gathered
 
     def concrete(self) -> Any | None:
@@ -125,8 +126,8 @@ class Selection(ArrayLike):
         return iter(self.gather())
 
 
-def same_mask(first: SSAValue, second: SSAValue) -> bool:
-    """Whether the same ops make both from the same values, as in `y[x > 0] = x[x > 0]`."""
+def same_value(first: SSAValue, second: SSAValue) -> bool:
+    """Whether the same ops make both from the same values, as the masks of `y[x > 0] = x[x > 0]`."""
     pending, seen = [(first, second)], set()
     while pending:
         a, b = pair = pending.pop()

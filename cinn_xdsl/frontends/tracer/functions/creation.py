@@ -35,6 +35,11 @@ def array(
     ndmin: int = 0,
 ) -> Array:
     result = as_array(object, dtype)
+    if result is object and dtype is not None and result.memory.is_swapped and np.dtype(dtype).isnative:
+        # We give `x.dtype` as native too, so a dtype object may stand for either order.
+        result = (
+            result if copy else result.view_or_copy(result, None if isinstance(dtype, np.dtype) else False)
+        )
     if copy is False and result is not object:
         raise CinnValueError("cannot make this array without a copy")
     if copy or result.is_scalar:

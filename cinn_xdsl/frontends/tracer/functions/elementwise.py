@@ -74,7 +74,7 @@ def astype(
         raise refusal("`casting='same_value'` is not supported", "leave the argument out")
     np.empty(0, a.dtype).astype(element.numpy, casting=casting)
     if not copy and element is a.type.dtype and not a.is_scalar:
-        return asarray(a, order=order)
+        return asarray(a, dtype, order)
     return Array(as_value(a, element), scalar=a.is_scalar)
 
 

@@ -16,7 +16,7 @@ from cinn_xdsl.frontends.tracer.context import builder
 from cinn_xdsl.frontends.tracer.dispatch import call, stand_ins
 from cinn_xdsl.frontends.tracer.functions.masks import NeedsElements, as_function, rule_for
 from cinn_xdsl.frontends.tracer.operands import as_array, as_axes, is_sequence
-from cinn_xdsl.frontends.tracer.selection import Selection, same_mask
+from cinn_xdsl.frontends.tracer.selection import Selection, same_value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -64,7 +64,7 @@ def _covariance(
     given = [x] if y is None else [x, y]
     if kwargs.keys() - {"ddof", "bias"} or not all(isinstance(each, Selection) for each in given):
         raise NeedsElements
-    if not all(same_mask(each.mask, x.mask) and each.ndim <= 2 for each in given):
+    if not all(same_value(each.mask, x.mask) and each.ndim <= 2 for each in given):
         raise NeedsElements
     if any(each.ndim == 2 and each.axis != bool(rowvar) for each in given):
         raise NeedsElements
@@ -83,7 +83,7 @@ def _product(function: Callable[..., Any], a: Any, b: Any, /, **kwargs: Any) -> 
     if kwargs or not {a.ndim, b.ndim} <= {1, 2}:
         raise NeedsElements
     if isinstance(a, Selection) and isinstance(b, Selection):
-        if (a.axis, b.axis) == (a.ndim - 1, 0) and same_mask(a.mask, b.mask):
+        if (a.axis, b.axis) == (a.ndim - 1, 0) and same_value(a.mask, b.mask):
             return call(function, _zeroed(a), _zeroed(b))
     elif isinstance(a, Selection) and (a.ndim, a.axis) == (2, 0):
         return a.of_flat(call(function, a.flat_view(), b), 0)
@@ -159,7 +159,7 @@ for _ufunc, _function in {
 def _average(function: Callable[..., Any], a: Selection, weights: Any = None, **named: Any) -> Any:
     if weights is None:
         return _where_selected(np.mean, a, **named)
-    if not isinstance(weights, Selection) or not same_mask(a.mask, weights.mask):
+    if not isinstance(weights, Selection) or not same_value(a.mask, weights.mask):
         raise NeedsElements
     return call(function, _zeroed(a), weights=_zeroed(weights), **named)
 

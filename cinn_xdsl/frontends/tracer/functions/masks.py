@@ -18,7 +18,7 @@ from cinn_xdsl.frontends.tracer.context import builder
 from cinn_xdsl.frontends.tracer.dispatch import Route, call, implements, stand_ins
 from cinn_xdsl.frontends.tracer.library_names import public_name
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
-from cinn_xdsl.frontends.tracer.selection import Selection, same_mask
+from cinn_xdsl.frontends.tracer.selection import Selection, same_value
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -85,7 +85,7 @@ class Aligned:
         first, *others = selections
         self._mask, self._after = first.mask, first.ndim - first.axis - 1
         for each in others:
-            if each.ndim - each.axis - 1 != self._after or not same_mask(each.mask, first.mask):
+            if each.ndim - each.axis - 1 != self._after or not same_value(each.mask, first.mask):
                 raise NeedsElements
         self.operands = [self._operand(each) for each in given]
 
@@ -172,7 +172,7 @@ def _stack(function: Callable[..., Any], arrays: Any, axis: Any = 0, **kwargs: A
     if kwargs or not all(isinstance(each, Selection) for each in arrays):
         raise NeedsElements
     first, flats = arrays[0], [each.flat_view() for each in arrays]
-    if not all(each.axis == first.axis and same_mask(each.mask, first.mask) for each in arrays):
+    if not all(each.axis == first.axis and same_value(each.mask, first.mask) for each in arrays):
         raise NeedsElements
     if function is np.column_stack:
         if first.axis:

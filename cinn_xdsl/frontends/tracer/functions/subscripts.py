@@ -10,12 +10,12 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
-from cinn_xdsl.base.expr import ZERO, minimum
+from cinn_xdsl.base.expr import ZERO, Expr, minimum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import describe, replaced
 from cinn_xdsl.frontends.tracer.array import Array
-from cinn_xdsl.frontends.tracer.context import builder, refusal
+from cinn_xdsl.frontends.tracer.context import StandIn, builder, current, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call, name_of
 from cinn_xdsl.frontends.tracer.functions import indexing
 from cinn_xdsl.frontends.tracer.functions.masks import Aligned, NeedsElements, nonzero, takes_selections
@@ -28,8 +28,11 @@ from cinn_xdsl.frontends.tracer.keys import (
     picks_are_adjacent,
     spelled_out,
 )
+from cinn_xdsl.frontends.tracer.memory import limited_to
+from cinn_xdsl.frontends.tracer.moving_slices import mask_of_slice
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
-from cinn_xdsl.frontends.tracer.selection import Selection, same_mask
+from cinn_xdsl.frontends.tracer.overlaps import expect_in_step
+from cinn_xdsl.frontends.tracer.selection import Selection, same_value
 
 
 class _Picked(NamedTuple):
@@ -49,7 +52,8 @@ def _resolved(a: Array, key: Any) -> Key | Selection | _Picked:
     if any(isinstance(item, Selection) and is_mask(item) for item in items):
         raise NeedsElements
     if not any(is_mask(item) or isinstance(item, Selection) for item in items):
-        return key_of(items, a.type.shape)
+        sliced = _sliced(a, items)
+        return key_of(items, a.type.shape) if sliced is None else sliced
     items = _with_checked_masks(a, items)
     arrays = [item for item in items if isinstance(item, Array | Selection)]
     arrays = [item for item in arrays if is_mask(item) or not item.is_scalar]
@@ -69,6 +73,36 @@ def _resolved(a: Array, key: Any) -> Key | Selection | _Picked:
         elif index.ndim:
             items[at] = index
     return _Picked(key_of(items, a.type.shape), aligned)
+
+
+def _sliced(a: Array, items: Sequence[Any]) -> Selection | None:
+    """The view that a slice gives whose length only the running program knows."""
+    ends = (end for item in items if type(item) is slice for end in (item.start, item.stop))
+    if not any(isinstance(end, StandIn) for end in ends):
+        return None
+    if not all(item.is_scalar for item in items if isinstance(item, Array)):
+        return None
+    spelled = spelled_out(items, a.ndim)
+    for at, extent in zip(_places(spelled), a.type.shape):
+        if isinstance(spelled[at], slice) and (mask := mask_of_slice(spelled[at], extent)) is not None:
+            view = indexing.read(a, key_of(replaced(spelled, at, slice(None)), a.type.shape))
+            axis = _axes_left(spelled[:at])
+            spread = builder().expand_dims(mask, range(1, view.ndim - axis))
+            return Selection(view.viewed(limited_to(spread)), mask, axis)
+    return None
+
+
+def _places(spelled: Sequence[Any]) -> list[int]:
+    """Where the item for each axis is."""
+    return [at for at, item in enumerate(spelled) if item is not None]
+
+
+def _is_basic(key: Any) -> bool:
+    return not any(is_mask(item) or isinstance(item, Selection) for item in items_of(key))
+
+
+def _axes_left(items: Sequence[Any]) -> int:
+    return sum(item is None or isinstance(item, slice) for item in items)
 
 
 def _with_checked_masks(a: Array, items: Sequence[Any]) -> list[Any]:
@@ -99,7 +133,7 @@ def _with_checked_masks(a: Array, items: Sequence[Any]) -> list[Any]:
 def _masked_view(a: Array, items: Sequence[Any], mask: Any) -> Selection:
     spelled = spelled_out(items, a.ndim)
     at = next(at for at, item in enumerate(spelled) if item is mask)
-    axis = sum(item is None or isinstance(item, slice) for item in spelled[:at])
+    axis = _axes_left(spelled[:at])
     rest = [*spelled[:at], *[slice(None)] * mask.ndim, *spelled[at + 1 :], ...]
     view = indexing.read(a, key_of(rest, a.type.shape))
     if picks_are_adjacent(items):
@@ -113,21 +147,44 @@ def _masked_view(a: Array, items: Sequence[Any], mask: Any) -> Selection:
 def _within(selection: Selection, items: Sequence[Any]) -> Selection:
     """`x[mask][key]`, where the key leaves the selected axis whole, or selects from it again."""
     spelled, flat = spelled_out(items, selection.ndim), selection.flat_view()
-    at = [at for at, item in enumerate(spelled) if item is not None][selection.axis]
+    at = _places(spelled)[selection.axis]
     chosen, spelled[at] = spelled[at], slice(None)
     if any(is_mask(item) or isinstance(item, Selection) for item in spelled):
         raise NeedsElements
     key = key_of(spelled, flat.type.shape)
-    axis = sum(item is None or isinstance(item, slice) for item in spelled[:at])
+    axis = _axes_left(spelled[:at])
     if key.arrays and key.first <= axis:
         axis += max(index.ndim for index in key.arrays.values())
     found = selection.of_flat(indexing.read(flat, key), axis)
     if isinstance(chosen, slice) and all(end is None for end in (chosen.start, chosen.stop, chosen.step)):
         return found
     is_mask_of_same = isinstance(chosen, Selection) and is_mask(chosen) and chosen.ndim == 1
-    if at or key.arrays or not is_mask_of_same or not same_mask(chosen.mask, selection.mask):
+    if at or key.arrays or not is_mask_of_same or not same_value(chosen.mask, selection.mask):
         raise NeedsElements
     return Selection(found.full, builder().apply(hlir.AndOp, selection.mask, chosen.full.value))
+
+
+def _at_position(a: Any, key: Any) -> tuple[Any, Any]:
+    """Of `x[mask][0]`, the same as an index into all the elements. Any other stays as it is."""
+    if not isinstance(a, Selection) or any(map(is_mask, items := items_of(key))):
+        return a, key
+    spelled = spelled_out(items, a.ndim)
+    turn = spelled[at := _places(spelled)[a.axis]]
+    if not isinstance(turn, Expr) and not (isinstance(turn, Array) and turn.is_scalar):
+        return a, key
+    if current().evaluate(a.mask, may_guard=False) is not None:
+        raise NeedsElements
+    b = builder()
+    turn = Array(b.extent(turn)) if isinstance(turn, Expr) else turn.astype(np.int64)
+    mask: Any = Array(b.ravel(a.mask))
+    count = mask.sum()
+    turn = call(np.where, turn < 0, turn + count, turn)
+    position, is_inside = (mask.cumsum() <= turn).sum(), (turn >= 0) & (turn < count)
+    message = "the index is out of bounds for the selected elements"
+    spelled[at] = Array(
+        b.emit(hlir.CheckOp(position.value, is_inside.value, "IndexError", message)), scalar=True
+    )
+    return a.flat_view(), (*spelled, *[...] * any(item is ... for item in items))
 
 
 def _target(a: Array | Selection, key: Any, *, writes: bool = False) -> Key | Selection | _Picked:
@@ -143,17 +200,19 @@ def _target(a: Array | Selection, key: Any, *, writes: bool = False) -> Key | Se
 
 @takes_selections(np.ndarray.__getitem__)
 def getitem(a: Any, key: Any) -> Array | Selection:
+    a, key = _at_position(a, key)
     found = _target(a, key)
     if isinstance(found, Key):
         return indexing.read(a, found)
     if isinstance(found, _Picked):
         return found.selection(indexing.read(a, found.key))
-    is_view = isinstance(a, Selection) and found.mask is a.mask
+    is_view = found.mask is a.mask if isinstance(a, Selection) else _is_basic(key)
     return found if is_view else Selection(Array(found.full.value), found.mask, found.axis)
 
 
 @takes_selections(np.ndarray.__setitem__)
 def setitem(a: Any, key: Any, value: Any) -> None:
+    a, key = _at_position(a, key)
     found = _target(a, key, writes=True)
     if isinstance(found, Key):
         indexing.write(a, found, value)
@@ -161,6 +220,8 @@ def setitem(a: Any, key: Any, value: Any) -> None:
         _scatter_picked(a, found, value, None)
     else:
         found.full.expect_writable()
+        if isinstance(value, Array | Selection) and (isinstance(a, Selection) or _is_basic(key)):
+            expect_in_step(found.full, value.full if isinstance(value, Selection) else value)
         _write_selected(found, value)
 
 

@@ -15,7 +15,7 @@ from cinn_xdsl.frontends.tracer.loops.aliases import Aliases
 from cinn_xdsl.frontends.tracer.loops.effects import Surroundings
 from cinn_xdsl.frontends.tracer.loops.scope import Scope
 from cinn_xdsl.frontends.tracer.loops.state import Slot, as_leaf, is_container, keys_of, matched, rebuilt
-from cinn_xdsl.frontends.tracer.memory import Base
+from cinn_xdsl.frontends.tracer.memory import SERIALS, Base
 
 
 class Form(NamedTuple):
@@ -46,10 +46,11 @@ class _Loop:
         others = [slot.first for slot in self.slots if not slot.is_numeric]
         self.surroundings = Surroundings(*form.functions, *others)
         self.bases: list[Base] = []
+        self.serial = next(SERIALS)
 
     def trace_body(self) -> bool:
         """Returns whether the trace holds for every iteration."""
-        self.scope = scope = Scope(self.form.counts)
+        self.scope = scope = Scope(self.form.counts, self.serial)
         with scope.entered():
             controls = [scope.argument(value.type) for value in self.form.controls]
             for base in self.bases:

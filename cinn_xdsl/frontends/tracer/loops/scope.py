@@ -13,33 +13,40 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import exprs_of, symbols_of
 from cinn_xdsl.dialects.locations import blaming
 from cinn_xdsl.frontends.tracer.context import current, refusal
-from cinn_xdsl.frontends.tracer.memory import SERIALS, Base
+from cinn_xdsl.frontends.tracer.memory import Base
 
 # These cost nothing in a kernel, but would be stored if they crossed into a loop.
 _FREE = hlir.ViewOp, hlir.ConstantOp, hlir.IotaOp, hlir.ExtentOp
 
 
 class Scope:
-    """`counts` has the variable and the count of an `hlir.for`, or nothing for an `hlir.while`."""
+    """`counts` has the variable and the count of an `hlir.for`, or nothing for an `hlir.while`.
 
-    def __init__(self, counts: dict[str, Expr]) -> None:
+    Memory from `serial` on is the body's own, or was that of an earlier trace of it.
+    """
+
+    def __init__(self, counts: dict[str, Expr], serial: int) -> None:
         self.block, self.counts = Block(), counts
         self.written: dict[Base, SSAValue | None] = {}
         """The memory from before the loop that the body changes, and its version before."""
-        self._trace, self._serial = current(), next(SERIALS)
+        self._trace, self._serial = current(), serial
         self._outside = self._trace.builder.inserter
         self._requirements: list[hlir.RequireOp] = []
 
     @contextmanager
     def entered(self) -> Iterator[None]:
         """Afterwards, memory is as it was. Only a doubt about it remains."""
-        trace, outer = self._trace, (self._trace.on_write, self._trace.loop_variables)
-        trace.on_write, trace.loop_variables = self._note, (*(outer[1] or ()), *self.counts)
+        trace = self._trace
+        outer = trace.on_write, trace.loop_variables, trace.after_body
+        trace.on_write, trace.after_body = self._note, []
+        trace.loop_variables = (*(trace.loop_variables or ()), *self.counts)
         try:
             with trace.builder.diverted(self._insert, self.counts):
                 yield
         finally:
-            trace.on_write, trace.loop_variables = outer
+            for forget in trace.after_body:
+                forget()
+            trace.on_write, trace.loop_variables, trace.after_body = outer
             for base, version in self.written.items():
                 is_lost, base.version = base.version is None, version
                 if is_lost:
