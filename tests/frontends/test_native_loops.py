@@ -255,7 +255,17 @@ def test_loops_run_in_native_code(program):
     check(program, vector(), target="cpu")
 
 
-@pytest.mark.parametrize("program", [accumulate, fill_the_state, write_what_is_closed_over, triangle])
+@pytest.mark.parametrize(
+    "program",
+    [
+        accumulate,
+        fill_the_state,
+        write_what_is_closed_over,
+        triangle,
+        triangular_solve,
+        indices_that_change_sign,
+    ],
+)
 def test_an_extent_bounds_a_loop(program):
     compiled = cinn.jit(program, target="reference").compile(cinn.Spec(("n",), np.float32))
     for size in (3, 9):

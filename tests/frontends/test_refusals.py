@@ -34,7 +34,7 @@ CALLS = 0
         (lambda x: x.strides, "ndarray.strides is not supported"),
         (lambda x: x if x.sum() > 0 else -x, "cannot branch on the value of an array"),
         (lambda x: math.gamma(x.sum()), "into a Python float"),
-        (lambda x: x[: x.argmax()], "cannot take a shape, axis or count from an array"),
+        (lambda x: np.zeros(x.argmax()), "cannot take a shape, axis or count from an array"),
         (lambda x: x[x > 0], "depends on the mask's values"),
         (lambda x: x[x > 0] + x[x < 0], "depends on the mask's values"),
         (lambda x: np.divide.at(x, [0, 0], 2), "np.divide.at of int64 into float32 is not supported"),

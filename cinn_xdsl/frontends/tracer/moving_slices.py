@@ -1,7 +1,7 @@
 """Slices whose place is not known while tracing, such as `x[i:i + 3]` in a loop.
 
-Python shortens a slice that leaves its axis. A shape cannot change, so that is an error here. One whose length
-is not known either, such as `x[:i]`, is a mask.
+Python shortens a slice that leaves its axis. A shape cannot change, so that is an error here. One whose
+length is not known either, such as `x[:i]`, is a mask.
 """
 
 from __future__ import annotations
@@ -100,11 +100,11 @@ def mask_of_slice(item: slice, extent: Expr) -> SSAValue | None:
         if not moves or span_in_loop(first, last, step, extent):
             return None
     b = builder()
-    length, positions = Array(b.extent(extent)), Array(b.iota(extent))
+    positions: Any = Array(b.iota(extent))
 
     def from_the_front(end: Any) -> Any:
         given: Any = as_array(end, np.int64) if _is_data(end) else Array(b.extent(as_extent(end)))
-        return np.where(given < 0, np.maximum(given + length, 0), given)
+        return np.where(given < 0, np.maximum(given + Array(b.extent(extent)), 0), given)
 
     start = 0 if item.start is None else from_the_front(item.start)
     taken = (positions >= start) & ((positions - start) % step == 0)
@@ -146,7 +146,7 @@ def _argument(value: SSAValue) -> Number | None:
 def as_polynomial(
     value: SSAValue, unknowns: dict[SSAValue, str], at: Expr = ZERO, depth: int = _MOST_DEPTH
 ) -> Expr:
-    """An integer, or the element `at` of the positions of a slice. `unknowns` gains the symbols that it takes."""
+    """An integer, or the element `at` of the positions of a slice. It adds to `unknowns`."""
     op = value.owner
     if (number := splat_of(value)) is not None:
         return Expr.of(int(number))

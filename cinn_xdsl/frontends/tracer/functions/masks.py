@@ -151,6 +151,8 @@ def _define_lookup(function: Callable[..., Any], position: int) -> None:
         others = stand_ins((before, after, kwargs))
         if not isinstance(a, Selection) or any(isinstance(each, Selection) for each in others):
             raise NeedsElements
+        if any(as_array(table).ndim != 1 for table in before):
+            raise NeedsElements
         return Selection(call(function, *before, a.full, *after, **kwargs), a.mask, a.axis)
 
 

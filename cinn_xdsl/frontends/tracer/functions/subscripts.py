@@ -85,7 +85,7 @@ def _sliced(a: Array, items: Sequence[Any]) -> Selection | None:
     spelled = spelled_out(items, a.ndim)
     for at, extent in zip(_places(spelled), a.type.shape):
         if isinstance(spelled[at], slice) and (mask := mask_of_slice(spelled[at], extent)) is not None:
-            view = indexing.read(a, key_of(replaced(spelled, at, slice(None)), a.type.shape))
+            view = indexing.read(a, key_of([*spelled[:at], slice(None), *spelled[at + 1 :]], a.type.shape))
             axis = _axes_left(spelled[:at])
             spread = builder().expand_dims(mask, range(1, view.ndim - axis))
             return Selection(view.viewed(limited_to(spread)), mask, axis)
@@ -175,10 +175,10 @@ def _at_position(a: Any, key: Any) -> tuple[Any, Any]:
     if current().evaluate(a.mask, may_guard=False) is not None:
         raise NeedsElements
     b = builder()
-    turn = Array(b.extent(turn)) if isinstance(turn, Expr) else turn.astype(np.int64)
+    given: Any = Array(b.extent(turn)) if isinstance(turn, Expr) else turn.astype(np.int64)
     mask: Any = Array(b.ravel(a.mask))
     count = mask.sum()
-    turn = call(np.where, turn < 0, turn + count, turn)
+    turn = call(np.where, given < 0, given + count, given)
     position, is_inside = (mask.cumsum() <= turn).sum(), (turn >= 0) & (turn < count)
     message = "the index is out of bounds for the selected elements"
     spelled[at] = Array(
