@@ -298,6 +298,15 @@ def test_a_new_count_compiles_nothing(program):
     check(program, vector(), -3, 2, jitted=jitted)
 
 
+def test_a_count_stays_apart_from_the_symbols_of_a_spec():
+    def program(count, x):
+        return fori_loop(0, count, lambda i, u: u + x, x)
+
+    compiled = cinn.jit(program, target="reference").compile(2, cinn.Spec(("n0", "n1"), np.float32))
+    for count in (2, 5):
+        check(program, count, vector().reshape(4, 2), jitted=compiled)
+
+
 def test_a_batch_size_may_be_an_argument():
     def batches(x, size, start):
         by_index = fori_loop(0, len(x) // size, lambda i, s: s * 2 + x[i * size : (i + 1) * size].sum(), 0.0)

@@ -191,7 +191,7 @@ def test_a_write_that_depends_on_an_unknown_order_is_refused_only_if_it_shows():
         return t if look == "base" else flat
 
     check(function, values(2, 3), "flat")
-    with pytest.raises(cinn.CinnError, match=r"(?s)how NumPy lays out.*\.copy\(\)"):
+    with pytest.raises(cinn.CinnError, match=r"(?s)how NumPy lays out.*flat\[0\] = 1.*\.copy\(\)"):
         cinn.jit(function).trace(values(2, 3), "base")
 
 

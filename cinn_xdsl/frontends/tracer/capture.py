@@ -19,7 +19,7 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError, Place
-from cinn_xdsl.base.expr import ExprLike
+from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import Shape
 from cinn_xdsl.frontends.tracer.array import Array
@@ -211,6 +211,7 @@ class Capture:
 
     def _shape_of_spec(self, spec: ArraySpec, path: Path) -> Sequence[ExprLike]:
         if spec.type_of is None:
+            self._trace.symbols.choices.reserve(name for n in spec.shape for name in Expr.of(n).symbols)
             return spec.shape
         recipe, found, dtype = self._recipe, self._apply(spec.type_of, path).source, spec.dtype.numpy
         failure = f"`{path.name}` is no longer an array of {dtype}"

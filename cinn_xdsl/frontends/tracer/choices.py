@@ -7,7 +7,8 @@ learns that two must be equal, or that Python needs the number, is thrown away, 
 from __future__ import annotations
 
 import logging
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
+from itertools import count
 from typing import TypeAlias, TypeVar
 
 from cinn_xdsl.base.errors import CinnError
@@ -44,6 +45,7 @@ class Choices:
         self.lessons = 0
         self._solved: dict[str, Expr] = {}
         self._symbols: dict[Hashable, str] = {}
+        self._reserved: set[str] = set()
         self._seen: dict[Hashable, int | str] = {}
         self.is_general = False
         """Whether the latest trial met something that has changed."""
@@ -55,7 +57,18 @@ class Choices:
         return has_changed
 
     def symbol_for(self, length: Hashable) -> str:
-        return self._symbols.setdefault(length, f"n{len(self._symbols)}")
+        if length not in self._symbols:
+            names = (f"n{number}" for number in count(len(self._symbols)))
+            taken = {*self._reserved, *self._symbols.values()}
+            self._symbols[length] = next(name for name in names if name not in taken)
+        return self._symbols[length]
+
+    def reserve(self, names: Iterable[str]) -> None:
+        """Those of a `Spec`'s symbols. If one of ours has such a name, the trials start afresh."""
+        self._reserved.update(names)
+        if not self._reserved.isdisjoint(self._symbols.values()):
+            self._symbols, self._solved, self.needs = {}, {}, {}
+            raise Retrace
 
     def solved(self, value: Expr) -> Expr:
         """It without the symbols that have turned out to be constants, or to follow from others."""

@@ -9,10 +9,12 @@ from typing import TypeAlias
 
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import ONE, ZERO, Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, shape_of
 from cinn_xdsl.frontends.tracer.context import current, refusal
+from cinn_xdsl.frontends.tracer.user_code import user_place
 
 IndexMap: TypeAlias = Callable[[SSAValue], SSAValue]
 """Makes the view ops that take one array's elements to another's."""
@@ -46,11 +48,16 @@ class Base:
     """The inputs whose strides decided which arrays share it. Only a write can show that."""
     doubt: tuple[str, str] = _MAY_BE_A_VIEW
     """The error and the hint for a read without a version."""
+    lost_at: Place | None = None
+    """The write that left it without a version."""
     serial: int = field(default_factory=SERIALS.__next__)
 
     def read(self) -> SSAValue:
         if self.version is None:
-            raise refusal(*self.doubt)
+            error = refusal(*self.doubt)
+            if not current().is_running:
+                error.place = self.lost_at
+            raise error
         return self.version
 
     def store(self, value: SSAValue) -> None:
@@ -64,6 +71,7 @@ class Base:
                 trace.written[base.input] = base.read
             trace.relied_on |= base.relies_on
             doubtful += base.rivals
+            base.lost_at = None if base is self else user_place()
             base.version, base.rivals, base.relies_on = None, [], set()
         self.version = value
 
