@@ -49,7 +49,7 @@ def _is_bounded(margin: Expr) -> bool:
 
 def _reads_neighbours(op: hlir.UpdateSliceOp) -> bool:
     """Whether the update is a stencil of the old array."""
-    pending, seen = [op.update.owner], set()
+    pending, seen = [op.update.owner], set[Operation]()
     while pending and len(seen) < _LONGEST_STENCIL:
         if isinstance(maker := pending.pop(), hlir.SliceOp):
             if maker.input is op.input and not _reads_safely(maker, op, in_order=True):

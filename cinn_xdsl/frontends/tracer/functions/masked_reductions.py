@@ -146,13 +146,10 @@ def _define_reduce(ufunc: np.ufunc, function: Callable[..., Any]) -> None:
         return call(function, a, axis, **named)
 
 
-for _ufunc, _function in {
-    np.add: np.sum,
-    np.multiply: np.prod,
-    np.minimum: np.min,
-    np.maximum: np.max,
-}.items():
-    _define_reduce(_ufunc, _function)
+_define_reduce(np.add, np.sum)
+_define_reduce(np.multiply, np.prod)
+_define_reduce(np.minimum, np.min)
+_define_reduce(np.maximum, np.max)
 
 
 @_reduction(np.average)

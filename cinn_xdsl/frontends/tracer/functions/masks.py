@@ -156,10 +156,8 @@ def _define_lookup(function: Callable[..., Any], position: int) -> None:
         return Selection(call(function, *before, a.full, *after, **kwargs), a.mask, a.axis)
 
 
-for _function in (np.interp, np.digitize, np.isin):
-    _define_lookup(_function, 0)
-for _function in (np.polyval, np.searchsorted):
-    _define_lookup(_function, 1)
+for _name, _position in {"interp": 0, "digitize": 0, "isin": 0, "polyval": 1, "searchsorted": 1}.items():
+    _define_lookup(getattr(np, _name), _position)
 
 
 @rule_for(np.select)
@@ -170,7 +168,7 @@ def _select(function: Callable[..., Any], condlist: Any, choicelist: Any, defaul
 
 
 @rule_for(np.stack, np.column_stack)
-def _stack(function: Callable[..., Any], arrays: Any, axis: Any = 0, **kwargs: Any) -> Selection:
+def _stack(function: Callable[..., Any], arrays: Any, axis: Any = 0, **kwargs: Any) -> Any:
     if kwargs or not all(isinstance(each, Selection) for each in arrays):
         raise NeedsElements
     first, flats = arrays[0], [each.flat_view() for each in arrays]
