@@ -204,3 +204,17 @@ def test_a_view_that_numpy_made_stops_writes():
 
     with pytest.raises(cinn.CinnError, match="cannot write"):
         cinn.jit(function).trace(values(2))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["a[j, 1:-1] += 1", "a.T[j, ::-2] = j", "a[1:, :-1][None, ::-1][0, [j, 2, j], 3:] = [[1], [2], [3]]"],
+)
+def test_a_computed_position_in_a_view_touches_only_its_lines(statement):
+    function = from_statements("a, j", statement)
+    for j in (4, -2):
+        check_with_writes(function, lambda j=j: (values(12, 13), j))
+    module = cinn.jit(function).trace(values(12, 13), 4)
+    assert [op.input for op in module.walk() if op.name == "hlir.scatter"] == [module.ops.first.args[0]]
+    with pytest.raises(IndexError):
+        cinn.jit(function, target="reference")(values(12, 13), 13 if ".T" in statement else 12)

@@ -13,10 +13,11 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer import strides
 from cinn_xdsl.frontends.tracer.context import current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
-from cinn_xdsl.frontends.tracer.memory import Base, IndexMap as IndexMap, ops_between, written_through
+from cinn_xdsl.frontends.tracer.memory import Base, IndexMap as IndexMap
 from cinn_xdsl.frontends.tracer.number import Number, from_extent
 from cinn_xdsl.frontends.tracer.protocols import ArrayLike
 from cinn_xdsl.frontends.tracer.strides import Layout
+from cinn_xdsl.frontends.tracer.write_through import ops_between, written_through
 
 
 class Array(ArrayLike):

@@ -18,8 +18,8 @@ from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import replaced
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, current, refusal
-from cinn_xdsl.frontends.tracer.memory import ops_between
 from cinn_xdsl.frontends.tracer.moving_slices import as_polynomial
+from cinn_xdsl.frontends.tracer.write_through import ops_between
 
 _COPY = "call .copy() on the values"
 

@@ -28,11 +28,11 @@ from cinn_xdsl.frontends.tracer.keys import (
     picks_are_adjacent,
     spelled_out,
 )
-from cinn_xdsl.frontends.tracer.memory import limited_to
 from cinn_xdsl.frontends.tracer.moving_slices import mask_of_slice
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 from cinn_xdsl.frontends.tracer.overlaps import expect_in_step
 from cinn_xdsl.frontends.tracer.selection import Selection, same_value
+from cinn_xdsl.frontends.tracer.write_through import limited_to
 
 
 class _Picked(NamedTuple):
