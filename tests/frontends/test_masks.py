@@ -51,6 +51,7 @@ REDUCED = """
     x[:3][~np.eye(3, dtype=bool)].reshape(3, 2)
     np.where(~m)[0][0], v[m][-1], x[m][k], x.T[:, m][1:, -2], x[x > -99][j[0]], x[m][1, [2, 0]], v[m][0, ...]
     v[: j[0] + 1].sum(), v[j[4] :].max(), v[-j[1] : j[2]].mean(), len(v[j[0] :: 2]), x[j[0] :, k][0]
+    v[max(j[0] - 2, 0) : min(j[0] + 2, len(v))].mean(), v[max(np.int64(k) - 1, 0) :]
     x[None][0, :, j[0] :].sum(1), x[: m.sum(), 1] @ v[: m.sum()], v[j[1] :].sum(), v[j[0] : j[0] + 2]
 """
 

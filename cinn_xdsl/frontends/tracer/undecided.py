@@ -150,6 +150,8 @@ def _strong(value: Any) -> Any:
     """For where NumPy makes an array of each number, so that no type is weak."""
     if type(value) in (tuple, list):
         return type(value)(map(_strong, value))
+    if type(value) is slice:
+        return slice(*_strong((value.start, value.stop, value.step)))
     if type(value) is Undecided and value.numpy.type.dtype is PYTHON_NUMBERS[value.python.__class__]:
         return value.merged(value.numpy.type.dtype)
     return value
