@@ -69,7 +69,7 @@ def test_pythons_errors(text, bad, error, target):
     ("text", "cause"),
     [
         ("x if float(x[0]) > 0 else -x", "cannot branch on the value of an array"),
-        ("x[: int(x[2])]", "the value of an array"),
+        ("x[: int(x[2])]", "the length of x"),
         ("bool(x[0]) is True", "cannot use `is True`"),
         ("x.astype('f') / max(x[0], 1e-8)", "gives float64 or a Python float depends on values"),
         ("max(x[0], x.argmax())", "depends on values"),
