@@ -1,6 +1,7 @@
 """What a function reads from outside is never stale."""
 
 import functools
+import os
 import types
 from collections import namedtuple
 from dataclasses import dataclass
@@ -197,3 +198,42 @@ def test_nothing_is_patched_while_tracing():
     seen = types.SimpleNamespace(look=functools.lru_cache(lambda: (np.zeros, type(np.zeros(1)))))
     cinn.jit(lambda x: x + len(seen.look()), target="reference")(X)
     assert seen.look() == (np.zeros, np.ndarray)
+
+
+@pytest.mark.parametrize(
+    ("setup", "use", "change"),
+    [
+        ("h = collections.deque([np.ones(3)], maxlen=2)", "h[0] * h.maxlen", "h[0][0] = 4"),
+        ("p = collections.UserDict(w=np.ones(3))", "p['w']", "p['w'][0] = 4"),
+        ("p = collections.ChainMap({'k': 1})", "p['k']", "p['k'] = 4"),
+        ("p = {'k': 1.0}; get = p.get", "get('k')", "p['k'] = 4.0"),
+        ("w = np.ones(3); dot = w.dot", "dot(x)", "w[0] = 4"),
+        ("class P: pass\np = P(); p.w = np.ones(3)", "copy.deepcopy(p).w", "p.w[0] = 4"),
+        ("class P(dict): __getattr__ = dict.__getitem__\np = P(k=1)", "p.k", "p['k'] = 4"),
+        ("k = 1\n@np.errstate(all='ignore')\ndef g(): return k", "g()", "k = 4"),
+        ("k = 1\n@contextlib.contextmanager\ndef g(): yield k", "g().__enter__()", "k = 4"),
+    ],
+)
+def test_what_a_library_reads_for_the_function_is_not_stale(setup, use, change):
+    cell = {"__name__": "__main__", "np": np}
+    exec(f"import collections, contextlib, copy\n{setup}\ndef f(x): return x * {use}", cell)
+    jitted, x = cinn.jit(cell["f"], target="reference"), np.arange(1.0, 4)
+    assert_same(jitted(x), cell["f"](x))
+    exec(change, cell)
+    assert_same(jitted(x), cell["f"](x))
+
+
+def test_random_bytes_from_the_system_are_refused():
+    with pytest.raises(cinn.CinnError, match="urandom"):
+        cinn.jit(lambda x: x + os.urandom(1)[0], target="reference")(np.ones(2))
+
+
+def test_a_numpy_scalar_is_a_key():
+    jitted = cinn.jit(lambda x, k: x * {1: 10, 2: 20}.get(k, 0), target="reference")
+    assert [jitted(np.ones(1), np.int64(k))[0] for k in (1, 2, 3)] == [10, 20, 0]
+
+
+def test_the_guard_on_a_python_integer_passes_over_other_types():
+    jitted, x = cinn.jit(lambda x, k: x // k, target="reference"), np.arange(9, dtype=np.int32)
+    for k in (2, np.int64(2), 2, 2.5, 2, x + 1):
+        assert_same(jitted(x, k), x // k)

@@ -210,6 +210,11 @@ class Array(ArrayLike):
             raise CinnTypeError(f"{self.type.brief} cannot be interpreted as an integer")
         return int(self._needed("take a shape, axis or count from an array", "pass a Python int"))
 
+    def __hash__(self) -> int:  # type: ignore[override]
+        if not self.is_scalar:
+            raise CinnTypeError("unhashable type: 'numpy.ndarray'")
+        return hash(self._needed("use an array's value as a key", "index an array with it")[()])
+
     def __int__(self) -> int:
         return int(self._needed("turn an array into a Python int", "use .astype(int)"))
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 import copy
 import dis
 import sys
+from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache, partial
@@ -142,7 +143,7 @@ class Capture:
         if path.role is Role.ARGUMENT and (key := key_of_list(value, path.name)) is not None:
             self._guard_type(value, path)
             return NumberList(self._array(np.array(value), self._apply(np.array, path)), key)
-        if isinstance(value, tuple | list | dict) and _is_container(value):
+        if isinstance(value, tuple | list | dict | deque) and _is_container(value):
             return self._container(value, path)
         if (seen := self._seen.get(id(value))) is not None:
             if path.source != seen[1]:
@@ -254,11 +255,11 @@ class Capture:
             )
             steps = (self._step(path, "{}[{}]", f"{path.name}[{key!r}]", key) for key in keys)
             items = [self.view(container[k], step._replace(guarded=guarded)) for k, step in zip(keys, steps)]
-            if is_dict:
+            if isinstance(container, tuple):
+                given = getattr(type(container), "_make", type(container))(items)
+            else:
                 for key, item in zip(keys, items):
                     given[key] = item
-            else:
-                given = getattr(type(container), "_make", type(container))(items)
         self._containers.append((path.name, given, _contents(given)))
         return given
 
@@ -299,12 +300,12 @@ class Capture:
             self._seen[id(value)] = value, path.source, self._cached(self._fixed(value, path), path.name)
             return self._seen[id(value)][2]
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
-            return self._fixed(value, path)
+            return self._library_method(self._fixed(value, path), path.name)
         if callable(value) and is_from_library(value) and not isinstance(value, Hashable):
             hint = "keep its coefficients in an array, and use a function such as np.polyval"
             return Refused(f"`{path.name}` is a {type(value).__name__}, which cannot be traced", hint)
         if isinstance(value, INDEXED) or (callable(value) and is_from_library(value)):
-            self.uncopied.may_have_run |= _calls_users_code(value)
+            self.uncopied.guard_callable(value, path.name)
             return library_view(self._fixed(value, path))
         if is_from_library(type(value)) and not hasattr(value, "__dict__"):
             return self._fixed(copy.copy(value) if isinstance(value, Collection) else value, path)
@@ -317,6 +318,15 @@ class Capture:
         watched = Watched.of(type(value), kind, path.name, partial(self._read, value, path, {}))
         self._seen[id(value)] = value, path.source, watched
         return watched
+
+    def _library_method(self, method: Any, name: str) -> Any:
+        """It reads the real object, unless our view of that has the method too, as for `get = table.get`."""
+        owner = method.__self__
+        if type(owner) in (np.ndarray, list, dict, deque):
+            return getattr(self.constant(owner, f"{name}.__self__"), method.__name__)
+        if not isinstance(owner, tuple | list | dict):
+            self.uncopied.guard(Known(self._recipe.constant(owner), owner), name.rpartition(".")[0] or name)
+        return method
 
     def _kind(self, kind: type) -> type:
         return self._classes.shadow(kind) if not is_from_library(kind) and can_shadow(kind) else kind
@@ -413,16 +423,9 @@ def _is_number(value: object) -> bool:
     return fits(value) or (isinstance(value, np.generic) and not isinstance(value, np.flexible))
 
 
-def _calls_users_code(function: object) -> bool:
-    """Whether a library's callable wraps one of the user's, as the result of `np.frompyfunc` does."""
-    if isinstance(function, np.ufunc):
-        return function.__name__.endswith("(vectorized)")
-    return not is_from_library(getattr(function, "__wrapped__", abs))
-
-
 def _is_container(value: object) -> bool:
-    """Whether it is a tuple, list or dict that has no state besides its items."""
-    return is_from_library(type(value)) or hasattr(value, "_make")
+    """Whether it is a tuple, list, deque or dict that has no state besides its items."""
+    return is_from_library(type(value)) or hasattr(type(value), "_make")
 
 
 def _contents(container: Any) -> list[Any]:

@@ -123,7 +123,9 @@ class Number(StandIn):
         assert self.known is not None
         recipe, answer = current(self._trace).recipe, test(self.known.example)
         failure = f"`{self.name}` has a value that needs other code"
-        recipe.guard(failure, "{}({}) is {}", recipe.constant(test), self.known.source, repr(answer))
+        # The entry checks the types only after the guards, and `test` may cost anything on another type.
+        sources = self.known.source, self.kind.__name__, recipe.constant(test), repr(answer)
+        recipe.guard(failure, "type({0}) is {1} and {2}({0}) is {3}", *sources)
         return answer
 
     def __bool__(self) -> bool:

@@ -86,7 +86,7 @@ def as_value(operand: Operand, dtype: DType) -> SSAValue:
         if operand.expr is not None:
             message = f"the extent {operand.expr} is out of bounds for {dtype.numpy}"
             builder().require([operand.expr - low, high - operand.expr], message)
-        elif operand.known is not None and not operand.check(range(low, high + 1).__contains__):
+        elif operand.known is not None and not operand.check(lambda value: low <= value <= high):
             operand = operand.pin()
         elif operand.is_data:
             message = f"a Python integer is out of bounds for {dtype.numpy}"

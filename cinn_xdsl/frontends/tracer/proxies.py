@@ -5,6 +5,7 @@ from __future__ import annotations
 import builtins
 import dis
 import math
+import os
 import sys
 from collections.abc import Callable
 from functools import cache, partial, update_wrapper
@@ -132,7 +133,7 @@ CONVERSIONS = {kind.__name__: TypeProxy(kind, convert) for kind in (bool, int, f
 
 
 class LibraryProxy:
-    """`numpy`, one of its submodules, or `math`."""
+    """`numpy`, one of its submodules, `math` or `os`."""
 
     def __init__(self, module: ModuleType) -> None:
         self._module = module
@@ -155,7 +156,7 @@ def library_view(value: Any) -> Any:
         return changing_view(value, name.replace("numpy", "np"))
     from_numpy = module.partition(".")[0] in ("numpy", "ml_dtypes")
     if isinstance(value, ModuleType):
-        return LibraryProxy(value) if from_numpy or value is math else value
+        return LibraryProxy(value) if from_numpy or value in (math, os) else value
     if isinstance(value, (np.ufunc, *INDEXED)):
         return UfuncProxy(value) if isinstance(value, np.ufunc) else IndexedProxy(value)
     if value in (np.vectorize, np.finfo, np.iinfo):

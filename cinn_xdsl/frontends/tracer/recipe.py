@@ -11,6 +11,7 @@ and the inputs are `a0` and `v0`. Such a name is called a source.
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -46,7 +47,7 @@ def same(a: Any, b: Any) -> bool:
         return repr(a) == repr(b)
     if isinstance(a, dict):
         return same(list(a.items()), list(b.items()))
-    if isinstance(a, list | tuple):
+    if isinstance(a, list | tuple | deque):
         return len(a) == len(b) and all(map(same, a, b))
     return (a == b) is True
 

@@ -7,6 +7,7 @@ reads real arrays, which become constants, so the guards compare their contents.
 from __future__ import annotations
 
 import dis
+import inspect
 from types import CellType, CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -14,6 +15,8 @@ import numpy as np
 
 from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known, Recipe
 from cinn_xdsl.frontends.tracer.user_code import is_from_library
+
+_COMPARED = (*PLAIN, np.ndarray, tuple, list, dict)
 
 
 class UncopiedCode:
@@ -25,7 +28,7 @@ class UncopiedCode:
     def guard(self, known: Known, name: str) -> None:
         """Guard a value, and all that it leads to."""
         value = known.example
-        if isinstance(value, (*PLAIN, np.ndarray, tuple, list, dict)):
+        if isinstance(value, _COMPARED):
             self._recipe.guard_value(Known(known.source, _snapshot(value)), f"`{name}`")
         elif isinstance(value, FunctionType | type | ModuleType) and is_from_library(value):
             return
@@ -37,6 +40,14 @@ class UncopiedCode:
             self._guard_function(value)
         elif hasattr(value, "__dict__"):
             self._guard_attributes(known, name)
+
+    def guard_callable(self, function: Any, name: str) -> None:
+        """A library's may wrap one of the user's, as `np.frompyfunc` and `@np.errstate(...)` do."""
+        if isinstance(function, np.ufunc):
+            self.may_have_run |= function.__name__.endswith("(vectorized)")
+        elif not is_from_library(wrapped := inspect.unwrap(function, stop=lambda f: not is_from_library(f))):
+            self.may_have_run = True
+            self.guard(Known(self._recipe.constant(wrapped), wrapped), name)
 
     def guard_class(self, kind: type) -> None:
         for base in kind.__mro__:
@@ -74,7 +85,7 @@ class UncopiedCode:
 
     def _guard_attributes(self, known: Known, name: str) -> None:
         for attribute, value in vars(known.example).items():
-            if not attribute.startswith("_") and isinstance(value, (*PLAIN, np.ndarray)):
+            if not attribute.startswith("_") and isinstance(value, _COMPARED):
                 source = self._recipe.derive("vars({})[{}]", known.source, self._recipe.constant(attribute))
                 self.guard(Known(source, value), f"{name}.{attribute}")
 
