@@ -208,6 +208,8 @@ def test_nothing_is_patched_while_tracing():
         ("p = collections.ChainMap({'k': 1})", "p['k']", "p['k'] = 4"),
         ("p = {'k': 1.0}; get = p.get", "get('k')", "p['k'] = 4.0"),
         ("w = np.ones(3); dot = w.dot", "dot(x)", "w[0] = 4"),
+        ("k = 2", "globals().get('k', 1) * ('k' in globals())", "k = 4"),
+        ("", "globals().get('k', 1)", "k = 4"),
         ("class P: pass\np = P(); p.w = np.ones(3)", "copy.deepcopy(p).w", "p.w[0] = 4"),
         ("class P(dict): __getattr__ = dict.__getitem__\np = P(k=1)", "p.k", "p['k'] = 4"),
         ("k = 1\n@np.errstate(all='ignore')\ndef g(): return k", "g()", "k = 4"),

@@ -28,7 +28,7 @@ from cinn_xdsl.frontends.tracer.cached import CACHED, CachedFunction
 from cinn_xdsl.frontends.tracer.callers import CallersArrays
 from cinn_xdsl.frontends.tracer.changing import Refused, changing, changing_view, is_changing
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
-from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
+from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, is_tracing
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits, integer_input
 from cinn_xdsl.frontends.tracer.number_lists import NumberList, key_of_list
 from cinn_xdsl.frontends.tracer.numpy_objects import INDEXED
@@ -97,6 +97,18 @@ class _Globals(dict[str, Any]):
                 return CONVERSIONS[name]
             raise
         return self[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        """Tracebacks and debuggers ask for special names, and after the trace, which captures nothing."""
+        if name.startswith("__") or not is_tracing():
+            return super().get(name, default)
+        try:
+            return self[name]
+        except KeyError:
+            return default
+
+    def __contains__(self, name: Any) -> bool:
+        return self.get(name, self) is not self
 
 
 class Capture:
@@ -394,6 +406,9 @@ class Capture:
 
     def _globals_of(self, real: dict[str, Any]) -> _Globals:
         def read(name: str) -> Any:
+            if name not in real and name not in self._builtins:
+                constants = map(self._recipe.constant, (name, real))
+                self._recipe.guard(f"`{name}` now exists", "{} not in {}", *constants)
             return self.view(real[name], self._global(real, name))
 
         if id(real) not in self._globals:
