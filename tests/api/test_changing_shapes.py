@@ -229,3 +229,8 @@ def test_new_dtypes_and_lengths_do_not_warn():
         for dtype in "bBhHiIlLfd":
             for n in range(4):
                 assert_same(jitted(np.ones(n, dtype)), np.ones(n, dtype) + 1)
+
+
+def test_the_product_of_a_shape_stays_a_symbol(compiled):
+    follow(lambda x: x.reshape(np.prod(x.shape)), [[(n, 3)] for n in (2, 5, 9, 0, 1)])
+    assert len(compiled) == 2

@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import sys
 from collections.abc import Callable, Hashable
@@ -202,6 +203,14 @@ def as_extent(value: Any) -> Expr:
     return Expr.of(operator.index(value))
 
 
+def _listed(vector: SSAValue) -> list[SSAValue] | None:
+    """The scalars of which a tuple has made it, as in `np.prod(x.shape)`."""
+    pieces = vector.owner.inputs if isinstance(vector.owner, hlir.ConcatOp) else [vector]
+    makers = (piece.owner for piece in pieces)
+    items = [op.input for op in makers if isinstance(op, hlir.ReshapeOp) and not op.source.rank]
+    return items if len(items) == len(pieces) and hlir.type_of(vector).rank == 1 else None
+
+
 def _as_python_int(value: SSAValue, depth: int = 4) -> Any | None:
     """A NumPy integer that is an argument, or a little arithmetic on those, which can then be a symbol."""
     trace, op = current(), value.owner
@@ -212,6 +221,9 @@ def _as_python_int(value: SSAValue, depth: int = 4) -> Any | None:
         return None
     if isinstance(op, hlir.ExtentOp):
         return from_extent(op.value.data)
+    if isinstance(op, hlir.ProdOp) and depth and (items := _listed(op.input)) is not None:
+        factors: list[Any] = [_as_python_int(item, depth - 1) for item in items]
+        return None if any(factor is None for factor in factors) else math.prod(factors)
     if not depth or (function := _POLYNOMIAL.get(type(op))) is None:
         return None if (constant := splat_of(value)) is None else int(constant)
     operands = [_as_python_int(operand, depth - 1) for operand in cast(Operation, op).operands]
