@@ -19,6 +19,7 @@ from cinn_xdsl.frontends.tracer.context import builder, current
 from cinn_xdsl.frontends.tracer.dispatch import fold, implements
 from cinn_xdsl.frontends.tracer.extents import assume
 from cinn_xdsl.frontends.tracer.functions.grids import linspace
+from cinn_xdsl.frontends.tracer.functions.lookups import searchsorted
 from cinn_xdsl.frontends.tracer.functions.pieces import (
     checked,
     common_dtype,
@@ -28,7 +29,6 @@ from cinn_xdsl.frontends.tracer.functions.pieces import (
     floating,
     operand,
 )
-from cinn_xdsl.frontends.tracer.functions.searching import searchsorted
 from cinn_xdsl.frontends.tracer.number import as_extent, from_extent
 from cinn_xdsl.frontends.tracer.operands import as_operand
 
