@@ -158,6 +158,7 @@ def test_symbolic_lengths():
     lines("""
         x[m]
         np.sort(v[m]).sum()
+        np.polyval(np.ones((2, 5)), v[m]).sum()
         x[m][:2]
         v[j[0] :]
         (v[m][:, None] - v[m]).sum()

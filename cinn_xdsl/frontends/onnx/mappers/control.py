@@ -1,4 +1,4 @@
-"""Branches and loops. A program has neither, so they are decided or unrolled as the model is imported."""
+"""Branches and loops. They are decided or unrolled as the model is imported."""
 
 from __future__ import annotations
 
