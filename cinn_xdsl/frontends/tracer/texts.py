@@ -6,7 +6,11 @@ import re
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any, NamedTuple, TypeAlias
+
+from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.frontends.tracer.user_code import user_place
 
 Assembler: TypeAlias = Callable[[Sequence[Any]], Any]
 """Makes a value from the module's outputs."""
@@ -29,9 +33,13 @@ class Texts:
     is_printing: bool = False
     """Then the function never sees the text, so no guard need keep a number in it fixed."""
     _shown: list[tuple[Any, Callable[[Any], str]]] = field(default_factory=list)
+    _unfilled: dict[int, Place | None] = field(default_factory=dict)
+    """The placeholders that the function has made, and has neither printed nor returned."""
 
     def placeholder(self, value: Any, summary: str, show: Callable[[Any], str]) -> str:
         """`value` is a stand-in that nothing will write to."""
+        if self.is_printing or not _is_for_a_message(sys._getframe(1)):
+            self._unfilled[len(self._shown)] = user_place()
         self._shown.append((value, show))
         return f"<traced {summary} #{len(self._shown) - 1}>"
 
@@ -57,6 +65,8 @@ class Texts:
         """`collect` makes outputs of a value."""
         numbers = (int(number) for number in _PLACEHOLDER.findall(text) if int(number) < len(self._shown))
         parts = {str(number): (collect(self._shown[number][0]), self._shown[number][1]) for number in numbers}
+        for number in parts:
+            self._unfilled.pop(int(number), None)
 
         def fill(outputs: Sequence[Any]) -> str:
             shown = {number: show(value(outputs)) for number, (value, show) in parts.items()}
@@ -72,4 +82,17 @@ class Texts:
                 run(fill(outputs))
             return assemble(outputs)
 
+        if self._unfilled:
+            raise CinnError(
+                "the text of a traced value can only be printed or returned: a trace does not know it",
+                place=next(iter(self._unfilled.values())),
+                hint="return the value, and compare, log or store its text outside the function",
+            )
         return finish if lines else assemble
+
+
+def _is_for_a_message(frame: FrameType) -> bool:
+    """Whether it is our own code that asks for the text, in case it must raise."""
+    while frame.f_code.co_name in ("_shown", "__repr__", "__str__", "__format__") and frame.f_back:
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__")).startswith("cinn_xdsl.")
