@@ -1,4 +1,4 @@
-"""Compiles elementwise code into a loop over NumPy arrays, with nothing of the compiler but `Elements`."""
+"""Compiles elementwise code into a loop over NumPy arrays, with only `Elements` and the engine."""
 
 import ctypes
 from dataclasses import replace
@@ -6,15 +6,13 @@ from functools import cache
 
 import ml_dtypes
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 
 from cinn_xdsl.backends.elements.table import operand_dtypes
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.target import Target
-
-binding.initialize_all_targets()
-binding.initialize_all_asmprinters()
+from cinn_xdsl.runtime import engine
 
 HOST = Target.host()
 # The oldest x86-64: no FMA, no f16 conversions and no rounding instructions.
@@ -23,13 +21,6 @@ AARCH64 = Target(triple="aarch64-unknown-linux-gnu", cpu="generic", features="+n
 RUNNABLE = {"host": HOST, "sse2": SSE2} if HOST.is_x86 else {"host": HOST}
 
 INDEX = ir.IntType(64)
-
-
-def target_machine(target):
-    architecture = binding.Target.from_triple(target.triple)
-    return architecture.create_target_machine(
-        cpu=target.cpu, features=target.features, opt=2, reloc="pic", codemodel="small"
-    )
 
 
 def add_loop(elements, name, body, inputs, outputs, lanes):
@@ -57,16 +48,6 @@ def add_loop(elements, name, body, inputs, outputs, lanes):
     ir.IRBuilder(done).ret_void()
 
 
-def optimised(module, target):
-    machine = target_machine(target)
-    module.triple, module.data_layout = target.triple, str(machine.target_data)
-    parsed = binding.parse_assembly(str(module))
-    parsed.verify()
-    passes = binding.create_pass_builder(machine, binding.create_pipeline_tuning_options(speed_level=1))
-    passes.getModulePassManager().run(parsed, passes)
-    return parsed
-
-
 class Kernel:
     """A compiled `body`, called with an array for each input. It returns an array for each output."""
 
@@ -74,10 +55,10 @@ class Kernel:
         self.inputs, self.outputs, self.lanes, self.target = inputs, outputs, lanes, target
         module = ir.Module()
         add_loop(Elements(module, target, fast_math), "kernel", body, inputs, outputs, lanes)
-        self.module = optimised(module, target)
-        self.engine = binding.create_mcjit_compiler(self.module.clone(), target_machine(target))
+        self.source = str(module)
+        self.library = engine.Library(engine.object_code(self.source, target), ["kernel"], {})
         signature = ctypes.CFUNCTYPE(None, ctypes.c_int64, *[ctypes.c_void_p] * len((*inputs, *outputs)))
-        self.function = signature(self.engine.get_function_address("kernel"))
+        self.function = signature(self.library.address("kernel"))
 
     def __call__(self, *arrays):
         size = len(arrays[0])
@@ -89,7 +70,7 @@ class Kernel:
         return [buffer[:size] for buffer in buffers[len(arrays) :]]
 
     def assembly(self):
-        return target_machine(self.target).emit_assembly(self.module.clone())
+        return engine.assembly(self.source, self.target)
 
 
 @cache

@@ -16,9 +16,7 @@ from backends.element_harness import (
     all_tuples,
     assert_identical,
     operation,
-    optimised,
     special_values,
-    target_machine,
 )
 from backends.math_accuracy import ARITY
 from llvmlite import ir
@@ -27,6 +25,7 @@ from cinn_xdsl.backends.elements.table import EXPANSIONS
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError
+from cinn_xdsl.runtime import engine
 
 FLOATS = [dtype for dtype in DType if dtype.kind == "f"]
 # Scalars and vectors take different paths through LLVM, and so do old and new processors.
@@ -173,7 +172,7 @@ def test_no_operation_or_cast_calls_a_library(dtype, target):
 
     module = ir.Module()
     add_loop(Elements(module, target), "kernel", body, [dtype] * 2, [], 2)
-    assembly = target_machine(target).emit_assembly(optimised(module, target))
+    assembly = engine.assembly(str(module), target)
     callees = re.findall(r"^\s+(?:callq|bl)\s+(\S+)", assembly, re.MULTILINE)
     assert [callee for callee in callees if not callee.startswith("cinn.")] == []
 
