@@ -58,15 +58,14 @@ class Launch:
 def launches(module: ModuleOp) -> list[Launch]:
     kernels = {kernel.label: kernel for kernel in module.ops if isinstance(kernel, loop.KernelOp)}
     steps = steps_in(entry_function(module).body.block)
-    return [
-        _repeated(
-            _native(step)
-            if isinstance(step, loop.NativeCallOp)
-            else _launch(step, [kernels[launch.callee] for launch in buckets_of(step)]),
-            step,
-        )
-        for step in steps
-    ]
+    return [_repeated(launch_of(step, kernels), step) for step in steps]
+
+
+def launch_of(step: Operation, kernels: Mapping[str, loop.KernelOp]) -> Launch:
+    """One run of a step, whatever loops are around it."""
+    if isinstance(step, loop.NativeCallOp):
+        return _native(step)
+    return _launch(step, [kernels[launch.callee] for launch in buckets_of(step)])
 
 
 def _repeated(launch: Launch, step: Operation) -> Launch:

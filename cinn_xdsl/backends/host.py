@@ -68,16 +68,21 @@ class HostFunction:
         self._symbols: dict[str, list[str]] = {}
         self.written = {at: self.inputs.index(v) for at, v in enumerate(self.outputs) if v in self.inputs}
         """By position, the results that are inputs."""
+        self.writers = set(self._steps_that_write_inputs() if self.written else ())
         self.gates = set(self._first_writes_after_failures() if self.written else ())
         """The steps before which the call ends if a check has failed, so that no input changes."""
 
+    def _steps_that_write_inputs(self) -> Iterator[Operation]:
+        inputs = set(self.inputs)
+        return (step.op for step in uses_of(self._function) if not inputs.isdisjoint(step.writes))
+
     def _first_writes_after_failures(self) -> Iterator[Operation]:
         failing, may_have_failed = set(failing_ops(self._function.body.block, self.kernels)), False
-        for step in uses_of(self._function):
-            if may_have_failed and any(buffer in self.inputs for buffer in step.writes):
+        for step in self.outer_steps:
+            if may_have_failed and step in self.writers:
                 may_have_failed = False
-                yield step.op
-            may_have_failed |= step.op in failing
+                yield step
+            may_have_failed |= step in failing
 
     @property
     def waves(self) -> list[list[Operation]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import mmap
 import os
+import threading
 import time
 from enum import IntEnum
 from functools import cache
@@ -17,7 +18,7 @@ import numpy as np
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
-from cinn_xdsl.runtime.signature import INTERRUPTED
+from cinn_xdsl.runtime.signature import INTERRUPTED, NOTICEABLE_WORK
 
 MAX_THREADS = 512
 
@@ -66,10 +67,13 @@ _TUNING = {
     "STAGGER_PLACES": 8,
     # A shorter call takes under about 10 microseconds, and getting the GIL back can take far longer.
     "RELEASE_GIL_BYTES": 256 << 10,
-    # A loop reads the clock in one iteration of 32, since that takes as long as several of the shortest.
-    "CLOCK_MASK": 31,
-    # Soon enough for a person, and seldom enough that waiting for the GIL costs a loop little.
+    "NOTICEABLE_WORK": NOTICEABLE_WORK,
+    # The shortest loop reads the clock in one iteration of 32, since that takes as long as several of them.
+    "CHECKPOINT_WORK": NOTICEABLE_WORK // 32,
+    # Soon enough for a person, and seldom enough that waiting for the GIL costs a call little.
     "SIGNALS_AFTER_NS": 100_000_000,
+    # What the slowest kernels get through in that time.
+    "LONG_WORK": 1 << 28,
 }
 
 _PLATFORM = {
@@ -89,6 +93,7 @@ _EXPORTS = (
     *("cinn_launch", "cinn_launch_alone", "cinn_now", "cinn_threads", "cinn_forget_workers"),
     *("cinn_pool_limit", "cinn_pooled_bytes", "cinn_trim_pool", "cinn_make_handler", "cinn_new_array"),
     *("cinn_run_wave", "cinn_tick", "cinn_interrupted", "cinn_boxed", "cinn_direct_method"),
+    "cinn_main_thread",
     *("cinn_guest", "cinn_team_run", "cinn_team_index", "cinn_team_size"),
 )
 
@@ -137,6 +142,8 @@ def _library() -> engine.Library:
     # Workers and arrays run this code until the process ends.
     library.keep_forever()
     ctypes.PYFUNCTYPE(None)(library.address("cinn_make_handler"))()
+    main_thread = ctypes.c_uint64.from_address(library.address("cinn_main_thread"))
+    main_thread.value = threading.main_thread().ident or 0
     os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library.address("cinn_forget_workers")))
     return library
 

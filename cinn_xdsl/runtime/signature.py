@@ -10,7 +10,21 @@ nothing, except that an output in `written` is that input, which then overlaps n
 `ticks` is null, or one i64 more than there are launches, all 0. Then the launches run one at a time,
 and `cinn_tick(ticks, k)` before the first and after each, counting from 1, adds up the nanoseconds of each in
 `ticks[k]`.
-The result is 0, or `k + 1` to report `failures[k]`. It is `INTERRUPTED` if `cinn_interrupted` ended a loop.
+The result is 0, or `k + 1` to report `failures[k]`.
+
+Besides the C library and registered native kernels, it may call only these. Saved programs call them too, so
+none may change, and neither may the tables of `ir/waves.ll`.
+
+    void cinn_launch(ptr task, ptr context, i64 blocks)
+        Calls `task(context, begin, end)` on ranges that cover the blocks once, and waits for them.
+    void cinn_run_wave(ptr launch, ptr words, ptr entries, ptr end, i64 heavy, ptr ticks)
+        Runs the launches of a table through `launch`, which is `cinn_launch`.
+    void cinn_tick(ptr ticks, i64 launch)
+    i64 cinn_now()
+        Monotonic time, in nanoseconds.
+    i32 cinn_interrupted(ptr clock, i64 work)
+        Lets signals be handled. `clock` is two i64s of the call's own, which start as 0. `work` estimates the
+        bytes and flops since the last such call. Unless this gives 0, the result must be `INTERRUPTED`.
 """
 
 from __future__ import annotations
@@ -27,6 +41,8 @@ from cinn_xdsl.base.expr import ZERO, Expr
 
 HOST_FUNCTION = "cinn_host"
 INTERRUPTED = -3
+NOTICEABLE_WORK = 1 << 20
+"""In bytes and flops: far longer than reading the clock, and far shorter than a person's patience."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from cinn_xdsl.backends.c.prelude import OPENING, SIMD_OPENING
 from cinn_xdsl.backends.c.scalars import CEmitter
 from cinn_xdsl.backends.cfamily import syntax
 from cinn_xdsl.backends.cfamily.body import INDENT, Body, Node, write
+from cinn_xdsl.backends.checkpoints import Checkpoints
 from cinn_xdsl.backends.host import HostFunction
 from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import Expr
@@ -78,6 +79,7 @@ class _Module:
         self.kernels: dict[str, tuple[str, list[Parameter], str | None]] = {}
         """For each, its function, its parameters, and the task that runs it if it has several blocks."""
         self.ticks = {step: number for number, step in enumerate(self.host.steps, 1)}
+        self.checkpoints = Checkpoints(self.host, ([op] for op in self.host.ops))
 
     def _indices(self, body: Body) -> Indices:
         indices = Indices(body)
@@ -105,6 +107,8 @@ class _Module:
         )
 
     def _translate(self, op: Operation) -> None:
+        if op in self.checkpoints.before:
+            self._allow_interrupt(self.checkpoints.before[op])
         if op in self.host.gates:
             with self.indices.nested("if (status)"):
                 self._release()
@@ -135,7 +139,10 @@ class _Module:
     def _iteration(self, op: HostLoop) -> None:
         for inner in op.body.block.ops:
             self._translate(inner)
-        with self.indices.nested("if (CINN_INTERRUPTED())"):
+        self._allow_interrupt(self.checkpoints.ending[op])
+
+    def _allow_interrupt(self, work: Expr) -> None:
+        with self.indices.nested("if (CINN_STOPS_AFTER({}))", self.indices.of(work)):
             self._release()
             self.body.statement(f"return {INTERRUPTED}")
 

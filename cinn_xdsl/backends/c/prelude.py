@@ -63,10 +63,13 @@ HELPERS = {
 #ifndef CINN_TICK
 #define CINN_TICK(launches)
 #endif""",
-    "CINN_INTERRUPTED": """\
-// You may define this. It runs after each iteration of a loop, and if it is true the call ends, and gives -3.
+    "CINN_STOPS_AFTER": """\
+// You may define this. If it is true between long launches or after an iteration, the call gives -3.
 #ifndef CINN_INTERRUPTED
 #define CINN_INTERRUPTED() 0
+#endif
+#ifndef CINN_STOPS_AFTER
+#define CINN_STOPS_AFTER(work) ((void)(work), CINN_INTERRUPTED())
 #endif""",
     "CINN_LAUNCH": """\
 // Runs the blocks from 0 to `count`, in ranges. For a pool of your own, define CINN_LAUNCH as its name.

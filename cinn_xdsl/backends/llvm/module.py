@@ -17,6 +17,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.host_loops import HostLoop, nest_around
 from cinn_xdsl.analysis.launches import arenas, buckets_of
+from cinn_xdsl.backends.checkpoints import Checkpoints
 from cinn_xdsl.backends.host import HostFunction
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.backends.llvm.indices import I1, I8, I32, I64, POINTER, Indices, declare
@@ -88,8 +89,9 @@ class _Host:
         self.scratch, self.ticks = words.given("scratch", POINTER), words.given("ticks", POINTER)
         self.indices = Indices(self.builder, {str(symbol): words.given(symbol, I64) for symbol in symbols})
         self.status = stack_array(self.host, I32, 1)
-        has_loops = any(isinstance(op, HostLoop) for op in source.ops)
-        self.clock = self._on_stack([I64(0), I64(0)]) if has_loops else None
+        self.checkpoints = Checkpoints(source, source.waves)
+        can_stop = self.checkpoints.before or self.checkpoints.ending
+        self.clock = self._on_stack([I64(0), I64(0)]) if can_stop else None
 
     def emit(self) -> str:
         self.builder.store(I32(0), self.status, align=4)
@@ -100,6 +102,8 @@ class _Host:
 
     def _run(self, waves: Iterable[Sequence[Operation]]) -> None:
         for wave in waves:
+            if wave[0] in self.checkpoints.before:
+                self._allow_interrupt(self.checkpoints.before[wave[0]])
             if not self.source.gates.isdisjoint(wave):
                 status = self.builder.load(self.status, typ=I32, align=4)
                 with self.builder.if_then(self.builder.icmp_signed("!=", status, I32(0)), likely=False):
@@ -111,7 +115,7 @@ class _Host:
             elif isinstance(op, HostLoop):
                 with self._repeating(op), self.words.nested():
                     self._run([inner] for inner in op.body.block.ops)
-                    self._allow_interrupt()
+                    self._allow_interrupt(self.checkpoints.ending[op])
             elif isinstance(op, loop.SwapOp):
                 first, second = map(self._address, op.operands)
                 self.builder.store(second, self._cell(op.first), align=8)
@@ -144,9 +148,9 @@ class _Host:
         builder.branch(test)
         builder.position_at_end(after)
 
-    def _allow_interrupt(self) -> None:
-        builder = self.builder
-        raised = builder.call(declare(self.module, "cinn_interrupted", I32, [POINTER]), [self.clock])
+    def _allow_interrupt(self, work: Expr) -> None:
+        builder, service = self.builder, declare(self.module, "cinn_interrupted", I32, [POINTER, I64])
+        raised = builder.call(service, [self.clock, self.indices.value(work)])
         with builder.if_then(builder.icmp_signed("!=", raised, I32(0)), likely=False):
             builder.ret(I32(INTERRUPTED))
 

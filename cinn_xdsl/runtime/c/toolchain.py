@@ -28,8 +28,8 @@ _WRAPPER = Template("""\
 #include <stdint.h>
 void cinn_tick(int64_t *ticks, int64_t launch);
 #define CINN_TICK(launch) if (cinn_ticks) cinn_tick(cinn_ticks, launch)
-int cinn_interrupted(int64_t *state);
-#define CINN_INTERRUPTED() cinn_interrupted(cinn_clock)
+int cinn_interrupted(int64_t *clock, int64_t work);
+#define CINN_STOPS_AFTER(work) cinn_interrupted(cinn_clock, work)
 #define CINN_LAUNCH cinn_launch
 #define CINN_NATIVE(name) cinn_native_##name
 #define CINN_ARRAY

@@ -107,6 +107,8 @@ define void @cinn_launch_alone(ptr %kernel, ptr %context, i64 %blocks) {
 
 ; A forked child has none of its parent's workers, and may have been copied in the middle of a launch.
 define void @cinn_forget_workers() {
+  %self = call i64 @pthread_self()
+  store i64 %self, ptr @cinn_main_thread
   call ptr @memset(ptr @workers, i32 0, i64 ptrtoint (ptr getelementptr (%Worker, ptr null, i64 $MAX_THREADS) to i64))
   store i64 1, ptr @started
   store i64 0, ptr @busy
