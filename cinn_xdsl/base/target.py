@@ -2,16 +2,33 @@
 
 from __future__ import annotations
 
+import os
+from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.errors import CinnValueError
 
-# The features that change the code we make. The others follow from the processor's name.
-_FEATURES = (
-    *("sse4.1", "sse4.2", "popcnt", "avx", "avx2", "fma", "f16c", "bmi", "bmi2"),
-    *("avx512f", "avx512bw", "avx512dq", "avx512vl", "neon", "sve"),
-)
+CPU_VARIABLE = "CINN_CPU"
+
+_V2 = ("sse4.1", "sse4.2", "popcnt")
+_V3 = (*_V2, "avx", "avx2", "fma", "f16c", "bmi", "bmi2")
+_V4 = (*_V3, "avx512f", "avx512bw", "avx512dq", "avx512vl")
+# The features that our code may use. A processor's name only tunes it.
+_FEATURES = (*_V4, "avx512vbmi", "neon", "lse")
+_LINUX = "unknown-linux-gnu"
+
+# What `$CINN_CPU` may name: an architecture, LLVM's name for the processor, and its features.
+PROCESSORS: dict[str, tuple[str, str, tuple[str, ...]]] = {
+    "x86-64": ("x86_64", "x86-64", ()),
+    "x86-64-v2": ("x86_64", "x86-64-v2", _V2),
+    "sandybridge": ("x86_64", "sandybridge", (*_V2, "avx")),
+    "x86-64-v3": ("x86_64", "x86-64-v3", _V3),
+    "x86-64-v4": ("x86_64", "x86-64-v4", _V4),
+    "aarch64": ("aarch64", "generic", ("neon",)),
+}
 
 CACHE_LINE_BYTES = 64
 # Up to this stride, loading all the neighbouring elements and shuffling them beats a gather.
@@ -81,15 +98,47 @@ class Target:
         return min(lanes * self.tile_registers // _TILE_ROWS, max(1 << (columns - 1).bit_length(), 2))
 
     @staticmethod
-    @cache
     def host() -> Target:
+        """What code is compiled for, unless its module says otherwise: this machine, or `$CINN_CPU`."""
+        name = os.environ.get(CPU_VARIABLE, "").strip()
+        return Target.detected() if name in ("", "native") else Target.named(name)
+
+    @staticmethod
+    @cache
+    def detected() -> Target:
         """The machine that this process runs on."""
         from llvmlite import binding
 
-        found = binding.get_host_cpu_features()
-        return Target(
-            triple=binding.get_process_triple(),
-            cpu=binding.get_host_cpu_name(),
-            features=",".join("-+"[found[name]] + name for name in _FEATURES if name in found),
-            vector_bytes=64 if found.get("avx512bw") else 32 if found.get("avx2") else 16,
-        )
+        found = detected_features()
+        features = ",".join("-+"[found[name]] + name for name in _FEATURES if name in found)
+        return _processor(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+    @staticmethod
+    @cache
+    def named(name: str) -> Target:
+        """One of `PROCESSORS`, under this machine's system if it has that architecture, or else Linux."""
+        if name not in PROCESSORS:
+            raise CinnValueError(
+                f"{CPU_VARIABLE} is {name!r}, which is no known processor",
+                hint=f"use one of {', '.join(['native', *PROCESSORS])}",
+            )
+        (architecture, cpu, features), here = PROCESSORS[name], Target.detected()
+        triple = here.triple if here.is_x86 == (architecture == "x86_64") else f"{architecture}-{_LINUX}"
+        return _processor(triple, cpu, ",".join(f"+{feature}" for feature in features))
+
+
+@cache
+def detected_features() -> Mapping[str, bool]:
+    """Each feature that LLVM can look for in this machine's CPU, and whether it is there."""
+    from llvmlite import binding
+
+    # Every AArch64 has NEON, though LLVM finds no feature at all where it cannot read /proc/cpuinfo.
+    found = {"neon": True} if binding.get_process_triple().startswith(("aarch64", "arm64")) else {}
+    with suppress(RuntimeError):
+        found |= binding.get_host_cpu_features()
+    return found
+
+
+def _processor(triple: str, cpu: str, features: str) -> Target:
+    target = Target(triple, cpu, features)
+    return replace(target, vector_bytes=64 if target.has("avx512bw") else 32 if target.has("avx2") else 16)

@@ -16,11 +16,14 @@ from llvmlite import binding
 
 from cinn_xdsl.base import natives
 from cinn_xdsl.base.errors import CinnError, CinnValueError
-from cinn_xdsl.base.target import Target
+from cinn_xdsl.base.target import CPU_VARIABLE, Target, detected_features
 
 # LLVM runs without the GIL. A fork waits for it, so that the child does not inherit it half-way through.
 LOCK = threading.RLock()
 os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+
+# What every x86-64 has. Up to LLVM 21, the last only allows AVX-512 its full width.
+_EVERY_X86 = {"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2", "evex512"}
 
 # A linker keeps about 9 KB for each library that it ever loaded, so it is replaced after this many.
 _LIBRARIES_PER_LINKER = 32
@@ -42,24 +45,37 @@ def assembly(llvm_ir: str, target: Target, opt_level: int = 2) -> str:
 
 
 def object_code(llvm_ir: str, target: Target, opt_level: int = 2) -> bytes:
-    """An object file for `Library` to load on this machine."""
+    """An object file for `Library` to load on this machine, or on any that `require_runnable` accepts."""
     require_runnable(target)
-    # A processor's name implies features too, so those that the host lacks are turned off by name.
-    absent = [f"-{name}" for name, present in _host_features().items() if not present]
-    target = replace(target, features=",".join(filter(None, [target.features, *absent])))
-    with _optimised(llvm_ir, target, opt_level) as (module, machine):
+    with _optimised(llvm_ir, _as_listed(target), opt_level) as (module, machine):
         return bytes(machine.emit_object(module))
 
 
 def require_runnable(target: Target) -> None:
-    """Refuse a target whose code would crash this process."""
+    """Refuse a target whose code would crash this process, or the processor that `$CINN_CPU` names."""
+    here, chosen = Target.detected(), Target.host()
     hint = "compile for the host, or ask only for the source or the assembly"
-    host = Target.host()
-    if _platform(target.triple) != _platform(host.triple):
-        raise CinnError(f"cannot run code for {target.triple} on {host.triple}", hint=hint)
+    if chosen != here:
+        hint = f"unset {CPU_VARIABLE}, or ask cinn-opt for the source or the assembly"
+    if _platform(target.triple) != _platform(here.triple):
+        raise CinnError(f"cannot run code for {target.triple} on {here.triple}", hint=hint)
     wanted = [feature[1:] for feature in target.features.split(",") if feature.startswith("+")]
-    if lacking := [name for name in wanted if not _host_features().get(name)]:
+    if lacking := [name for name in wanted if not detected_features().get(name)]:
         raise CinnError(f"cannot run code for {target.cpu}: this CPU lacks {', '.join(lacking)}", hint=hint)
+    if chosen != here and (lacking := [name for name in wanted if not chosen.has(name)]):
+        raise CinnError(
+            f"cannot run code for {target.cpu}: {CPU_VARIABLE} rules out {', '.join(lacking)}",
+            hint=f"unset {CPU_VARIABLE}, or remove the module's cinn.target",
+        )
+
+
+def _as_listed(target: Target) -> Target:
+    """With only the features that it lists. A processor's name would bring more, such as AMD's SSE4a."""
+    if not target.is_x86:
+        # LLVM cannot list the features of an Arm processor, so they cannot be turned off one by one.
+        return replace(target, cpu="generic")
+    others = [f"-{name}" for name in detected_features() if name not in _EVERY_X86]
+    return replace(target, features=",".join(filter(None, [*others, target.features])))
 
 
 class Library:
@@ -172,11 +188,6 @@ def _initialise() -> None:
 def _linker(generation: int) -> Any:
     _initialise()
     return binding.create_lljit_compiler(use_jit_link=True)
-
-
-@cache
-def _host_features() -> Mapping[str, bool]:
-    return dict(binding.get_host_cpu_features())
 
 
 def _platform(triple: str) -> tuple[str, str]:

@@ -79,7 +79,7 @@ def test_another_architecture_is_refused():
 
 
 def test_a_feature_that_the_host_lacks_is_refused(monkeypatch):
-    monkeypatch.setattr(engine, "_host_features", lambda: {"avx2": True, "avx512f": False})
+    monkeypatch.setattr(engine, "detected_features", lambda: {"avx2": True, "avx512f": False})
     with pytest.raises(CinnError, match=r"this CPU lacks avx512f\n"):
         engine.object_code(SCALED_SUM, replace(Target.host(), features="+avx2,+avx512f,-fma"))
 

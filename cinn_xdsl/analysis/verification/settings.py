@@ -28,8 +28,9 @@ _X86_FEATURES: dict[str, str | None] = {
     **{"sse4.2": "sse4.1", "avx": "sse4.2", "avx512f": "avx2"},
     **dict.fromkeys(("avx2", "fma", "f16c"), "avx"),
     **dict.fromkeys(("avx512bw", "avx512dq", "avx512vl"), "avx512f"),
+    "avx512vbmi": "avx512bw",
 }
-_ARM_FEATURES: dict[str, str | None] = {"neon": None, "sve": "neon"}
+_ARM_FEATURES: dict[str, str | None] = {"neon": None, "lse": None, "sve": "neon"}
 
 # The least and the most of a tuning constant. A kernel may take several times `stack_bytes`.
 _LIMITS = {
@@ -65,7 +66,7 @@ def _gpu_faults(target: Gpu) -> Iterator[str]:
 def _cpu_faults(target: Target) -> Iterator[str]:
     if target.vector_bytes not in (16, 32, 64):
         yield f"vector_bytes = {target.vector_bytes}, but a vector has 16, 32 or 64"
-    host = Target.host()
+    host = Target.detected()
     if (target.triple, target.cpu, target.features) == (host.triple, host.cpu, host.features):
         return
     if target.triple != host.triple and not _TRIPLE.fullmatch(target.triple):

@@ -117,7 +117,7 @@ class Module:
             "",
         ]
         flags = [*_FLAGS, *more_flags, "-I", str(toolchain.SOURCES / "include"), str(native.checker_path())]
-        if Target.host().is_x86 and Target.host().has_fma:
+        if Target.detected().has("fma"):
             flags.append("-mfma")
         if toolchain.compiler().major >= 12:
             # Otherwise a local that nothing set is usually 0, which is the right start for a sum.
