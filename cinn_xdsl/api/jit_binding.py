@@ -14,8 +14,8 @@ from cinn_xdsl.api.device_arguments import device_spec
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.base.recipe import REGISTRY
 from cinn_xdsl.frontends.tracer import Argument, ArraySpec, Choices, Traced, trace
-from cinn_xdsl.frontends.tracer.recipe import REGISTRY
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import as_array
 
@@ -121,7 +121,7 @@ class FunctionBinding:
             None if is_array(value) and name not in form.static else value
             for name, value in zip(form.names, values)
         ]
-        self._recipe, self._assemble = traced.recipe, traced.assemble
+        self._recipe, self._assemble = traced.recipe, traced.result.assembler()
         self._scalar_outputs = traced.scalar_outputs
         self._sources = [input.source for input in traced.inputs]
         self.visible = sum(not input.hidden for input in traced.inputs)

@@ -12,9 +12,9 @@ from cinn_xdsl.api.jit_binding import Form, FunctionBinding
 from cinn_xdsl.api.layouts import memory_order, with_inputs_in
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program, miss
+from cinn_xdsl.base.recipe import REQUIREMENTS
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.frontends.tracer import Traced
-from cinn_xdsl.frontends.tracer.recipe import REQUIREMENTS
 from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.passes.hlir_roll_loops import roll_loops
 
@@ -52,7 +52,7 @@ class Version:
         """Where it can be, it is the native entry."""
         trusted = [*sources, REQUIREMENTS]
         if sources != recipe.parameters or recipe.has_guards(trusted) or not traced.is_flat:
-            finish = None if traced.is_flat else partial(_assembled, traced.assemble)
+            finish = None if traced.is_flat else partial(_assembled, traced.result.assembler())
             self.fast = recipe.caller(sources, trusted, self.fast, finish)
 
     def run(self, inputs: list[Any]) -> Any:

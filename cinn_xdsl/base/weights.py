@@ -6,11 +6,9 @@ Packing or folding a weight makes a recipe and no copy, so only the final forms 
 from __future__ import annotations
 
 import hashlib
-import mmap
 import os
 import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -19,6 +17,7 @@ from numpy.typing import NDArray
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.files import allocate
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 
 LARGE = 4096
@@ -148,11 +147,7 @@ def _settled(array: NDArray[Any]) -> NDArray[Any]:
 
 def _on_own_pages(array: NDArray[Any]) -> NDArray[Any]:
     """A flat copy, whose memory goes back to the system as soon as it is freed."""
-    pages = mmap.mmap(-1, max(array.nbytes, 1), access=mmap.ACCESS_COPY)
-    if hasattr(mmap, "MADV_HUGEPAGE"):
-        with suppress(OSError):
-            pages.madvise(mmap.MADV_HUGEPAGE)
-    flat = np.frombuffer(pages, array.dtype, array.size)
+    flat = np.frombuffer(allocate(array.nbytes), array.dtype)
     flat.reshape(array.shape)[...] = array
     flat.flags.writeable = False
     return flat

@@ -8,9 +8,7 @@ weight. Its member `index.json` is `{"version": 1, "weights": {NAME: {"dtype", "
 from __future__ import annotations
 
 import json
-import mmap
 import os
-import uuid
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -24,6 +22,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.files import allocate, replacing
 from cinn_xdsl.base.weights import Weight, content_key
 from cinn_xdsl.dialects.attributes import ElementsAttr
 
@@ -51,17 +50,12 @@ def write_weights(module: ModuleOp, path_of_text: str | os.PathLike[str]) -> Pat
         return None
     path = weights_path(path_of_text)
     # The old file stays whole until the end, since these weights may be read from it.
-    unfinished = path.with_name(f".{uuid.uuid4().hex}.npz")
     try:
-        with zipfile.ZipFile(unfinished, "x") as archive:
+        with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
             index = {"version": VERSION, "weights": {each.name: _write(archive, each) for each in weights}}
             archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index, indent=1))
-        unfinished.replace(path)
     except OSError as error:
         raise CinnValueError(f"cannot write the file: {error.strerror}", place=Place(str(path))) from None
-    finally:
-        if os.path.exists(unfinished):
-            unfinished.unlink()
     return path
 
 
@@ -118,13 +112,13 @@ def _listed(path: Path, name: str, entry: dict[str, Any]) -> Weight:
 
 def _read(path: Path, name: str, key: str, dtype: DType, count: int) -> NDArray[Any]:
     size = count * dtype.bytes
-    # It starts on a page, which aligns its vectors.
-    memory = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
+    memory = allocate(size)
     with _opened(path) as archive, archive.open(f"{name}.npy") as member:
         np.lib.format.read_magic(member)
         np.lib.format.read_array_header_1_0(member)
         for start in range(0, size, _PIECE_BYTES):
-            memory.write(member.read(min(_PIECE_BYTES, size - start)))
+            piece = member.read(min(_PIECE_BYTES, size - start))
+            memory[start : start + len(piece)] = piece
         array = np.frombuffer(memory, dtype.numpy, count)
         if content_key(dtype, array) != key:
             raise ValueError(f"the elements of the weight {name} do not match their hash")

@@ -18,6 +18,7 @@ import cinn_xdsl as cinn
 from cinn_xdsl.api import progress
 from cinn_xdsl.base import weights
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.frontends.importer import files
 from cinn_xdsl.frontends.onnx.tensors import CODES
 from cinn_xdsl.frontends.onnx.wire import Skimmer
@@ -87,7 +88,7 @@ def test_a_dtype_that_we_lack_matters_only_if_it_is_read():
 
 
 def test_protobuf_never_sees_a_weight():
-    skimmer = Skimmer(files.OpenFile(saved(model(ADD, w=W))))
+    skimmer = Skimmer(OpenFile(saved(model(ADD, w=W))))
     assert len(skimmer.skim()) < 300
     assert [each.length for each in skimmer.skipped.values()] == [W.nbytes]
 
@@ -107,7 +108,7 @@ def test_a_file_that_is_rewritten_in_place_is_read_again():
 
 
 def test_loading_again_does_not_hash_again(monkeypatch):
-    monkeypatch.setattr(files, "_CLOCK_TICK_SECONDS", -1)
+    monkeypatch.setattr(files, "_CLOCK_TICK_NS", -(10**9))
     first = compiled(saved(model(ADD, w=W)), "cpu")
     monkeypatch.setattr(weights, "content_key", None)
     assert compiled("m.onnx", "cpu").ir() == first.ir()

@@ -6,7 +6,6 @@ import fcntl
 import os
 import sys
 import tempfile
-import uuid
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -16,6 +15,7 @@ from typing import Any
 
 from cinn_xdsl.api.tuning.records import NewerRecord, Record, format_record, parse_record
 from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.files import replacing
 from cinn_xdsl.dialects.reading import read_text
 
 _PACKAGE = str(Path(__file__).parents[2]) + os.sep
@@ -81,7 +81,8 @@ class Store:
         try:
             with _locked(path.parent):
                 if (merged := self._merged(key, path, record)) is not None:
-                    _write_atomically(path, text := format_record(merged, attributes))
+                    with replacing(path) as stream:
+                        stream.write((text := format_record(merged, attributes)).encode())
                     if merged.scripts is record.scripts:
                         self._seen[key] = text
         except OSError as error:
@@ -122,15 +123,3 @@ def _locked(folder: Path) -> Iterator[None]:
         with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
-
-
-def _write_atomically(path: Path, text: str) -> None:
-    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        with draft.open("x", encoding="utf-8") as stream:
-            stream.write(text)
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

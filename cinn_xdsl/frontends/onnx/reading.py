@@ -9,9 +9,9 @@ from google.protobuf.message import DecodeError  # type: ignore[import-untyped, 
 from onnx import ModelProto
 
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.frontends.importer import Graph, Unsupported
 from cinn_xdsl.frontends.importer.errors import place_in
-from cinn_xdsl.frontends.importer.files import OpenFile
 from cinn_xdsl.frontends.onnx.graphs import Context
 from cinn_xdsl.frontends.onnx.schemas import check_opset
 from cinn_xdsl.frontends.onnx.tensors import TensorReader, domain_of, text

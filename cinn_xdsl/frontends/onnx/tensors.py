@@ -15,10 +15,11 @@ from onnx import SparseTensorProto, TensorProto
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.importer.errors import Unsupported, place_in, printable, quoted
-from cinn_xdsl.frontends.importer.files import OpenFile, constant_of
+from cinn_xdsl.frontends.importer.files import constant_in, constant_of
 from cinn_xdsl.frontends.importer.graph import Constant, Stored
 from cinn_xdsl.frontends.onnx.wire import Skipped
 
@@ -110,10 +111,10 @@ class TensorReader:
         if tensor.data_location == TensorProto.EXTERNAL:
             file, offset, length = self._locate(tensor, count * dtype.bytes)
             expect(length, "byte")
-            return file.constant(offset, dtype, shape)
+            return constant_in(file, offset, dtype, shape)
         if self.file and (skipped := self.skipped.get(tensor.doc_string)):
             expect(skipped.length if skipped.field in ("raw_data", listing) else 0, "byte")
-            return self.file.constant(skipped.offset, dtype, shape)
+            return constant_in(self.file, skipped.offset, dtype, shape)
         if raw := tensor.raw_data:
             expect(len(raw), "byte")
             array = np.frombuffer(raw, np.uint8 if dtype is DType.bool else dtype.numpy)
@@ -190,7 +191,8 @@ class TensorReader:
         if escapes or not any(path.is_relative_to(folder) for folder in folders):
             hint = "keep the weights beside the model, and name them by a relative path"
             raise self._error(tensor, f"{where}, which is outside the model's folder", hint)
-        if (file := self._external.get(path)) is None:
+        # By the name of the link, since the disk cache must see if that comes to lead elsewhere.
+        if (file := self._external.get(path := model.parent / location)) is None:
             try:
                 file = self._external[path] = OpenFile(str(path))
             except OSError as error:

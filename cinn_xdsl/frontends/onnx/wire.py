@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cinn_xdsl.frontends.importer.files import OpenFile
+from cinn_xdsl.base.files import OpenFile
 
 # For each message, the numbers of the fields that lead to tensors.
 _NESTED = {

@@ -8,10 +8,11 @@ import struct
 from collections.abc import Mapping
 
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.importer import Input
 from cinn_xdsl.frontends.importer.errors import place_in, printable, quoted
-from cinn_xdsl.frontends.importer.files import OpenFile
+from cinn_xdsl.frontends.importer.files import constant_in
 from cinn_xdsl.frontends.importer.graph import Constant
 from cinn_xdsl.frontends.paddle.program import Malformed
 from cinn_xdsl.frontends.paddle.protobuf import Message, tensor_description
@@ -29,7 +30,8 @@ def read_parameters(path: str, parameters: Mapping[str, Input]) -> dict[str, Con
         file = OpenFile(path)
         offsets = _offsets(file, [parameters[name] for name in sorted(parameters)])
         return {
-            name: file.constant(at, parameters[name].dtype, shape) for name, (at, shape) in offsets.items()
+            name: constant_in(file, at, parameters[name].dtype, shape)
+            for name, (at, shape) in offsets.items()
         }
     except OSError as error:
         message = f"cannot read the model's {counted(len(parameters), 'parameter')}: {error.strerror}"

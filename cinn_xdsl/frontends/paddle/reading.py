@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.frontends.importer import Graph, Unsupported
 from cinn_xdsl.frontends.importer.errors import place_in, quoted
-from cinn_xdsl.frontends.importer.files import OpenFile
 from cinn_xdsl.frontends.paddle import legacy, pir
 from cinn_xdsl.frontends.paddle.parameters import read_parameters
 from cinn_xdsl.frontends.paddle.program import Malformed, Program

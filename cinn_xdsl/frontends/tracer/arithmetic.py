@@ -14,13 +14,14 @@ from typing import Any
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.guards import fits
+from cinn_xdsl.base.recipe import Known
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import splat_of
 from cinn_xdsl.frontends.tracer.context import current
 from cinn_xdsl.frontends.tracer.extents import ON_EXTENTS, assume, extent_result, require_divisor
-from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, as_extent, fits, from_extent, settled
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, as_extent, from_extent, settled
 from cinn_xdsl.frontends.tracer.python_errors import DIVISIONS, as_integer, checked
-from cinn_xdsl.frontends.tracer.recipe import Known
 from cinn_xdsl.frontends.tracer.user_code import user_place
 
 _OPS: dict[Callable[..., Any], type[hlir.ElementwiseOp]] = {
@@ -93,7 +94,7 @@ def compute(function: Callable[..., Any], op: type[hlir.ElementwiseOp], *operand
         return function(*(x.pin() if isinstance(x, Number) else x for x in operands))
     if unknown and function is operator.pow and isinstance(last := operands[1], Number) and last.known:
         # The sign of an integer's exponent decides the type.
-        last.check(_is_negative)
+        last.check(operator.lt, 0)
     # Only the type of an unknown number's example matters.
     examples = [(x.known.example if x.known else x.kind(1)) if isinstance(x, Number) else x for x in operands]
     if unknown and function.__module__ == "math":
@@ -126,10 +127,6 @@ def _result(
     number = Number(kind, value, min(numbers, key=lambda each: each.known is not None).name, known)
     number.roots = frozenset().union(*(operand.roots for operand in numbers))
     return number
-
-
-def _is_negative(number: Any) -> bool:
-    return bool(number < 0)
 
 
 def _record(function: Callable[..., Any], operands: tuple[Any, ...], example: Any, name: str) -> Known:

@@ -12,10 +12,10 @@ from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.base.recipe import PLAIN, Known, Recipe
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.proxies import TypeProxy
-from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known, Recipe
 
 CACHED = type(cache(abs))
 

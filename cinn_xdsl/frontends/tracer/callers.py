@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.guards import kind_of_layout
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.tracer import strides
 from cinn_xdsl.frontends.tracer.array import Array
@@ -115,9 +116,9 @@ class CallersArrays:
         """The last version of each input that is written."""
         trace, recipe = self._trace, self._recipe
         for input in (input for input in trace.inputs if input in trace.relied_on):
-            source, layout = trace.inputs[input].source, _kind_of_layout(self._examples.get(input))
+            source, layout = trace.inputs[input].source, kind_of_layout(self._examples.get(input))
             failure = f"`{trace.inputs[input].name}` has other strides, which decide what a write reaches"
-            recipe.guard(failure, "{} == {}", self._derived(_kind_of_layout, source), recipe.constant(layout))
+            recipe.guard(failure, "{} == {}", self._derived(kind_of_layout, source), recipe.constant(layout))
         arrays = [
             input
             for input in self._examples
@@ -168,12 +169,6 @@ def _limited(stand_in: Array, array: NDArray[Any], name: str) -> Array:
     elif any(stride == 0 and extent > 1 for stride, extent in zip(array.strides, array.shape)) and array.size:
         stand_in.memory.owner = f"`{name}`, whose elements share memory with each other"
     return stand_in
-
-
-def _kind_of_layout(array: Any) -> object:
-    if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
-        return "C"
-    return "F" if array.flags.f_contiguous else (array.shape, array.strides)
 
 
 def _unsupported(name: str, how: str) -> CinnError:

@@ -21,6 +21,8 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError, Place
 from cinn_xdsl.base.expr import Expr, ExprLike
+from cinn_xdsl.base.guards import fits
+from cinn_xdsl.base.recipe import PLAIN, Known
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import Shape
 from cinn_xdsl.frontends.tracer.array import Array
@@ -29,7 +31,7 @@ from cinn_xdsl.frontends.tracer.callers import CallersArrays
 from cinn_xdsl.frontends.tracer.changing import Refused, changing, changing_view, is_changing
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, is_tracing
-from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, fits, integer_input
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, integer_input
 from cinn_xdsl.frontends.tracer.number_lists import NumberList, key_of_list
 from cinn_xdsl.frontends.tracer.numpy_objects import INDEXED
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
@@ -39,7 +41,6 @@ from cinn_xdsl.frontends.tracer.proxies import (
     Watched,
     library_view,
 )
-from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known
 from cinn_xdsl.frontends.tracer.scipy_views import scipy_view
 from cinn_xdsl.frontends.tracer.strides import Layout, dense
 from cinn_xdsl.frontends.tracer.uncopied import UncopiedCode

@@ -20,12 +20,12 @@ from xdsl.ir import Block, SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, Place
 from cinn_xdsl.base.expr import Expr, ExprLike
+from cinn_xdsl.base.recipe import Known, Recipe
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.frontends.builder import Builder
 from cinn_xdsl.frontends.tracer.choices import Choices
 from cinn_xdsl.frontends.tracer.evaluation import Evaluation, Needs
-from cinn_xdsl.frontends.tracer.recipe import Known, Recipe
 from cinn_xdsl.frontends.tracer.symbols import GuardingBuilder, Symbols
 from cinn_xdsl.frontends.tracer.texts import Texts
 from cinn_xdsl.frontends.tracer.user_code import user_frame, user_place

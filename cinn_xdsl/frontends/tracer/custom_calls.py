@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cinn_xdsl.base.errors import CinnTypeError
+from cinn_xdsl.base.recipe import REGISTRY
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.custom import registry
 from cinn_xdsl.frontends.custom.kernels import Call, Kernel, OpaqueKernel
@@ -15,7 +16,6 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import current
 from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.operands import as_array
-from cinn_xdsl.frontends.tracer.recipe import REGISTRY
 
 
 def custom_call(

@@ -8,9 +8,9 @@ import numpy as np
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.recipe import Known
 from cinn_xdsl.frontends.tracer.choices import Retrace
 from cinn_xdsl.frontends.tracer.context import Input, current
-from cinn_xdsl.frontends.tracer.recipe import Known
 from cinn_xdsl.frontends.tracer.user_code import user_place
 
 # Sums and products of larger integers could overflow in an index.

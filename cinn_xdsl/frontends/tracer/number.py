@@ -16,12 +16,13 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.guards import fits
+from cinn_xdsl.base.recipe import Known
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import dtype_of, splat_of
 from cinn_xdsl.frontends.tracer.context import StandIn, current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
 from cinn_xdsl.frontends.tracer.integers import extent_of_computed, extent_of_count, extent_of_input
-from cinn_xdsl.frontends.tracer.recipe import Known
 from cinn_xdsl.frontends.tracer.user_code import tests_bool_identity, user_frame, user_place
 
 PYTHON_NUMBERS: dict[type, DType] = {bool: DType.bool, int: DType.i64, float: DType.f64}
@@ -34,11 +35,6 @@ _POLYNOMIAL: dict[type, Callable[[Any, Any], Any]] = {
 
 _DATA = "an array's elements"
 """Among a number's roots."""
-
-
-def fits(number: object) -> bool:
-    """Whether a Python number has a dtype that holds it."""
-    return type(number) in PYTHON_NUMBERS and (type(number) is not int or -(2**63) <= number < 2**63)
 
 
 class Number(StandIn):
@@ -119,14 +115,15 @@ class Number(StandIn):
             )
         return concrete
 
-    def check(self, test: Callable[[Any], bool]) -> bool:
-        """Whether the number passes `test`. A guard keeps the answer fixed."""
+    def check(self, test: Callable[..., bool], *arguments: object) -> bool:
+        """The value of `test(number, *arguments)`. A guard keeps the answer fixed."""
         assert self.known is not None
-        recipe, answer = current(self._trace).recipe, test(self.known.example)
+        recipe, answer = current(self._trace).recipe, test(self.known.example, *arguments)
         failure = f"`{self.name}` has a value that needs other code"
         # The entry checks the types only after the guards, and `test` may cost anything on another type.
         sources = self.known.source, self.kind.__name__, recipe.constant(test), repr(answer)
-        recipe.guard(failure, "type({0}) is {1} and {2}({0}) is {3}", *sources)
+        check = "type({0}) is {1} and {2}({0}, *{4}) is {3}"
+        recipe.guard(failure, check, *sources, recipe.constant(arguments))
         return answer
 
     def __bool__(self) -> bool:

@@ -7,11 +7,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from cinn_xdsl.base.guards import fits
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.choices import Retrace
 from cinn_xdsl.frontends.tracer.context import StandIn, current
 from cinn_xdsl.frontends.tracer.dispatch import Route, call
-from cinn_xdsl.frontends.tracer.number import fits
 
 # A shorter one is more likely a shape or a few parameters, and its items need no conversion at each call.
 _FEWEST = 17

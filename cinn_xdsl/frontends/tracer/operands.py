@@ -12,6 +12,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.guards import is_within
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import stand_ins
@@ -86,7 +87,7 @@ def as_value(operand: Operand, dtype: DType) -> SSAValue:
         if operand.expr is not None:
             message = f"the extent {operand.expr} is out of bounds for {dtype.numpy}"
             builder().require([operand.expr - low, high - operand.expr], message)
-        elif operand.known is not None and not operand.check(lambda value: low <= value <= high):
+        elif operand.known is not None and not operand.check(is_within, low, high):
             operand = operand.pin()
         elif operand.is_data:
             message = f"a Python integer is out of bounds for {dtype.numpy}"

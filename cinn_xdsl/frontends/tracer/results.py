@@ -1,17 +1,18 @@
-"""Takes a function's result apart into the module's outputs, and puts it together again after each call."""
+"""Takes a function's result apart into the module's outputs."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Callable, Collection, Mapping
-from operator import itemgetter
+from collections.abc import Collection, Mapping
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base.recipe import PLAIN
+from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.classes import Shadow, real_class
 from cinn_xdsl.frontends.tracer.context import current, refusal
@@ -19,8 +20,6 @@ from cinn_xdsl.frontends.tracer.number import Number, settled
 from cinn_xdsl.frontends.tracer.number_lists import NumberList
 from cinn_xdsl.frontends.tracer.operands import as_array
 from cinn_xdsl.frontends.tracer.proxies import TypeProxy, Watched
-from cinn_xdsl.frontends.tracer.recipe import PLAIN
-from cinn_xdsl.frontends.tracer.texts import Assembler
 from cinn_xdsl.frontends.tracer.undecided import Undecided
 
 
@@ -39,55 +38,56 @@ class Outputs:
                 self.write_backs[input] = len(self.values)
                 self.values.append(version)
 
-    def collect(self, result: Any) -> Assembler:
-        """Add the arrays in a result, and return what puts it together again."""
+    def collect(self, result: Any) -> Structure:
+        """Add the arrays in a result, and return how to put it together again."""
         result, position = settled(result), len(self.values)
         if isinstance(result, Number):
             self.values.append(result.value)
-            return lambda outputs: outputs[position].item()
+            return Structure("item", position)
         if isinstance(result, Undecided):
             sides = Array(result.is_numpy), result.numpy, result.python
-            return self._sequence(sides, lambda parts: parts[1] if np.asarray(parts[0]) else parts[2])
+            return self._of("either", sides)
         if type(result) is NumberList:
             result.concrete()
         if isinstance(result, TypeProxy | type):
             kind = result._real if isinstance(result, TypeProxy) else real_class(result)
-            return lambda _: kind
+            return Structure("value", kind)
         if isinstance(result, str) and not isinstance(result, Watched):
             return current().texts.filler(result, self.collect)
         if isinstance(result, Array | np.ndarray | np.generic):
             return self._array(as_array(result))
         if isinstance(result, PLAIN) and not isinstance(result, slice):
-            return lambda _: result
+            return Structure("value", result)
         if id(result) in self._enclosing:
             raise refusal("cannot return a value that contains itself", "return its arrays in a tuple")
         self._enclosing.add(id(result))
-        assemble = self._compound(result)
+        structure = self._compound(result)
         self._enclosing.remove(id(result))
-        return assemble
+        return structure
 
-    def _array(self, array: Array) -> Assembler:
+    def _array(self, array: Array) -> Structure:
         position = len(self.values)
         # As in NumPy, `a += 1; return a` gives the caller's own array.
         if (input := array.memory.input) in self._written and array.is_view(array.memory):
             assert input is not None
             if (first := self.write_backs.setdefault(input, position)) != position:
-                return itemgetter(first)
+                return Structure("output", first)
         self.values.append(array.value)
         self.scalars += [position] * array.is_scalar
-        return itemgetter(position)
+        return Structure("output", position)
 
-    def _compound(self, result: Any) -> Assembler:
+    def _compound(self, result: Any) -> Structure:
         kind = real_class(result.__class__) if isinstance(result, Watched) else real_class(type(result))
         if kind is slice:
-            return self._sequence((result.start, result.stop, result.step), lambda parts: slice(*parts))
-        if type(result) in (tuple, list) or (isinstance(result, tuple) and hasattr(type(result), "_make")):
-            return self._sequence(result, getattr(kind, "_make", kind))
+            return self._of("slice", (result.start, result.stop, result.step))
+        if type(result) in (tuple, list):
+            return self._of(type(result).__name__, result)
+        if isinstance(result, tuple) and hasattr(type(result), "_make"):
+            return self._of("namedtuple", result, (kind, getattr(kind, "_fields", ())))
         if issubclass(type(result), dict):
             empty = copy.copy(result)
             empty.clear()
-            entries = [(self.collect(key), self.collect(item)) for key, item in result.items()]
-            return lambda outputs: _filled(empty, [(key(outputs), item(outputs)) for key, item in entries])
+            return self._of("dict", [each for entry in result.items() for each in entry], empty)
         names = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else []
         is_new = isinstance(type(result), Shadow) or type(result) is SimpleNamespace
         if not is_new and not dataclasses.is_dataclass(kind):
@@ -96,25 +96,7 @@ class Outputs:
         if not isinstance(result, Watched):
             state: Any = object.__getstate__(result)
             names = [name for part in (state if type(state) is tuple else [state]) for name in part or ()]
-        values = [getattr(result, name) for name in names]
-        return self._sequence(values, lambda parts: _instance(kind, dict(zip(names, parts))))
+        return self._of("object", [getattr(result, name) for name in names], (kind, tuple(names)))
 
-    def _sequence(self, items: Any, make: Callable[[list[Any]], Any]) -> Assembler:
-        parts = [self.collect(item) for item in items]
-        return lambda outputs: make([part(outputs) for part in parts])
-
-
-def _filled(empty: dict[Any, Any], entries: list[tuple[Any, Any]]) -> dict[Any, Any]:
-    """Not with `update`, which a `Counter` takes to mean counting."""
-    filled = {} if type(empty) is dict else copy.copy(empty)
-    for key, item in entries:
-        filled[key] = item
-    return filled
-
-
-def _instance(kind: type, attributes: dict[str, Any]) -> object:
-    """Its constructor has already run, in the trace."""
-    instance: object = kind() if kind is SimpleNamespace else object.__new__(kind)
-    for name, value in attributes.items():
-        object.__setattr__(instance, name, value)
-    return instance
+    def _of(self, kind: str, items: Any, detail: object = None) -> Structure:
+        return Structure(kind, detail, tuple([self.collect(item) for item in items]))

@@ -15,11 +15,11 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.expr import Call, Expr, ExprLike
+from cinn_xdsl.base.recipe import REQUIREMENTS, Known, Recipe
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, shape_of
 from cinn_xdsl.frontends.builder.axes import normal_axis
 from cinn_xdsl.frontends.tracer.choices import Choices, Retrace
-from cinn_xdsl.frontends.tracer.recipe import REQUIREMENTS, Known, Recipe
 from cinn_xdsl.frontends.tracer.user_code import user_place
 
 _PYTHON = {"floordiv": "({} // max({}, 1))", "mod": "({} % max({}, 1))"}

@@ -7,13 +7,11 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.frontends.tracer.user_code import user_place
-
-Assembler: TypeAlias = Callable[[Sequence[Any]], Any]
-"""Makes a value from the module's outputs."""
 
 _PLACEHOLDER = re.compile(r"<traced [^<>]* #(\d+)>")
 
@@ -61,10 +59,10 @@ class Texts:
         else:
             file.write(text)
 
-    def filler(self, text: str, collect: Callable[[Any], Assembler]) -> Assembler:
+    def filler(self, text: str, collect: Callable[[Any], Structure]) -> Structure:
         """`collect` makes outputs of a value."""
         numbers = (int(number) for number in _PLACEHOLDER.findall(text) if int(number) < len(self._shown))
-        parts = {str(number): (collect(self._shown[number][0]), self._shown[number][1]) for number in numbers}
+        parts = {str(n): (collect(self._shown[n][0]).assembler(), self._shown[n][1]) for n in numbers}
         for number in parts:
             self._unfilled.pop(int(number), None)
 
@@ -72,10 +70,11 @@ class Texts:
             shown = {number: show(value(outputs)) for number, (value, show) in parts.items()}
             return _PLACEHOLDER.sub(lambda match: shown.get(match[1], match[0]), text)
 
-        return fill if parts else lambda _: text
+        return Structure("text", fill) if parts else Structure("value", text)
 
-    def printing_first(self, assemble: Assembler, collect: Callable[[Any], Assembler]) -> Assembler:
-        lines = [(each.run, self.filler(each.text, collect)) for each in self.prints]
+    def printing_first(self, result: Structure, collect: Callable[[Any], Structure]) -> Structure:
+        lines = [(each.run, self.filler(each.text, collect).assembler()) for each in self.prints]
+        assemble = result.assembler()
 
         def finish(outputs: Sequence[Any]) -> Any:
             for run, fill in lines:
@@ -88,7 +87,7 @@ class Texts:
                 place=next(iter(self._unfilled.values())),
                 hint="return the value, and compare, log or store its text outside the function",
             )
-        return finish if lines else assemble
+        return Structure("text", finish) if lines else result
 
 
 def _is_for_a_message(frame: FrameType) -> bool:

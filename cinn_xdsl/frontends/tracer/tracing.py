@@ -15,6 +15,8 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
 from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.base.recipe import Recipe
+from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names, set_write_backs
@@ -23,11 +25,10 @@ from cinn_xdsl.frontends.tracer.callers import CallersArrays, SharesMemory
 from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Role
 from cinn_xdsl.frontends.tracer.choices import Choices
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
-from cinn_xdsl.frontends.tracer.recipe import Recipe
 from cinn_xdsl.frontends.tracer.repeating import expect_same, shared_generators
 from cinn_xdsl.frontends.tracer.results import Outputs
 from cinn_xdsl.frontends.tracer.symbols import Symbols
-from cinn_xdsl.frontends.tracer.texts import Assembler, Print
+from cinn_xdsl.frontends.tracer.texts import Print
 from cinn_xdsl.frontends.tracer.user_code import reported
 
 
@@ -47,10 +48,9 @@ class Traced:
     """Those of the module. The hidden ones come last."""
     scalar_outputs: tuple[int, ...]
     """The outputs that NumPy gives as scalars, and not as arrays of dimension 0."""
-    assemble: Assembler
-    """Makes the function's result from the outputs."""
+    result: Structure
     is_flat: bool
-    """Whether that result is just the one output, or the tuple of several."""
+    """Whether the result is just the one output, or the tuple of several."""
     symbols: Symbols
     ran_uncopied: bool
     """Whether it may have run code of the user's as it is."""
@@ -120,7 +120,7 @@ def _trace(
             capture.expect_unchanged()
             state.is_running = False
             outputs = Outputs(state.written)
-            assemble = state.texts.printing_first(outputs.collect(result), outputs.collect)
+            structure = state.texts.printing_first(outputs.collect(result), outputs.collect)
             returned = len(outputs.values)
             outputs.add_written(callers.written(outputs.values))
         if state.refusal is None:
@@ -134,7 +134,7 @@ def _trace(
                 state.recipe,
                 inputs,
                 tuple(outputs.scalars),
-                assemble,
+                structure,
                 is_flat,
                 state.symbols,
                 capture.uncopied.may_have_run,

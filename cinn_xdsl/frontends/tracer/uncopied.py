@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from cinn_xdsl.frontends.tracer.recipe import PLAIN, Known, Recipe
+from cinn_xdsl.base.recipe import PLAIN, Known, Recipe
 from cinn_xdsl.frontends.tracer.user_code import is_from_library
 
 _COMPARED = (*PLAIN, np.ndarray, tuple, list, dict)

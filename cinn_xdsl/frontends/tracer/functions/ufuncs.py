@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
@@ -12,6 +13,7 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.base.guards import is_among
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of, splat_of
 from cinn_xdsl.frontends.tracer.array import Array
@@ -251,7 +253,8 @@ def _exponent(base: Operand, exponent: Operand) -> Operand:
     if not isinstance(exponent, Number) or exponent.known is None:
         return exponent
     all_integers = exponent.kind is int and np.dtype(promotion_type(base)).kind in "biu"
-    special = exponent.check(lambda value: value in _EXACT_POWERS or (all_integers and value < 0))
+    special = exponent.check(is_among, frozenset(_EXACT_POWERS))
+    special = special or (all_integers and exponent.check(operator.lt, 0))
     pinned: Operand = exponent.pin() if special else exponent
     return pinned
 

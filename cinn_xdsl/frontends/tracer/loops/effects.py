@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.base.recipe import PLAIN
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, refusal
 from cinn_xdsl.frontends.tracer.proxies import Watched
-from cinn_xdsl.frontends.tracer.recipe import PLAIN
 from cinn_xdsl.frontends.tracer.user_code import is_from_library
 
 IN_THE_STATE = "keep it in the loop's state, or write to an array, as in `out[i] = value`"

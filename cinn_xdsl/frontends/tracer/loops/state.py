@@ -10,13 +10,14 @@ import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError, CinnTypeError
+from cinn_xdsl.base.guards import same
+from cinn_xdsl.base.recipe import PLAIN
 from cinn_xdsl.frontends.builder.axes import describe
 from cinn_xdsl.frontends.tracer import strides
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number
 from cinn_xdsl.frontends.tracer.operands import as_array, element_type
-from cinn_xdsl.frontends.tracer.recipe import PLAIN, same
 from cinn_xdsl.frontends.tracer.undecided import Undecided
 
 _KINDS = "biuf"

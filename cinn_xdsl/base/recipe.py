@@ -11,13 +11,14 @@ and the inputs are `a0` and `v0`. Such a name is called a source.
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from cinn_xdsl.base.guards import same
 
 PLAIN = (type(None), type(...), int, float, complex, str, bytes, range, slice, Enum, np.generic, np.dtype)
 """The types of the values that cannot change, and hold no array."""
@@ -35,21 +36,6 @@ class Known(NamedTuple):
 
     source: str
     example: Any
-
-
-def same(a: Any, b: Any) -> bool:
-    """Whether no computation can tell two values apart. 1 is not 1.0, 0.0 is not -0.0, and NaN is NaN."""
-    if a is b or type(a) is not type(b):
-        return a is b
-    if isinstance(a, np.ndarray | np.generic):
-        return (a.dtype, a.shape, a.tobytes()) == (b.dtype, b.shape, b.tobytes())
-    if isinstance(a, float | complex):
-        return repr(a) == repr(b)
-    if isinstance(a, dict):
-        return same(list(a.items()), list(b.items()))
-    if isinstance(a, list | tuple | deque):
-        return len(a) == len(b) and all(map(same, a, b))
-    return (a == b) is True
 
 
 @dataclass(frozen=True)

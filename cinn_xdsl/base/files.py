@@ -1,0 +1,110 @@
+"""Files that other processes may change while we read them, or read while we write them."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import stat
+import time
+import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from cinn_xdsl.base.errors import CinnValueError, Place
+
+DRAFT_SUFFIX = ".draft"
+
+# A process may have only so many mappings, so less than this comes from the heap.
+_OWN_PAGES_BYTES = 32 * 1024
+
+
+class Version(NamedTuple):
+    """What changes when a file does."""
+
+    device: int
+    inode: int
+    size: int
+    modified_ns: int
+    changed_ns: int
+
+
+_opened: ContextVar[dict[str, set[Version]] | None] = ContextVar("opened", default=None)
+
+
+class OpenFile:
+    """It stays open while this object lives, so it may be deleted, or have another renamed over it."""
+
+    def __init__(self, path: str) -> None:
+        """Raises `OSError`."""
+        # Opening a pipe would wait for a writer.
+        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        weakref.finalize(self, os.close, self.descriptor).atexit = False
+        self.status = status = os.fstat(self.descriptor)
+        if not stat.S_ISREG(status.st_mode):
+            raise OSError(0, "it is not a regular file")
+        self.path, self.size, self.opened_ns = path, status.st_size, time.time_ns()
+        self.version = Version(
+            status.st_dev, status.st_ino, self.size, status.st_mtime_ns, status.st_ctime_ns
+        )
+        if (opened := _opened.get()) is not None:
+            opened.setdefault(str(Path(path).absolute()), set()).add(self.version)
+
+    def read(self, offset: int, length: int) -> bytes:
+        return bytes(self.memory(offset, length))
+
+    def memory(self, offset: int, length: int) -> memoryview:
+        """A copy that may be written."""
+        memory = allocate(length) if length > _OWN_PAGES_BYTES else memoryview(bytearray(length))
+        self.read_into(memory, offset)
+        return memory
+
+    def read_into(self, memory: memoryview, offset: int) -> None:
+        done = 0
+        while done < len(memory):
+            if not (more := os.preadv(self.descriptor, [memory[done:]], offset + done)):
+                place = Place(self.path, text="")
+                raise CinnValueError("the file has become shorter since it was opened", place=place)
+            done += more
+
+
+def allocate(size: int) -> memoryview:
+    """Pages of its own, which go back to the system when it is freed, and which align its vectors."""
+    pages = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
+    if hasattr(mmap, "MADV_HUGEPAGE"):
+        with suppress(OSError):
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return memoryview(pages)[:size]
+
+
+@contextmanager
+def noting_files() -> Iterator[dict[str, set[Version]]]:
+    """Gives the absolute path of each `OpenFile` that the body makes, and the versions that it had."""
+    opened: dict[str, set[Version]] = {}
+    token = _opened.set(opened)
+    try:
+        yield opened
+    finally:
+        _opened.reset(token)
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str], *, mode: int = 0o666, durable: bool = True) -> Iterator[BinaryIO]:
+    """A reader sees the old file or the whole new one, whenever this process stops.
+
+    If it is `durable`, that also holds when the machine stops. Raises `OSError`.
+    """
+    draft = os.path.join(os.path.dirname(path), f".{os.urandom(12).hex()}{DRAFT_SUFFIX}")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:
+            yield stream
+            stream.flush()
+            if durable:
+                os.fsync(stream.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise
