@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import math
 import os
+import sys
 from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
 
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.runtime import native
+from cinn_xdsl.runtime import native, under_dask
 
 _chosen: int | None = None
+_default: int | None = None
 
 
 def set_num_threads(n: int) -> None:
@@ -25,20 +27,34 @@ def set_num_threads(n: int) -> None:
 
 
 def get_num_threads() -> int:
-    """What `set_num_threads` chose, or else CINN_NUM_THREADS, or else the CPUs that the process may use."""
-    return _chosen or _from_environment() or min(usable_cpus(), native.MAX_THREADS)
+    """What `set_num_threads` chose, or else the default."""
+    return _chosen or _default or _find_default()
 
 
 def configure_pool() -> None:
-    """Give the pool its default size, unless it has one."""
+    """Give the pool its default size, unless one was chosen."""
+    global _default
     if _chosen is None:
-        set_num_threads(get_num_threads())
+        size, _default = native.variable("cinn_threads"), _find_default()
+        size.value = _chosen or _default
+
+
+def reconsider_default() -> None:
+    """The process may have become a worker of Dask since it compiled, or have ceased to be one."""
+    if _default is not None and "dask" in sys.modules:
+        configure_pool()
 
 
 def usable_cpus(root: Path = Path("/")) -> int:
     """The CPUs in the affinity mask, or fewer under a cgroup quota. `root` holds `proc` and `sys`."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([cpus, *(math.ceil(quota) for quota in _cgroup_quotas(root))])
+
+
+def _find_default() -> int:
+    if count := _from_environment():
+        return count
+    return 1 if under_dask.is_worker(reconsider_default) else min(usable_cpus(), native.MAX_THREADS)
 
 
 def _from_environment() -> int | None:

@@ -203,6 +203,7 @@ def test_a_bad_environment_variable_is_refused(text, monkeypatch):
 
 def test_the_environment_gives_the_default_and_a_call_overrides_it(monkeypatch):
     monkeypatch.setattr(threads, "_chosen", None)
+    monkeypatch.setattr(threads, "_default", None)
     monkeypatch.setenv("CINN_NUM_THREADS", "")
     assert threads.get_num_threads() == threads.usable_cpus()
     monkeypatch.setenv("CINN_NUM_THREADS", " 7 ")
