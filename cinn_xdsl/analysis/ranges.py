@@ -196,12 +196,13 @@ class Ranges:
         low: float = 0
         high: float = 0
         for monomial, coefficient in value.terms:
-            corners: list[float] = [coefficient]
+            ends: tuple[float, float] = coefficient, coefficient
             for atom in monomial:
                 if atom not in self._intervals:
                     self._intervals[atom] = self._atom_interval(atom)
-                corners = [a and b and a * b for a in corners for b in self._intervals[atom]]
-            low, high = low + min(corners), high + max(corners)
+                corners = [a and b and a * b for a in ends for b in self._intervals[atom]]
+                ends = min(corners), max(corners)
+            low, high = low + ends[0], high + ends[1]
         return low, high
 
     def _atom_interval(self, atom: str) -> tuple[float, float]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +13,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
+from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.expr import product
 from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.hlir.base import Array, Symbols
 from cinn_xdsl.dialects.locations import place_of
@@ -22,6 +26,8 @@ from cinn_xdsl.runtime.signature import Parameter, Signature
 
 if TYPE_CHECKING:
     from cinn_xdsl.backends.reference_calls import Meaning
+
+_UNSTORED = hlir.ViewOp, hlir.ConstantOp
 
 
 class Evaluator:
@@ -42,6 +48,8 @@ class Evaluator:
 
     def __call__(self, *inputs: object) -> Any:
         arrays, symbols = prepare(self.signature, inputs)
+        sizes = (product(each.shape).evaluate(symbols) * each.dtype.bytes for each in self.signature.outputs)
+        expect_room(sum(sizes), "the results")
         with np.errstate(all="ignore"):
             results = _evaluate(self._function.body.block, arrays, symbols, self._calls)
         # A result may be a view of an input, of a constant or of another result.
@@ -102,6 +110,7 @@ def _evaluate(
     values: dict[SSAValue, Array] = dict(zip(block.args, arguments))
     for op in body:
         operands = [values[operand] for operand in op.operands]
+        _check_size(op, symbols)
         if isinstance(op, hlir.FusionOp):
             values.update(zip(op.results, _evaluate(op.body.block, operands, symbols, calls)))
         elif isinstance(op, hlir.LoopOp):
@@ -114,6 +123,14 @@ def _evaluate(
             if last_user.get(value, op) is op:
                 values.pop(value, None)
     return [values[operand] for operand in terminator.operands]
+
+
+def _check_size(op: Operation, symbols: Symbols) -> None:
+    for type in map(hlir.type_of, op.results):
+        size = math.prod(extent.evaluate(symbols) for extent in type.shape) * type.dtype.bytes
+        # NumPy repeats elements without storing them, as long as it can count them.
+        if size > sys.maxsize or not isinstance(op, _UNSTORED):
+            expect_room(size, op.name)
 
 
 def _repeat(

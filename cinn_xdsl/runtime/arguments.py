@@ -8,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.runtime import dlpack
@@ -95,7 +96,10 @@ def is_dense(array: NDArray[Any]) -> bool:
 
 def dense(array: NDArray[Any]) -> NDArray[Any]:
     """The array itself if a kernel can read it, or else a copy."""
-    return array if is_dense(array) else array.astype(array.dtype.newbyteorder("="), order="C")
+    if is_dense(array):
+        return array
+    expect_room(array.nbytes, "a dense copy of an input")
+    return array.astype(array.dtype.newbyteorder("="), order="C")
 
 
 def _typed(parameter: Parameter, value: object, read: Callable[[Any, str], _Array]) -> _Array:

@@ -15,12 +15,15 @@ from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.base.capacity import memory_capacity
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
 from cinn_xdsl.runtime.signature import INTERRUPTED, NOTICEABLE_WORK
 
 MAX_THREADS = 512
+# The most that freed blocks may hold, on any but a small machine: the results of several large calls.
+_POOL_BYTES = 512 << 20
 
 
 class Status(IntEnum):
@@ -55,8 +58,6 @@ _TUNING = {
     "SLEEP_AFTER_NS": 200_000,
     # Below this, malloc reuses memory well. Above it, malloc starts to give pages back to the system.
     "LARGE_BYTES": 64 << 10,
-    # The most that freed blocks may hold: the results of several large calls, and little of a machine.
-    "POOL_BYTES": min(512 << 20, os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE // 8),
     # Keeps the search for a block short.
     "POOL_BLOCKS": 64,
     "HUGE_PAGE_BYTES": 2 << 20,
@@ -91,6 +92,7 @@ _PAUSE = {"x86_64": "call void @llvm.x86.sse2.pause()", "aarch64": "call void @l
 _FILES = ("common", "threads", "waves", "signals", "memory", "arrays", "frame", "boxed", "direct")
 _EXPORTS = (
     *("cinn_launch", "cinn_launch_alone", "cinn_now", "cinn_threads", "cinn_forget_workers"),
+    "cinn_memory_limit",
     *("cinn_pool_limit", "cinn_pooled_bytes", "cinn_trim_pool", "cinn_make_handler", "cinn_new_array"),
     *("cinn_run_wave", "cinn_tick", "cinn_interrupted", "cinn_boxed", "cinn_direct_method"),
     "cinn_main_thread",
@@ -142,6 +144,9 @@ def _library() -> engine.Library:
     # Workers and arrays run this code until the process ends.
     library.keep_forever()
     ctypes.PYFUNCTYPE(None)(library.address("cinn_make_handler"))()
+    capacity = memory_capacity()
+    for name, size in (("cinn_memory_limit", capacity), ("cinn_pool_limit", min(_POOL_BYTES, capacity // 8))):
+        ctypes.c_int64.from_address(library.address(name)).value = size
     main_thread = ctypes.c_uint64.from_address(library.address("cinn_main_thread"))
     main_thread.value = threading.main_thread().ident or 0
     os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library.address("cinn_forget_workers")))

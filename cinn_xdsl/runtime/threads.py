@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
 
+from cinn_xdsl.base import cgroups
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.runtime import native, under_dask
 
@@ -70,23 +71,7 @@ def _from_environment() -> int | None:
 
 
 def _cgroup_quotas(root: Path) -> Iterator[float]:
-    """The CPUs allowed by this process's cgroup and by each one above it, in versions 1 and 2."""
-    for line in _read(root / "proc/self/cgroup").splitlines():
-        _, controllers, group = line.split(":", 2)
-        if controllers and "cpu" not in controllers.split(","):
-            continue
-        names = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
-        path = Path(group.lstrip("/"))
-        for level in (path, *path.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
-            numbers = [word for name in names for word in _read(folder / name).split()]
-            # No limit is spelled "max" or "-1".
-            if len(numbers) == 2 and all(word.isdecimal() and int(word) for word in numbers):
-                yield int(numbers[0]) / int(numbers[1])
-
-
-def _read(path: Path) -> str:
-    try:
-        return path.read_text(errors="replace")
-    except OSError:
-        return ""
+    """The CPUs allowed by this process's cgroup and by each one above it."""
+    for numbers in cgroups.settings("cpu", ["cpu.cfs_quota_us", "cpu.cfs_period_us"], ["cpu.max"], root):
+        if len(numbers) == 2 and all(numbers):
+            yield numbers[0] / numbers[1]

@@ -121,7 +121,7 @@ def exit_status(command: str, job: Callable[[], int]) -> int:
     except CinnError as error:
         print(describe(command, error), file=sys.stderr)
     except MemoryError as error:
-        print(f"{command}: error: out of memory: {error}", file=sys.stderr)
+        print(f"{command}: error: out of memory{f': {error}' if str(error) else ''}", file=sys.stderr)
     except BrokenPipeError:
         # The reader has seen enough. Python flushes once more as it exits, and must not fail then.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import BlockArgument
 
+from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
@@ -181,6 +183,7 @@ def _integer_limit(module: ModuleOp, parameters: Sequence[Parameter], symbols: M
 
 def _random(parameter: Parameter, symbols: Mapping[str, int], limit: int, seed: list[int]) -> NDArray[Any]:
     shape, dtype = tuple(extent.evaluate(symbols) for extent in parameter.shape), parameter.dtype
+    expect_room(math.prod(shape) * dtype.accumulator.bytes, f"the input `{parameter.name}` of shape {shape}")
     generator = np.random.default_rng(seed)
     try:
         if dtype.kind == "f":

@@ -24,7 +24,6 @@
 @PyArray_Type = external global i8
 declare ptr @PyArray_NewFromDescr(ptr, ptr, i32, ptr, ptr, ptr, i32, ptr)
 declare ptr @PyCapsule_New(ptr, ptr, ptr)
-declare ptr @PyErr_NoMemory()
 declare void @Py_IncRef(ptr)
 
 ; Runs once, before any array is made. The capsule is never freed.
@@ -61,8 +60,8 @@ undo:
   call void @release(ptr %data)
   ret ptr null
 no.memory:
-  %error = call ptr @PyErr_NoMemory()
-  ret ptr %error
+  call void @raise_no_memory(i64 %bytes)
+  ret ptr null
 }
 
 define internal ptr @handler_malloc(ptr %context, i64 %bytes) {

@@ -11,12 +11,21 @@
 ;               next capacity mapping mapping's length
 %Block = type { ptr, i64,     ptr,    i64 }
 
-@cinn_pool_limit = global i64 $POOL_BYTES
+; The most that the large blocks in use may hold together, and what they hold.
+@cinn_memory_limit = global i64 0
+@held_bytes = internal global i64 0
+
+@cinn_pool_limit = global i64 0
 @cinn_pooled_bytes = global i64 0
 @pooled_blocks = internal global i64 0
 @pool = internal global ptr null
 @turn = internal global i64 0
 
+@no_memory = internal constant [109 x i8]
+  c"cannot allocate %llu bytes for a result or scratch: others hold %llu, and this process can have at most %llu\00"
+
+@PyExc_MemoryError = external global ptr
+declare ptr @PyErr_Format(ptr, ptr, ...)
 declare ptr @malloc(i64)
 declare void @free(ptr)
 declare ptr @mmap(ptr, i64, i32, i32, i32, i64)
@@ -36,11 +45,18 @@ small:
   %aligned = call ptr @llvm.ptrmask.p0.i64(ptr %ahead, i64 -64)
   br label %got
 check:
-  %absurd = icmp ugt i64 %bytes, u0x1000000000000000
+  ; The system may grant what it could never hold, and kill the process once a kernel writes it.
+  %limit = load i64, ptr @cinn_memory_limit
+  %held = load i64, ptr @held_bytes
+  %wanted = call i64 @llvm.uadd.sat.i64(i64 %held, i64 %bytes)
+  %absurd = icmp ugt i64 %wanted, %limit
   br i1 %absurd, label %fail, label %large
 large:
   %needed = add i64 %bytes, 4096
   %block = call ptr @take_block(i64 %needed)
+  %is.missing = icmp eq ptr %block, null
+  %now.held = select i1 %is.missing, i64 %held, i64 %wanted
+  store i64 %now.held, ptr @held_bytes
   %turn = load i64, ptr @turn
   %next = add i64 %turn, 1
   store i64 %next, ptr @turn
@@ -64,6 +80,15 @@ fail:
   ret ptr null
 }
 
+; Raises the error for bytes that @allocate has refused.
+define internal void @raise_no_memory(i64 %bytes) {
+  %kind = load ptr, ptr @PyExc_MemoryError
+  %held = load i64, ptr @held_bytes
+  %limit = load i64, ptr @cinn_memory_limit
+  call ptr (ptr, ptr, ...) @PyErr_Format(ptr %kind, ptr @no_memory, i64 %bytes, i64 %held, i64 %limit)
+  ret void
+}
+
 ; Takes back what @allocate gave, or null.
 define internal void @release(ptr %data) {
 entry:
@@ -80,6 +105,9 @@ small:
   call void @free(ptr %origin)
   br label %done
 large:
+  %held = load i64, ptr @held_bytes
+  %still.held = sub i64 %held, %bytes
+  store i64 %still.held, ptr @held_bytes
   ; A block that could never stay must not push the others out on its way.
   %capacity.at = getelementptr %Block, ptr %origin, i64 0, i32 1
   %capacity = load i64, ptr %capacity.at

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.runtime.cuda.simulator.errors import SimulationError
 from cinn_xdsl.runtime.cuda.simulator.streams import Operation
 
@@ -55,6 +56,8 @@ class Memory:
             raise MemoryError(
                 f"cannot allocate {size} bytes: the simulator has used {self.used} of {capacity}"
             )
+        # Each byte has another beside it, which says whether it has been written.
+        expect_room(2 * (self.used + size), "the simulator's memory")
         allocation = _Allocation(size)
         self._count += 1
         self._allocations[self._count] = allocation
