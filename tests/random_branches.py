@@ -1,12 +1,9 @@
 """Seeded random networks with branches, several outputs and symbolic sizes, beside the reference evaluator.
 
 The values are small integers, so every sum is exact in any order. Inputs end at an inaccessible page.
-Usage: random_branches.py FIRST LAST
 """
 
-import faulthandler
 import math
-import sys
 
 import numpy as np
 from execution.guard_pages import against_the_fence
@@ -233,12 +230,3 @@ def check(seed):
         programs.append(cinn.compile(parse_module(program.ir(stage), "resumed.mlir"), **options))
     for each in programs:
         np.testing.assert_equal(each(*inputs), expected, f"seed {seed}")
-
-
-if __name__ == "__main__":
-    faulthandler.enable()
-    for number in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            check(number)
-        except Exception as error:
-            print(f"seed {number}: {type(error).__name__}: {str(error)[:300]}", flush=True)

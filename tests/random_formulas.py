@@ -1,13 +1,11 @@
 """Random DSL programs, each run compiled and element by element in NumPy.
 
-`python tests/random_formulas.py 0 500` checks more seeds than the tests do, and `gpu` after it checks them
-for CUDA. Values stay small integers, so results must be equal in any order of summing.
+Values stay small integers, so results must be equal in any order of summing.
 """
 
 import itertools
 import operator
 import random
-import sys
 from dataclasses import replace
 
 import gpus
@@ -211,7 +209,7 @@ class Generator:
         return {name: d.tensors[name] for name in self.outputs}
 
 
-def check(seed, on_gpu=False):
+def check(seed, target="cpu"):
     """Whether the program was accepted. It must be right if it was, and careless if it was not."""
     generator, rng = Generator(seed), np.random.default_rng(seed)
     feed = {
@@ -227,15 +225,10 @@ def check(seed, on_gpu=False):
     # With small tasks, these small arrays are cut into kernels, tasks and chunks as large ones are.
     if seed % 3:
         cramped = replace(Target.host(), min_bytes_per_task=64, max_additions=4)
-        set_target(module, gpus.gpu(**gpus.CRAMPED) if on_gpu else cramped)
+        set_target(module, gpus.gpu(**gpus.CRAMPED) if "cuda" in target else cramped)
     SchedSplitKernels().apply(Context(), split := module.clone())
     verify_module(split)
-    results = cinn.compile(module, target=gpus.TARGET if on_gpu else "cpu").run(feed)
+    results = cinn.compile(module, target=target).run(feed)
     for name, array in expected.items():
         np.testing.assert_array_equal(results[name], array, err_msg=f"{name}, seed {seed}", strict=True)
     return True
-
-
-if __name__ == "__main__":
-    for each in range(int(sys.argv[1]), int(sys.argv[2])):
-        check(each, "gpu" in sys.argv)

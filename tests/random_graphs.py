@@ -1,11 +1,6 @@
-"""Seeded random NumPy programs, each with a bound on how far a right answer can be from NumPy's.
-
-Run as `python tests/random_graphs.py FIRST LAST [gpu]` to check many more seeds than the tests do.
-"""
+"""Seeded random NumPy programs, each with a bound on how far a right answer can be from NumPy's."""
 
 import random
-import sys
-import traceback
 import warnings
 from dataclasses import dataclass, replace
 
@@ -275,9 +270,12 @@ class Graph:
         )
 
 
-def check(seed, thorough=False, on_gpu=False):
-    """Compile the graph of `seed` and compare. `thorough` verifies each pass and resumes from each stage."""
-    graph, names = Graph(seed), {"np": np}
+def check(seed, thorough=False, target="cpu"):
+    """Compile the graph of `seed` and compare. `thorough` verifies each pass and resumes from each stage.
+
+    False if a symbolic extent made it refuse the arrays.
+    """
+    graph, names, on_gpu = Graph(seed), {"np": np}, "cuda" in target
     exec(graph.source, names)
     function, arrays = cinn.jit(names["graph"]), [value.array for value in graph.inputs]
     module, symbols = function.trace(*arrays), {}
@@ -294,13 +292,13 @@ def check(seed, thorough=False, on_gpu=False):
         set_target(module, gpus.gpu(**gpus.CRAMPED) if seed % 3 else gpus.gpu())
     elif seed % 3:
         set_target(module, replace(Target.host(), **CRAMPED))
-    program = cinn.compile(module, target=(target := gpus.TARGET if on_gpu else "cpu"))
+    program = cinn.compile(module, target=target)
     try:
         results = gpus.in_every_order(program, *arrays) if on_gpu else program(*arrays)
     except cinn.CinnError as error:
         # A symbolic extent that turns out to be 1 does not stretch.
         assert any(symbol in str(error) for symbol in symbols.values()) and "broadcast" in str(error), error
-        return
+        return False
     for value, found in zip(graph.outputs, results if isinstance(results, tuple) else [results], strict=True):
         message = (
             f"{value.name} of seed {seed}, on {[(a.shape, a.dtype.name) for a in arrays]}:\n{graph.source}"
@@ -319,11 +317,4 @@ def check(seed, thorough=False, on_gpu=False):
         for stage in ("hlir", "fused", "sched", "loop"):
             resumed = cinn.compile(parse_module(program.ir(stage), stage), target=target)
             assert resumed.source() == program.source(), stage
-
-
-if __name__ == "__main__":
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            check(seed, thorough=seed % 10 == 1, on_gpu="gpu" in sys.argv)
-        except Exception:
-            print(f"seed {seed} fails:", traceback.format_exc(limit=-3), flush=True)
+    return True

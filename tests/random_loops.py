@@ -1,10 +1,6 @@
-"""Random programs of nested loops, checked against the reference. They are of integers, so answers are exact.
-
-python tests/random_loops.py 0 200 cpu,c,cuda-sim
-"""
+"""Random programs of nested loops, checked against the reference. They are of integers, and so exact."""
 
 import random
-import sys
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -117,15 +113,3 @@ def check(seed, target="cpu", **options):
         np.testing.assert_equal(program(*inputs), reference(*before), err_msg=f"seed {seed}, {sizes}")
         np.testing.assert_equal(inputs, before)
     return program
-
-
-if __name__ == "__main__":
-    from cinn_xdsl.analysis.verification import verify_program
-    from cinn_xdsl.dialects.reading import parse_module
-
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        for target in sys.argv[3].split(",") if sys.argv[3:] else ["cpu"]:
-            print(seed, target, flush=True)
-            program = check(seed, target)
-            for stage in "fused", "sched", "loop":
-                verify_program(parse_module(program.ir(stage), f"{stage}.mlir"))

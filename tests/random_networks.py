@@ -1,10 +1,8 @@
 """Seeded random chains of matmuls, convolutions and the ops between them, beside plain NumPy.
 
 The values are small integers, so every sum is exact in any order.
-Usage: random_networks.py FIRST LAST [TARGET]
 """
 
-import sys
 from dataclasses import replace
 
 import ml_dtypes
@@ -198,11 +196,3 @@ def check(seed, target="cpu"):
     found = cinn.compile(module, target=target)(*network.inputs)
     assert (found.dtype, found.shape) == (network.value.dtype, network.value.shape)
     np.testing.assert_array_equal(wide(found), wide(network.value), f"seed {seed}")
-
-
-if __name__ == "__main__":
-    for number in range(int(sys.argv[1]), int(sys.argv[2])):
-        try:
-            check(number, *sys.argv[3:])
-        except Exception as error:
-            print(f"seed {number}: {type(error).__name__}: {str(error)[:300]}", flush=True)

@@ -1,10 +1,6 @@
-"""Random Python loops, whose traces must give the same bits before and after `hlir-roll-loops`.
-
-python tests/random_python_loops.py FIRST LAST [TARGET]
-"""
+"""Random Python loops, whose traces must give the same bits before and after `hlir-roll-loops`."""
 
 import random
-import sys
 
 import numpy as np
 
@@ -103,8 +99,3 @@ def check(seed, target="reference", budget=400):
     for found, wanted in zip(cinn.compile(module, target=target)(*args), expected, strict=True):
         assert (found.shape, found.tobytes()) == (wanted.shape, wanted.tobytes()), f"seed {seed}:\n{source}"
     return sum(isinstance(op, hlir.ForOp) for op in module.walk())
-
-
-if __name__ == "__main__":
-    loops = [check(seed, *sys.argv[3:]) for seed in range(int(sys.argv[1]), int(sys.argv[2]))]
-    print(f"{len(loops)} programs agree, with {sum(loops)} loops in {np.count_nonzero(loops)} of them")

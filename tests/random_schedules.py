@@ -1,8 +1,6 @@
-"""Random steps of `cinn.Schedule` on kernels. `python tests/random_schedules.py 0 100 cpu` tries many."""
+"""Random steps of `cinn.Schedule` on kernels."""
 
 import random
-import sys
-from collections import Counter
 
 import numpy as np
 from every_iteration import is_legal
@@ -143,14 +141,3 @@ def try_schedule(name, seed, targets, counts):
         else:
             assert_matches(program(x), REFERENCES[name](x), f"for {target}:\n{schedule}\n{schedule.module}")
             counts["compiled"] += 1
-
-
-if __name__ == "__main__":
-    totals = Counter()
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        for name in sys.argv[4:] or REFERENCES:
-            try:
-                try_schedule(name, seed, sys.argv[3].split(","), totals)
-            except Exception as error:
-                print(f"{name} {seed}: {type(error).__name__}: {str(error).strip()[:200]}", flush=True)
-    print(*(f"{count:5} {what}" for what, count in totals.most_common() if count), sep="\n")

@@ -1,10 +1,6 @@
-"""Random chains of updates, scatters and loops that write back, checked exactly against the reference.
-
-python tests/random_updates.py 0 200 cpu,c,cuda-sim
-"""
+"""Random chains of updates, scatters and loops that write back, checked exactly against the reference."""
 
 import random
-import sys
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
@@ -123,15 +119,3 @@ def check(seed, target="cpu", **options):
         np.testing.assert_equal(program(*ours), reference(*theirs), err_msg=f"seed {seed}, {sizes}")
         np.testing.assert_equal(ours, theirs, err_msg=f"seed {seed}, {sizes}")
     return program
-
-
-if __name__ == "__main__":
-    from cinn_xdsl.analysis.verification import verify_program
-    from cinn_xdsl.dialects.reading import parse_module
-
-    for seed in range(int(sys.argv[1]), int(sys.argv[2])):
-        for target in sys.argv[3].split(",") if sys.argv[3:] else ["cpu"]:
-            print(seed, target, flush=True)
-            program = check(seed, target)
-            for stage in "fused", "sched", "loop":
-                verify_program(parse_module(program.ir(stage), f"{stage}.mlir"))

@@ -1,11 +1,7 @@
-"""Random programs of views and writes, whose results and arguments must be NumPy's.
-
-`python tests/random_writes.py 0 2000 cpu` checks more of them than the tests do.
-"""
+"""Random programs of views and writes, whose results and arguments must be NumPy's."""
 
 import math
 import random
-import sys
 import warnings
 
 import numpy as np
@@ -172,15 +168,3 @@ def check(seed, target):
         for one, other in zip([*found, *our_memory], [*expected, *their_memory], strict=True):
             np.testing.assert_array_equal(one, other, f"seed {seed}\n{source}", strict=True)
     return True
-
-
-if __name__ == "__main__":
-    seeds, refused, failed = range(int(sys.argv[1]), int(sys.argv[2])), 0, 0
-    for each in seeds:
-        try:
-            refused += not check(each, sys.argv[3] if len(sys.argv) > 3 else "cpu")
-        except Exception as failure:
-            failed += 1
-            print(f"seed {each}: {failure!r}"[:300], program(each), sep="\n", flush=True)
-    print(f"{len(seeds)} programs: {failed} failed, {refused} refused")
-    sys.exit(bool(failed))

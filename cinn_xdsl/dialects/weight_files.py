@@ -135,7 +135,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     except Exception as error:
         # zipfile, json and NumPy each have several errors for bytes that they do not expect.
         raise CinnValueError(
-            f"cannot read the weights file {path}: {_cause(error)}", hint=_WRITE_AGAIN
+            f"cannot read the weights file {path}: {_cause(error)}", place=Place(str(path)), hint=_WRITE_AGAIN
         ) from None
 
 

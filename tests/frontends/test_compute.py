@@ -4,6 +4,7 @@ import math
 import subprocess
 import sys
 
+import gpus
 import ml_dtypes
 import numpy as np
 import pytest
@@ -284,6 +285,6 @@ assert "islpy" not in sys.modules
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-@pytest.mark.parametrize(("seeds", "on_gpu"), [(range(24), False), (range(40, 46), True)], ids=["cpu", "gpu"])
-def test_random_formulas(seeds, on_gpu):
-    assert sum(random_formulas.check(seed, on_gpu) for seed in seeds) >= 0.8 * len(seeds)
+@pytest.mark.parametrize(("seeds", "target"), [(range(24), "cpu"), (range(40, 46), gpus.TARGET)], ids=str)
+def test_random_formulas(seeds, target):
+    assert sum(random_formulas.check(seed, target) for seed in seeds) >= 0.8 * len(seeds)
