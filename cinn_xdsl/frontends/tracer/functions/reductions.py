@@ -209,16 +209,15 @@ def _define_spread(function: Callable[..., Any], *, root: bool) -> None:
         b, a, axes = builder(), as_array(a), as_axes(axis)
         element, ddof = _statistic_type(a, dtype), float(ddof if correction is None else correction)
         wide, mask = as_value(a, element.accumulator), _mask_for(a, where)
-        if mean is not None:
-            centred = apply_ufunc(np.subtract, a, mean)
-            element = _statistic_type(centred, dtype)
-            deviation = b.broadcast(as_value(centred, element.accumulator), a.type.shape)
-            squares = b.apply(hlir.MulOp, deviation, deviation)
-            value = _average(squares, axes, mask, keepdims=bool(keepdims), ddof=ddof)
-        elif mask is None:
+        if mean is None and mask is None:
             value = _variance(wide, axes, keepdims=bool(keepdims), ddof=ddof)
         else:
-            deviation = b.apply(hlir.SubOp, wide, _average(wide, axes, mask, keepdims=True))
+            if mean is None:
+                deviation = b.apply(hlir.SubOp, wide, _average(wide, axes, mask, keepdims=True))
+            else:
+                centred = apply_ufunc(np.subtract, a, mean)
+                element = _statistic_type(centred, dtype)
+                deviation = b.broadcast(as_value(centred, element.accumulator), a.type.shape)
             squares = b.apply(hlir.MulOp, deviation, deviation)
             value = _average(squares, axes, mask, keepdims=bool(keepdims), ddof=ddof)
         return _result(b.cast(b.apply(hlir.SqrtOp, value) if root else value, element), out)
