@@ -22,8 +22,9 @@ from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
 from cinn_xdsl.frontends.builder.axes import Axes, Shape, as_shape
 from cinn_xdsl.frontends.importer.errors import Needs, Undetermined, Unsupported, quoted
-from cinn_xdsl.frontends.importer.evaluating import Evaluator, Partial, bottom_up, open_symbols
+from cinn_xdsl.frontends.importer.evaluating import Evaluator, Partial, open_symbols
 from cinn_xdsl.frontends.importer.scalars import Arithmetic, Opaque, Ratio
+from cinn_xdsl.frontends.walking import bottom_up
 
 SMALL_INPUT = 256
 """The most elements of an input that a model may be specialised on."""

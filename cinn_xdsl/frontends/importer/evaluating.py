@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
@@ -16,11 +16,10 @@ from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.dialects.hlir.elementwise import apply_in_numpy, cast_in_numpy
 from cinn_xdsl.frontends.importer.scalars import Arithmetic, Element, Opaque, number_of, symbols_of
+from cinn_xdsl.frontends.walking import bottom_up
 
 Partial: TypeAlias = "Array | Opaque"
 """An array of the value's dtype, or one of `Element`s if any has a symbol."""
-
-_T = TypeVar("_T")
 
 # The elementwise function that each reduction repeats.
 _FOLDS: dict[type, str] = {
@@ -33,26 +32,6 @@ _FOLDS: dict[type, str] = {
 }
 # Expressions cost microseconds each, and shapes have few.
 _MOST_EXPRESSIONS = 4096
-
-
-def bottom_up(
-    root: SSAValue,
-    results: dict[SSAValue, _T],
-    compute: Callable[[SSAValue, list[_T]], _T],
-    is_leaf: Callable[[SSAValue], bool] = lambda value: False,
-) -> _T:
-    """`compute` on each value behind `root` that is not in `results`, and on the results for its operands."""
-    pending = [root]
-    while pending:
-        if (value := pending[-1]) in results:
-            pending.pop()
-            continue
-        operands = value.owner.operands if isinstance(value.owner, Operation) and not is_leaf(value) else ()
-        if missing := [operand for operand in operands if operand not in results]:
-            pending += missing
-        else:
-            results[value] = compute(value, [results[operand] for operand in operands])
-    return results[root]
 
 
 def open_symbols(value: Partial) -> frozenset[str]:

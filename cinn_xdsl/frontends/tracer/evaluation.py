@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import symbols_of
+from cinn_xdsl.frontends.walking import behind, bottom_up
 
 
 class Needs(IntEnum):
@@ -30,44 +31,31 @@ class Evaluation:
         self._elements: dict[SSAValue, NDArray[Any]] = {}
 
     def needs(self, value: SSAValue) -> Needs:
-        for each in _behind(value, self._needs):
-            op = each.owner
-            if not isinstance(op, Operation):
-                found = Needs.GUARDS if self._can_fix(each) else Needs.ARRAYS
-            elif not isinstance(op, hlir.PureOp):
-                found = Needs.ARRAYS
-            else:
-                found = max((self._needs[operand] for operand in op.operands), default=Needs.NOTHING)
-                if found is not Needs.ARRAYS and (symbols := symbols_of(op)):
-                    found = Needs.GUARDS if all(map(self._can_fix, symbols)) else Needs.ARRAYS
-            self._needs[each] = found
-        return self._needs[value]
+        return bottom_up(value, self._needs, self._needs_of, _is_given)
 
     def symbols(self, value: SSAValue) -> set[str]:
-        ops = (each.owner for each in _behind(value, self._elements))
+        ops = (each.owner for each, _ in behind(value, self._elements, _is_given))
         return {symbol for op in ops if isinstance(op, Operation) for symbol in symbols_of(op)}
 
     def elements(self, value: SSAValue, of_input: Callable[[SSAValue], NDArray[Any]]) -> NDArray[Any]:
         """Of a value that needs no array and no symbol."""
-        known = self._elements
+
+        def compute(each: SSAValue, operands: list[NDArray[Any]]) -> NDArray[Any]:
+            return op.reference(operands, {}) if isinstance(op := each.owner, hlir.PureOp) else of_input(each)
+
         with np.errstate(all="ignore"):
-            for each in _behind(value, known):
-                if isinstance(op := each.owner, hlir.PureOp):
-                    known[each] = op.reference([known[operand] for operand in op.operands], {})
-                else:
-                    known[each] = of_input(each)
-        return known[value]
+            return bottom_up(value, self._elements, compute, _is_given)
+
+    def _needs_of(self, value: SSAValue, operands: list[Needs]) -> Needs:
+        if not isinstance(op := value.owner, Operation):
+            return Needs.GUARDS if self._can_fix(value) else Needs.ARRAYS
+        if not isinstance(op, hlir.PureOp):
+            return Needs.ARRAYS
+        found = max(operands, default=Needs.NOTHING)
+        if found is not Needs.ARRAYS and (symbols := symbols_of(op)):
+            return Needs.GUARDS if all(map(self._can_fix, symbols)) else Needs.ARRAYS
+        return found
 
 
-def _behind(value: SSAValue, done: Container[SSAValue]) -> Iterator[SSAValue]:
-    """It and the values that it is computed from, each after its own operands, short of those `done`."""
-    pending, seen = [(value, False)], set()
-    while pending:
-        each, is_ready = pending.pop()
-        if is_ready:
-            yield each
-        elif each not in done and each not in seen:
-            seen.add(each)
-            pending.append((each, True))
-            if isinstance(each.owner, hlir.PureOp):
-                pending += ((operand, False) for operand in each.owner.operands)
+def _is_given(value: SSAValue) -> bool:
+    return not isinstance(value.owner, hlir.PureOp)
