@@ -6,8 +6,8 @@ are the stand-ins, `functions` holds our versions of NumPy's, and `recipe` says 
 """
 
 from cinn_xdsl.frontends.tracer import arithmetic as arithmetic, functions as functions
-from cinn_xdsl.frontends.tracer.capture import Inlined as Inlined
 from cinn_xdsl.frontends.tracer.choices import Choices as Choices, History as History
 from cinn_xdsl.frontends.tracer.context import ArraySpec as ArraySpec, is_tracing as is_tracing
+from cinn_xdsl.frontends.tracer.inlined import Inlined as Inlined
 from cinn_xdsl.frontends.tracer.tracing import Argument as Argument, Traced as Traced, trace as trace
 from cinn_xdsl.frontends.tracer.user_code import hide_library_frames as hide_library_frames

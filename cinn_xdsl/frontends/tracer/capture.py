@@ -13,7 +13,16 @@ from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache, partial
-from types import BuiltinFunctionType, CellType, CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinFunctionType,
+    CellType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MappingProxyType,
+    MethodType,
+    ModuleType,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +40,8 @@ from cinn_xdsl.frontends.tracer.callers import CallersArrays
 from cinn_xdsl.frontends.tracer.changing import Refused, changing, changing_view, is_changing
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, is_tracing
+from cinn_xdsl.frontends.tracer.detached import guard_code, is_detached
+from cinn_xdsl.frontends.tracer.inlined import Inlined, InlinedView
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, integer_input
 from cinn_xdsl.frontends.tracer.number_lists import NumberList, key_of_list
 from cinn_xdsl.frontends.tracer.numpy_objects import INDEXED
@@ -50,12 +61,6 @@ _ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 
 # A longer list of numbers is a table, and an input for each would slow the compile and the call.
 _MOST_CHANGING = 16
-
-
-class Inlined:
-    """A callable that a traced function sees through, to the function that it wraps."""
-
-    __wrapped__: Callable[..., Any]
 
 
 class NeedsRealBools(BaseException):
@@ -124,7 +129,7 @@ class Capture:
         self._trace, self._recipe, self._spec_of = trace, trace.recipe, spec_of
         self._classes = Classes(self._member)
         self._builtins = {**BUILTINS, "__import__": self._import, "super": self._classes.super}
-        self._globals: dict[int, _Globals] = {}
+        self._globals: dict[int, tuple[str, _Globals]] = {}
         self._seen: dict[int, tuple[object, str, Any]] = {}
         self._containers: list[tuple[str, Any, Any]] = []
         self.uncopied = UncopiedCode(trace.recipe)
@@ -148,6 +153,7 @@ class Capture:
             return self._fixed(value, path)
         if (path.role is Role.ARGUMENT and _is_number(value)) or self._keeps_changing([value], path):
             return self._scalar(value, path)
+        self.uncopied.guard_unpickled_methods([value])
         if isinstance(value, PLAIN):
             return self._fixed(value, path)
         if hasattr(type(value), "__dlpack__"):
@@ -158,6 +164,9 @@ class Capture:
             return NumberList(self._array(np.array(value), self._apply(np.array, path)), key)
         if isinstance(value, tuple | list | dict | deque) and _is_container(value):
             return self._container(value, path)
+        if isinstance(value, MappingProxyType):
+            self._guard_type(value, path)
+            return MappingProxyType(self._container(dict(value), self._apply(dict, path)))
         if (seen := self._seen.get(id(value))) is not None:
             if path.source != seen[1]:
                 self._recipe.guard(f"`{path.name}` is another object", "{} is {}", path.source, seen[1])
@@ -255,6 +264,7 @@ class Capture:
         values = [container[key] for key in keys]
         is_plain = path.role is not Role.ARGUMENT and all(isinstance(value, PLAIN) for value in values)
         if is_plain and not self._keeps_changing(values, path):
+            self.uncopied.guard_unpickled_methods(values)
             mutable = not isinstance(container, tuple)
             self._fixed(copy.copy(container), path._replace(guarded=path.guarded or mutable))
         else:
@@ -286,7 +296,8 @@ class Capture:
         if isinstance(value, FunctionType) and not is_library(value.__code__.co_filename):
             return self._function(value, path)
         if isinstance(value, Inlined):
-            return self.constant(self._fixed(value, path).__wrapped__, path.name)
+            self._guard_type(value, path)
+            return InlinedView(part("__wrapped__"))
         if isinstance(value, np.vectorize):
             options = {
                 name: self._fixed(getattr(value, name), self._attribute(path, name, path.name))
@@ -298,8 +309,7 @@ class Capture:
         if isinstance(value, MethodType) and not is_from_library(value.__func__):
             return MethodType(part("__func__"), part("__self__"))
         if isinstance(value, ModuleType) and is_from_library(value):
-            # Nobody rebinds `np`, and a guard on it would slow down every call.
-            return library_view(value)
+            return library_view(self._fixed(value, path))
         if isinstance(value, Iterator) or (is_changing(value) and not isinstance(value, ModuleType)):
             return changing_view(value, f"`{path.name}`")
         if not isinstance(value, type) and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS):
@@ -335,7 +345,7 @@ class Capture:
     def _library_method(self, method: Any, name: str) -> Any:
         """It reads the real object, unless our view of that has the method too, as for `get = table.get`."""
         owner = method.__self__
-        if type(owner) in (np.ndarray, list, dict, deque):
+        if type(owner) in (np.ndarray, list, dict, deque, MappingProxyType):
             return getattr(self.constant(owner, f"{name}.__self__"), method.__name__)
         if not isinstance(owner, tuple | list | dict):
             self.uncopied.guard(Known(self._recipe.constant(owner), owner), name.rpartition(".")[0] or name)
@@ -388,44 +398,52 @@ class Capture:
         if any(type(known.example) is bool for known in bools) and tests_bool_identity(code):
             raise NeedsRealBools
         if path.guarded:
-            # The code and not the function, so that a new closure of the same lambda needs no new trace.
-            check = "{0}.__code__ is {1} and {0}.__globals__ is {2}"
-            constants = map(recipe.constant, (code, function.__globals__))
-            recipe.guard(f"`{path.name}` is another function", check, path.source, *constants)
+            names = guard_code(recipe, Known(path.source, function), path.name)
+        else:
+            names = Known(recipe.constant(function.__globals__), function.__globals__)
         cells = tuple(CellType() for _ in code.co_freevars)
-        copied = FunctionType(code, self._globals_of(function.__globals__), function.__name__, None, cells)
+        given = self._globals_of(names, path.guarded and is_detached(names.example))
+        copied = FunctionType(code, given, function.__name__, None, cells)
         self._seen[id(function)] = function, path.source, copied
         for position, (name, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
             if cell != CellType():
                 step = self._step(path, f"{{}}.__closure__[{position}].cell_contents", name)
-                cells[position].cell_contents = self.view(cell.cell_contents, step)
+                cells[position].cell_contents = self._variable(cell.cell_contents, step, path.guarded)
         for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
             if value := getattr(function, attribute):
                 step = self._attribute(path, attribute, f"{path.name}.{attribute}")
                 setattr(copied, attribute, self.view(value, step._replace(guarded=path.guarded)))
         return copied
 
-    def _globals_of(self, real: dict[str, Any]) -> _Globals:
+    def _globals_of(self, names: Known, may_be_replaced: bool) -> _Globals:
+        real, recipe = names.example, self._recipe
+
         def read(name: str) -> Any:
-            if name not in real and name not in self._builtins:
-                constants = map(self._recipe.constant, (name, real))
-                self._recipe.guard(f"`{name}` now exists", "{} not in {}", *constants)
-            return self.view(real[name], self._global(real, name))
+            if name not in real and (may_be_replaced or name not in self._builtins):
+                recipe.guard(f"`{name}` now exists", "{} not in {}", recipe.constant(name), names.source)
+            step = self._step(Path(names.source, name), "{}[{}]", name, name)
+            return self._variable(real[name], step, may_be_replaced)
 
         if id(real) not in self._globals:
-            self._globals[id(real)] = given = _Globals(read, self._builtins)
+            given = _Globals(read, self._builtins)
             given.update(
                 (name, real[name]) for name in ("__name__", "__package__", "__spec__") if name in real
             )
-        return self._globals[id(real)]
+            self._globals[id(real)] = names.source, given
+        source, given = self._globals[id(real)]
+        if source != names.source:
+            recipe.guard("two functions no longer share their globals", "{} is {}", names.source, source)
+        return given
 
-    def _global(self, real: dict[str, Any], name: str) -> Path:
-        return self._step(Path(self._recipe.constant(real), name), "{}[{}]", name, name)
+    def _variable(self, value: Any, path: Path, may_be_replaced: bool) -> Any:
+        """Nobody rebinds `np` in the very same function, and a guard on it would slow down every call."""
+        is_fixed = not may_be_replaced and isinstance(value, ModuleType) and is_from_library(value)
+        return self.view(value, path._replace(guarded=not is_fixed))
 
     def _notice(self, frame: FrameType) -> None:
         """When a library's function is traced, the nearest frame of the user's only called it."""
         if not isinstance(frame.f_globals, _Globals) and id(frame) != self._caller:
-            self.uncopied.guard_code(frame.f_code, frame.f_globals)
+            self.uncopied.guard_globals(frame.f_code, frame.f_globals)
             read = (frame.f_globals.get(name) for name in frame.f_code.co_names)
             if "random" in frame.f_code.co_names or any(map(is_changing, read)):
                 changing(f"random numbers or the time in `{frame.f_code.co_name}`")()
