@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from functools import partial, reduce, update_wrapper
+from contextlib import contextmanager, suppress
+from functools import cached_property, lru_cache, partial, update_wrapper
 from typing import Any, cast, overload
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding, is_array
+from cinn_xdsl.api.jit_copies import Kin
 from cinn_xdsl.api.jit_recompiles import Recompiles
 from cinn_xdsl.api.jit_versions import Entry, Version, Versions
 from cinn_xdsl.api.options import CompileOptions
@@ -22,8 +24,12 @@ from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base.errors import CinnError, CinnTypeError
 from cinn_xdsl.frontends.tracer import Choices, History, Inlined, hide_library_frames, is_tracing
 from cinn_xdsl.passes.pipelines import paused_collector
+from cinn_xdsl.runtime import threads, under_dask
 
 _SIMPLE = (np.ndarray, np.generic, int, float)
+
+# Of unpickled functions, the latest so many keep their code. One that comes again after that is traced again.
+_MOST_FAMILIES = 128
 
 
 class Jitted(Inlined):
@@ -64,12 +70,15 @@ class Jitted(Inlined):
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else _Method(self, instance)
 
-    def __reduce__(self) -> str | tuple[Any, ...]:
-        name = getattr(self, "__qualname__", "")
-        found: object = reduce(
-            lambda at, part: getattr(at, part, None), name.split("."), sys.modules.get(self.__module__)
-        )
-        return name if found is self else (Jitted, (self.__wrapped__, self._static, self._options))
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name if other processes can import it, as a function is, and otherwise by value."""
+        from cinn_xdsl.api import by_value
+
+        module, name = self.__module__, getattr(self, "__qualname__", "")
+        if by_value.is_importable(module) and by_value.named(module, name) is self:
+            return by_value.imported, (module, name)
+        state = self.__wrapped__, self._static, self._options, by_value.files_of(self.__wrapped__)
+        return _Copy, (), by_value.portable(state, self, sys._getframe(1))
 
     def __repr__(self) -> str:
         return f"<jitted function {self._function.name}>"
@@ -82,6 +91,10 @@ class Jitted(Inlined):
             if (result := version.fast(*values)) is not NotImplemented:
                 break
         else:
+            if under_dask.is_probing():
+                # NumPy gives the same types with no compile. It cannot run a custom kernel.
+                with suppress(CinnError), warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+                    return self.__wrapped__(*args, **kwargs)
             version, inputs = self._version(args, kwargs, exact=False)
             result = version.run(inputs)
         if not kwargs:
@@ -102,10 +115,14 @@ class Jitted(Inlined):
                 raise CinnTypeError("a Spec has no elements to compute with", hint="give it to `compile`")
             # No object should outlive its call because a version remembers it.
             examples = [value if isinstance(value, _SIMPLE) else None for value in values]
-            # The tuner measures, so it needs the sizes.
-            choices = Choices(self._history, exact=exact or bool(self._options.tune))
-            version = self._build(form, values, examples, choices)
-            if isinstance(inputs := version.find(*values), str):
+            # Another thread may replace a class's methods meanwhile, by unpickling the next task.
+            for _ in range(2):
+                # The tuner measures, so it needs the sizes.
+                choices = Choices(self._history, exact=exact or bool(self._options.tune))
+                version = self._build(form, values, examples, choices)
+                if not isinstance(inputs := version.find(*values), str):
+                    break
+            else:
                 raise CinnError(
                     f"cannot call {self._function.name}: straight after tracing it, {inputs}",
                     hint="do not change what the function reads while it runs",
@@ -152,6 +169,50 @@ class Jitted(Inlined):
         return self._build(form, values, values, Choices({}), leading).program
 
 
+class _Copy(Jitted):
+    """One that was unpickled. Its function may be incomplete until the whole pickle is loaded."""
+
+    def __init__(self) -> None:
+        threads.reconsider_default()
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        from cinn_xdsl.api.by_value import restore_files
+
+        function, self._static, self._options, files = state
+        update_wrapper(self, function, updated=())
+        restore_files(files)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        try:
+            return self._family(self.__wrapped__, *args, **kwargs)
+        except CinnError:
+            # The family's complaint about the arguments would count the function among them.
+            self._own._function.arrange(args, kwargs)
+            raise
+
+    def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
+        return self._own.trace(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return repr(self._own)
+
+    def _compile(self, leading: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
+        return self._own._compile(leading, args, kwargs)
+
+    @cached_property
+    def _own(self) -> Jitted:
+        return Jitted(self.__wrapped__, self._static, self._options)
+
+    @cached_property
+    def _family(self) -> Jitted:
+        return _family_of(Kin.of(self._own._function, self._options))
+
+
+@lru_cache(_MOST_FAMILIES)
+def _family_of(kin: Kin) -> Jitted:
+    return Jitted(kin.caller(), kin.static, kin.options)
+
+
 @contextmanager
 def _short_traceback() -> Iterator[None]:
     try:
@@ -163,6 +224,15 @@ def _short_traceback() -> Iterator[None]:
 
 class _Method(partial[Any]):
     """A jitted function that is bound to an instance."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """As a bound method is pickled, unless no other process could find the class."""
+        from cinn_xdsl.api import by_value
+
+        make, arguments, state = super().__reduce__()
+        if not by_value.is_in_a_file(type(self.args[0])):
+            state = by_value.portable(state, self, sys._getframe(1))
+        return make, arguments, state
 
     def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
         return cast(Jitted, self.func).trace(*self.args, *args, **kwargs)

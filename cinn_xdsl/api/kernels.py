@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import ctypes
 import re
+import sys
 from _ctypes import CFuncPtr
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace as changed
+from functools import cache
+from importlib import import_module
 from numbers import Integral
 from typing import Any
 
@@ -35,19 +38,23 @@ _GLOBAL = re.compile(rf'extern\s+"C"\s+__global__\s+{_BOUNDS}void\s+{_BOUNDS}(\w
 class RegisteredKernel:
     """Calls whichever kernel of its name suits the operands. The keywords become the call's attributes."""
 
-    def __init__(self, kernel: Kernel, given: Any, target: str | None) -> None:
-        self._kernel, self._given, self.__name__ = kernel, given, kernel.name
+    def __init__(
+        self, name: str, layout: str | None, target: str, home: str | None, given: Any = None
+    ) -> None:
+        self.__name__, self._layout, self._target, self._given = name, layout, target, given
+        self._home = home
+        """The module that registered it."""
 
         def call(operands: tuple[Any, ...], layout: str | None, attributes: dict[str, Any]) -> Any:
-            return custom_call(kernel.name, operands, layout, attributes)
+            return custom_call(name, operands, layout, attributes)
 
-        self._alone = jit(call, static=("layout", "attributes"), target=target or kernel.key.target or "cpu")
+        self._alone = jit(call, static=("layout", "attributes"), target=target)
 
     def __call__(self, /, *operands: Any, layout: str | None = None, **attributes: Any) -> Any:
         """Outside a jitted function, it compiles for the target that it was registered with."""
-        layout = self._kernel.key.layout if layout is None else _checked_text("layout", layout)
+        layout = self._layout if layout is None else _checked_text("layout", layout)
         if is_tracing():
-            return custom_call(self._kernel.name, operands, layout, attributes)
+            return custom_call(self.__name__, operands, layout, attributes)
         try:
             return self._alone(operands, layout, attributes)
         except CinnError as error:
@@ -56,8 +63,23 @@ class RegisteredKernel:
                 error.place = calling_line()
             raise
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By name. A kernel may be an address in this process, so the receiver registers its own."""
+        from cinn_xdsl.api.by_value import is_importable
+
+        home = self._home if is_importable(self._home) else None
+        return _unpickled, (self.__name__, self._layout, self._target, home)
+
     def __repr__(self) -> str:
-        return f"<kernel {self._kernel.name}>"
+        return f"<kernel {self.__name__}>"
+
+
+@cache
+def _unpickled(name: str, layout: str | None, target: str, home: str | None) -> RegisteredKernel:
+    """It is the same object for every task, so that the function that calls it is not traced again."""
+    if home is not None:
+        import_module(home)
+    return RegisteredKernel(name, layout, target, home)
 
 
 def register_kernel(
@@ -106,7 +128,8 @@ def register_kernel(
             given = given._given
         with _at_the_user():
             registry.register(kernel := request.kernel_of(given), replace)
-        return RegisteredKernel(kernel, given, target)
+        home = sys._getframe(1).f_globals.get("__name__")
+        return RegisteredKernel(name, kernel.key.layout, target or kernel.key.target or "cpu", home, given)
 
     return decorate
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import linecache
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any
 
 _EXCERPT_REACH = 200
@@ -53,7 +52,7 @@ class CinnError(Exception):
         return "\n".join([*lines, self.hint] if self.hint else lines)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return partial(type(self), place=self.place, hint=self.hint), (self.message,)
+        return type(self), (self.message,), vars(self)
 
 
 class CinnValueError(CinnError, ValueError):

@@ -239,3 +239,29 @@ def test_the_guard_on_a_python_integer_passes_over_other_types():
     jitted, x = cinn.jit(lambda x, k: x // k, target="reference"), np.arange(9, dtype=np.int32)
     for k in (2, np.int64(2), 2, 2.5, 2, x + 1):
         assert_same(jitted(x, k), x // k)
+
+
+def test_the_function_behind_a_jitted_one(rebind):
+    jitted = cinn.jit(scaled, target="reference")
+    follows(lambda x: jitted.__wrapped__(x) + len(jitted.__name__), rebind("SCALE", 3.0))
+
+
+def test_a_mapping_proxy():
+    table = {"weights": np.ones(4, np.float32), "scale": 2.0}
+    proxy = types.MappingProxyType(table)
+    get = proxy.get
+    follows(
+        lambda x: (
+            x * proxy["weights"] * get("scale") + len(proxy) * isinstance(proxy, types.MappingProxyType)
+        ),
+        lambda: table["weights"].fill(3),
+        lambda: table.update(scale=-1.0),
+        lambda: table.update(more=None),
+    )
+    check(lambda x, given: x * given["weights"], X, proxy)
+
+
+def test_an_argument_that_leads_to_another_library_module():
+    jitted = cinn.jit(lambda x, owner: x * hasattr(owner.xp, "norm"), target="reference")
+    for xp in (np, np.linalg):
+        assert_same(jitted(X, types.SimpleNamespace(xp=xp)), X * hasattr(xp, "norm"))

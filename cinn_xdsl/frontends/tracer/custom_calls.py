@@ -29,7 +29,7 @@ def custom_call(
     trace.symbols.fix(symbol for value in inputs for n in hlir.type_of(value).shape for symbol in n.symbols)
     fixed = {key: _fixed(value, f"the attribute {key} of `{name}`") for key, value in attributes.items()}
     call = Call(name, tuple(map(hlir.type_of, inputs)), layout, fixed)
-    known = map(recipe.constant, (registry.KERNELS, name, registry.KERNELS[name]))
+    known = map(recipe.constant, (registry.KERNELS, name, registry.KERNELS.get(name)))
     recipe.guard(f"another kernel `{name}` is registered", "{0}[{1}] is {2}", *known, types=REGISTRY)
     if not (kernels := registry.serving(call)):
         raise registry.no_match(call, None)
