@@ -19,7 +19,8 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import entry_function, names_of, stage_of
 from cinn_xdsl.dialects.reading import read_module
-from cinn_xdsl.dialects.retyping import adopt_tensor_types, substitute_symbols
+from cinn_xdsl.dialects.retyping import substitute_symbols
+from cinn_xdsl.dialects.sizes import adopted_copy
 
 if TYPE_CHECKING:
     from onnx import ModelProto
@@ -62,8 +63,7 @@ def compile(
 def checked_module(source: object) -> ModuleOp:
     """A module of our own, which has been verified."""
     if isinstance(source, ModuleOp):
-        module = source.clone()
-        adopt_tensor_types(module)
+        module = adopted_copy(source)
     elif isinstance(source, str) and "\n" in source:
         raise CinnValueError("the source looks like text, but must be a path", hint="save it to a file first")
     elif isinstance(source, str | os.PathLike):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -22,9 +23,16 @@ class Place:
     def __str__(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
 
+    def _line(self) -> str:
+        """`linecache` would read the whole of a file that has no lines, however large, or wait at a pipe."""
+        is_special = os.path.exists(self.file) and not os.path.isfile(self.file)
+        if not self.line or (is_special and self.file not in linecache.cache):
+            return ""
+        return linecache.getline(self.file, self.line)
+
     def excerpt(self) -> list[str]:
         """The line, and a caret under the column."""
-        text = (linecache.getline(self.file, self.line) if self.text is None else self.text).rstrip()
+        text = (self._line() if self.text is None else self.text).rstrip()
         if not text:
             return []
         # A constant's line can be megabytes long.
@@ -73,6 +81,10 @@ class CinnOverflowError(CinnError, OverflowError):
 
 class CinnZeroDivisionError(CinnError, ZeroDivisionError):
     """Raised where Python raises `ZeroDivisionError`."""
+
+
+class CinnRecursionError(CinnError, RecursionError):
+    """Raised where a traced function runs out of Python's frames."""
 
 
 class ScheduleError(CinnError):

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
+from cinn_xdsl.base import limits
+
 Monomial: TypeAlias = tuple[str, ...]
 ExprLike: TypeAlias = "Expr | int | str"
 
@@ -22,6 +24,7 @@ class Call(str):
 
     kind: str
     args: tuple[Expr, ...]
+    depth: int
 
     def __new__(cls, kind: str, args: tuple[Expr, ...]) -> Call:
         if kind in ("min", "max"):
@@ -29,7 +32,9 @@ class Call(str):
         else:
             text = "({} {} {})".format(args[0].as_operand(), kind, args[1].as_operand())  # noqa: UP032
         call = super().__new__(cls, text)
-        call.kind, call.args = kind, args
+        call.kind, call.args, call.depth = kind, args, 1 + max(arg.depth for arg in args)
+        limits.EXPRESSION_DEPTH.check(call.depth)
+        limits.EXPRESSION_CHARACTERS.check(len(text))
         return call
 
     def __reduce__(self) -> tuple[type[Call], tuple[str, tuple[Expr, ...]]]:
@@ -106,6 +111,8 @@ class Expr:
             return self
         if self.const is not None and other.const is not None:
             return _constant(self.const * other.const)
+        if len(other.terms) > 1:
+            limits.PRODUCT_TERMS.check(len(self.terms) * len(other.terms))
         terms: dict[Monomial, int] = {}
         for right, b in other.terms:
             for left, a in self.terms:
@@ -187,6 +194,13 @@ class Expr:
     @property
     def symbol(self) -> str | None:
         return None if isinstance(atom := self.atom, Call) else atom
+
+    @property
+    def depth(self) -> int:
+        """How deep its calls nest."""
+        return max(
+            [a.depth for monomial, _ in self.terms for a in monomial if isinstance(a, Call)], default=0
+        )
 
     def calls(self) -> list[Call]:
         """The calls among the atoms, without those nested in them."""

@@ -1,4 +1,7 @@
-"""The limits on what the compiler takes. Each is far above real use, and docs/limits.md has their table."""
+"""The limits on what the compiler takes. Each is far above real use, and docs/limits.md has their table.
+
+Those on nesting are such that the deepest input leaves a caller 300 of Python's 1,000 frames.
+"""
 
 from __future__ import annotations
 
@@ -23,5 +26,52 @@ class Limit:
         return CinnValueError(message, place=place, hint=self.hint)
 
 
+# NumPy's own.
+RANK = Limit(64, "an array has {} axes", "NumPy allows no more, so merge some of them")
+# A loop that never ends is traced for under a minute, and takes about 1 GB.
+OPS = Limit(
+    500_000,
+    "the program has at least {} ops",
+    "split it into several, or write its loops with cinn.fori_loop, cinn.while_loop or hlir.for",
+)
+
+# The deepest loops, with the kernel and the module around them and a few conditions within.
+REGION_DEPTH = Limit(72, "regions are nested {} deep")
+ATTRIBUTE_DEPTH = Limit(32, "attributes and types are nested {} deep")
+# Aliases can double an attribute in each line.
+ATTRIBUTE_PARTS = Limit(2**22, "written out, an attribute has {} parts")
+NUMBER_DIGITS = Limit(2000, "a number has {} characters")
+INTEGER_BITS = Limit(1024, "an integer type has {} bits")
+# xDSL stores every element of a splat.
+DENSE_ELEMENTS = Limit(
+    2**24, "a dense attribute has {} elements", "use hlir.constant, where one element fills any shape"
+)
+
+EXPRESSION_DEPTH = Limit(64, "an index expression is nested {} deep")
+EXPRESSION_TERMS = Limit(1024, "multiplied out, an index expression has {} terms")
+# Proofs multiply expressions by each other, so the compiler's own may be longer than those in text.
+PRODUCT_TERMS = Limit(2**16, "multiplied out, a product of index expressions has {} terms")
+EXPRESSION_FACTORS = Limit(256, "a term of an index expression has {} factors")
+EXPRESSION_CHARACTERS = Limit(2**20, "written out, an index expression has {} characters")
+
+CONTAINER_DEPTH = Limit(
+    100, "tuples, lists, dicts and objects are nested {} deep", "flatten them, and see that none holds itself"
+)
+# A body is traced at least twice, and with it each loop that it holds.
+TRACED_LOOP_DEPTH = Limit(
+    10,
+    "fori_loop and while_loop are nested {} deep",
+    "merge some, or use Python's own for short ones",
+)
+LOOP_DEPTH = Limit(64, "a kernel's loops are nested {} deep", "give the inner ones a stage of their own")
+
+GRAPH_DEPTH = Limit(48, "functions and subgraphs are nested {} deep")
+NODES = Limit(500_000, "with its functions and loops written out, the model has at least {} nodes")
+KNOWN_ELEMENTS = Limit(2**27, "a value of {} elements would be computed while importing")
+SPARSE_ELEMENTS = Limit(2**31, "made dense, a sparse tensor has {} elements")
+
+TEXT_BYTES = Limit(2**29, "the file has at least {} bytes", "large weights belong in a file of their own")
+# Protobuf's own.
+ONNX_GRAPH_BYTES = Limit(2**31 - 1, "without its large tensors, the model has at least {} bytes")
 # The weights of a model with 250 billion parameters in f32.
 SAVED_PROGRAM_BYTES = Limit(2**40, "the saved program has {} bytes")

@@ -95,7 +95,7 @@ class IntsAttr(Data[tuple[int, ...]], SpacedOpaqueSyntaxAttribute):
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> tuple[int, ...]:
         square = parser.Delimiter.SQUARE
-        return tuple(parser.parse_comma_separated_list(square, lambda: parser.parse_integer(False)))
+        return tuple(parser.parse_comma_separated_list(square, lambda: syntax.parse_int(parser)))
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(syntax.format_list(self.data))
@@ -109,7 +109,7 @@ class CountAttr(Data[int], SpacedOpaqueSyntaxAttribute):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> int:
-        return parser.parse_integer(allow_boolean=False, allow_negative=False)
+        return syntax.parse_int(parser, allow_negative=False)
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(str(self.data))

@@ -14,26 +14,30 @@ from typing import TYPE_CHECKING
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import AttributeInvT, BlockArgument, Operation, Region, SSAValue
-from xdsl.parser import Parser, ParserState, UnresolvedOperand
+from xdsl.ir import AttributeInvT, BlockArgument, Operation, SSAValue
+from xdsl.parser import ParserState, UnresolvedOperand
 from xdsl.utils.exceptions import ParseError
 from xdsl.utils.lexer import Input, Span
 from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLiteral
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.dialects import wording
 from cinn_xdsl.dialects.attributes import brief
 from cinn_xdsl.dialects.forms import form_of
+from cinn_xdsl.dialects.limited_parser import LimitedParser, first_op_too_many
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.loop.values import FUNCTIONS
 from cinn_xdsl.dialects.module import names_of, set_names
+from cinn_xdsl.dialects.sizes import check_sizes
 
 if TYPE_CHECKING:
     from cinn_xdsl.base.weights import Weight
     from cinn_xdsl.dialects.weight_files import WeightFinder
 
-# Far above any real kernel, and far below the depth at which xDSL's recursive walks overflow the stack.
-MAX_NESTING = 64
+
+class TooDeep(CinnValueError):
+    """The parser has run out of Python's frames."""
 
 
 @dataclass
@@ -57,12 +61,17 @@ class _Lexer(MLIRLexer):
                 return MLIRToken(MLIRTokenKind.STRING_LIT, token.span)
         return token
 
+    def _lex_number(self, start_pos: int) -> MLIRToken:
+        token = super()._lex_number(start_pos)
+        if (length := token.span.end - start_pos) > limits.NUMBER_DIGITS.most:
+            raise ParseError(token.span, limits.NUMBER_DIGITS.error(length).message)
+        return token
 
-class LocatingParser(Parser):
+
+class LocatingParser(LimitedParser):
     def __init__(self, context: Context, text: str, file: str) -> None:
         self.file, self.text = file, text
         self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])]
-        self.depth = 0
         self.argument_names: dict[SSAValue, str] = {}
         self.first_uses: dict[str, int] = {}
         self.open_ops: list[_OpenOp] = []
@@ -131,6 +140,8 @@ class LocatingParser(Parser):
             ) from None
 
     def parse_whole(self, implicit_module: bool) -> ModuleOp:
+        if (position := first_op_too_many(self.text)) is not None:
+            raise limits.OPS.error(limits.OPS.most + 1, self.place(position))
         try:
             module = self.parse_module(implicit_module)
         except ParseError as error:
@@ -139,8 +150,11 @@ class LocatingParser(Parser):
                 raise self.error_at(self.first_uses[name], f"%{name} is not defined") from None
             raise self.syntax_error(error.span.start, error.msg) from None
         except RecursionError:
-            raise self.error_at(self.pos, "the brackets here are nested too deeply") from None
-        except CinnValueError:
+            raise TooDeep("the brackets here are nested too deeply", place=self.place(self.pos)) from None
+        except CinnValueError as error:
+            error.place = error.place or self.place(self.token_before(self.pos).start)
+            raise
+        except MemoryError:
             raise
         except Exception as error:
             # xDSL builds ops and attributes as it reads, and their constructors raise whatever they like.
@@ -149,6 +163,7 @@ class LocatingParser(Parser):
             raise self.error_at(start, message or "this is not valid IR") from None
         if isinstance(module.location, UnknownLoc):
             module.location = location_of(self.place(0))
+        check_sizes(module)
         return module
 
     def parse_operation(self) -> Operation:
@@ -181,14 +196,6 @@ class LocatingParser(Parser):
                 operand.span.start, f"%{operand.operand_name} is {has}, but is used as {needs}"
             )
         return super().resolve_operand(operand, type)
-
-    def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
-        if self.depth == MAX_NESTING:
-            self.raise_error(f"regions are nested more than {MAX_NESTING} deep")
-        self.depth += 1
-        region = super().parse_optional_region(arguments)
-        self.depth -= 1
-        return region
 
     def parse_optional_unresolved_operand(self) -> UnresolvedOperand | None:
         operand = super().parse_optional_unresolved_operand()

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import linecache
 import os
-from pathlib import Path
+from contextvars import copy_context
+from typing import BinaryIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.dialects.context import new_context
-from cinn_xdsl.dialects.parser import LocatingParser
+from cinn_xdsl.dialects.parser import LocatingParser, TooDeep
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
+
+_PIECE_BYTES = 1 << 20
 
 
 def read_module(path: str | os.PathLike[str]) -> ModuleOp:
@@ -21,15 +25,26 @@ def read_module(path: str | os.PathLike[str]) -> ModuleOp:
 
 
 def read_text(path: str | os.PathLike[str]) -> str:
+    """It may be a pipe."""
+    file = os.fsdecode(path)
     try:
-        return decode(Path(path).read_bytes(), os.fspath(path))
+        with open(file, "rb") as stream:
+            limits.TEXT_BYTES.check(os.fstat(stream.fileno()).st_size, Place(file))
+            return read_stream(stream, file)
     except OSError as error:
-        raise CinnValueError(
-            f"cannot read the file: {error.strerror}", place=Place(os.fspath(path))
-        ) from None
+        raise CinnValueError(f"cannot read the file: {error.strerror}", place=Place(file)) from None
 
 
-def decode(data: bytes, file: str) -> str:
+def read_stream(stream: BinaryIO, file: str) -> str:
+    """It may never end."""
+    data = bytearray()
+    while piece := stream.read(_PIECE_BYTES):
+        data += piece
+        limits.TEXT_BYTES.check(len(data), Place(file))
+    return decode(data, file)
+
+
+def decode(data: bytes | bytearray, file: str) -> str:
     """The text of a file as editors save it: UTF-8, or UTF-16 with a BOM, and with any line endings."""
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
@@ -47,8 +62,18 @@ def parse_module(
 ) -> ModuleOp:
     """The module in `text`, with our tensor types for builtin ones. It is not yet verified."""
     _remember_lines(text, file)
-    parser = LocatingParser(context or new_context(), text, file)
-    module = parser.parse_whole(implicit_module)
+
+    def parse() -> ModuleOp:
+        return LocatingParser(context or new_context(), text, file).parse_whole(implicit_module)
+
+    try:
+        module = parse()
+    except TooDeep:
+        # xDSL takes nine frames for each region. A new thread has none of the caller's in use.
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as thread:
+            module = thread.submit(copy_context().run, parse).result()
     adopt_tensor_types(module)
     return module
 

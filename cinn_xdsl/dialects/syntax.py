@@ -6,54 +6,75 @@ from collections.abc import Iterable
 
 from xdsl.parser import AttrParser
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr, apply
+from cinn_xdsl.base.expr import Expr, apply, total
 
 
-def parse_expr(parser: AttrParser) -> Expr:
-    """`a * 4 + b floordiv 2 - min(c, d mod 3)`, with the usual precedence."""
-    value = _parse_product(parser)
-    while True:
-        if parser.parse_optional_punctuation("+"):
-            value += _parse_product(parser)
-        elif parser.parse_optional_punctuation("-"):
-            value -= _parse_product(parser)
-        else:
-            return value
+def parse_expr(parser: AttrParser, depth: int = 0) -> Expr:
+    """`a * 4 + b floordiv 2 - min(c, d mod 3)`, with the usual precedence. `depth` brackets are open."""
+    limits.EXPRESSION_DEPTH.check(depth)
+    start, terms = parser.pos, [_parse_product(parser, depth)]
+    while sign := parser.parse_optional_punctuation("+") or parser.parse_optional_punctuation("-"):
+        terms.append(_parse_product(parser, depth) * (1 if sign == "+" else -1))
+    return _checked(parser, total(terms), start) if len(terms) > 1 else terms[0]
 
 
-def _parse_product(parser: AttrParser) -> Expr:
-    value = _parse_factor(parser)
+def _parse_product(parser: AttrParser, depth: int) -> Expr:
+    first, value = parser.pos, _parse_factor(parser, depth)
     while True:
         if parser.parse_optional_punctuation("*"):
-            value *= _parse_factor(parser)
+            value = _checked(parser, value * _parse_factor(parser, depth), first)
         elif kind := parser.parse_optional_keyword_in(("floordiv", "mod")):
-            start, divisor = parser.pos, _parse_factor(parser)
+            start, divisor = parser.pos, _parse_factor(parser, depth)
             if divisor.const is not None and divisor.const <= 0:
                 parser.raise_error(f"a divisor must be positive, but this one is {divisor}", start)
-            value = apply(kind, (value, divisor))
+            value = _checked(parser, apply(kind, (value, divisor)), first)
         else:
             return value
 
 
-def _parse_factor(parser: AttrParser) -> Expr:
-    if parser.parse_optional_punctuation("-"):
-        return -_parse_factor(parser)
+def _parse_factor(parser: AttrParser, depth: int) -> Expr:
+    sign = 1
+    while parser.parse_optional_punctuation("-"):
+        sign = -sign
     if parser.parse_optional_punctuation("("):
-        value = parse_expr(parser)
+        value = parse_expr(parser, depth + 1)
         parser.parse_punctuation(")")
-        return value
+        return value * sign
     start = parser.pos
     if (number := parser.parse_optional_integer(allow_boolean=False, allow_negative=False)) is not None:
-        if number >= 2**63:
-            parser.raise_error(f"{number} does not fit in the 64 bits of an index", start)
-        return Expr.of(number)
+        return Expr.of(_fitting(parser, number, start) * sign)
     name = parser.expect(parser.parse_optional_identifier, "expected a number, a symbol or `(`")
     if name in ("min", "max") and parser.parse_optional_punctuation("("):
-        args = parser.parse_comma_separated_list(parser.Delimiter.NONE, lambda: parse_expr(parser))
+        args = [parse_expr(parser, depth + 1)]
+        while parser.parse_optional_punctuation(","):
+            args.append(parse_expr(parser, depth + 1))
         parser.parse_punctuation(")")
-        return apply(name, args)
-    return Expr.of(name)
+        return apply(name, args) * sign
+    return Expr.of(name) * sign
+
+
+def _checked(parser: AttrParser, value: Expr, start: int) -> Expr:
+    limits.EXPRESSION_TERMS.check(len(value.terms))
+    for monomial, coefficient in value.terms:
+        limits.EXPRESSION_FACTORS.check(len(monomial))
+        _fitting(parser, coefficient, start)
+    for call in value.calls():
+        for arg in call.args[1:]:
+            _fitting(parser, arg.const or 0, start)
+    return value
+
+
+def _fitting(parser: AttrParser, number: int, start: int) -> int:
+    if not -(2**63) <= number < 2**63:
+        parser.raise_error(f"{number} does not fit in the 64 bits of an index", start)
+    return number
+
+
+def parse_int(parser: AttrParser, allow_negative: bool = True) -> int:
+    start = parser.pos
+    return _fitting(parser, parser.parse_integer(allow_boolean=False, allow_negative=allow_negative), start)
 
 
 def parse_exprs(parser: AttrParser) -> tuple[Expr, ...]:

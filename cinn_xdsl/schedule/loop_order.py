@@ -11,6 +11,7 @@ from cinn_xdsl.analysis.multiples import Multiples
 from cinn_xdsl.analysis.positions import stop_of
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
+from cinn_xdsl.base.limits import REGION_DEPTH
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import substitute_in
 from cinn_xdsl.dialects.moving import detached
@@ -35,6 +36,10 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
     require_serial(action, loop)
     if not ranges.holds(factor - 1) or not factor.symbols <= editor.symbols:
         raise ScheduleError(f"cannot {action}: a factor is at least 1, and uses only the kernel's symbols")
+    # The kernel, the new loop and the block each have a region too.
+    depth = max((len(loops.loops_around(block)) for block in loops.blocks_in(loop)), default=0) + 3
+    if depth > REGION_DEPTH.most:
+        raise ScheduleError(f"cannot {action}: {REGION_DEPTH.error(depth).message}")
     factor = ranges.simplify(factor)
     if factor.const and not loop.origin.symbols <= editor.symbols:
         return _split_aligned(editor, loop, factor)

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import IO, Any
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
-from cinn_xdsl.dialects.reading import decode, read_text
+from cinn_xdsl.dialects.reading import read_stream, read_text
 from cinn_xdsl.frontends.blame import blamed
 from cinn_xdsl.passes.lookup import LOADED, loading
 
@@ -25,7 +25,11 @@ _LOADED_MODULES: list[str] = []
 
 def read_input(file: str) -> tuple[str, str]:
     """The text of `file`, which is standard input for `-`, and the name that errors give it."""
-    return (decode(sys.stdin.buffer.read(), STDIN), STDIN) if file == "-" else (read_text(file), file)
+    if file != "-":
+        return read_text(file), file
+    if sys.stdin is None:
+        raise CinnValueError("standard input is closed", hint="give the name of a file")
+    return read_stream(sys.stdin.buffer, STDIN), STDIN
 
 
 def load_file(path: str) -> ModuleType:

@@ -20,7 +20,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError
 from cinn_xdsl.dialects.module import STAGES, choose_target, stage_of
 from cinn_xdsl.dialects.reading import parse_module, read_text
-from cinn_xdsl.dialects.retyping import adopt_tensor_types
+from cinn_xdsl.dialects.sizes import adopted_copy
 from cinn_xdsl.passes.joining import by_stage
 from cinn_xdsl.tools.comparing import difference, tolerance_for
 from cinn_xdsl.tools.inputs import make_inputs
@@ -120,7 +120,7 @@ def _types(outputs: Mapping[str, NDArray[Any]]) -> str:
 def _read(source: Source) -> tuple[ModuleOp, str, str]:
     """A verified module of our own, its text, and the name of that."""
     if isinstance(source, ModuleOp):
-        adopt_tensor_types(module := source.clone())
+        module = adopted_copy(source)
         text, file = "", "<module>"
     elif isinstance(source, str | os.PathLike):
         is_text = isinstance(source, str) and "func.func" in source

@@ -127,7 +127,7 @@ VALUES = {
     "the index r is divided by zero": lambda: r // 0,
     "in B, the divisor i is not positive when i = 0": lambda: lower(lambda i: 8 // i),
     "does not fit in int64": lambda: lower(lambda i: 2**63),
-    "loops nest more than 64 deep": lambda: lower(lambda i: nested(70)),
+    "loops are nested 65 deep, but the limit is 64": lambda: lower(lambda i: nested(70)),
     "the input S is listed twice": lambda: lang.lower([S, S], [COPY]),
     "the input copy is computed": lambda: lang.lower([S, COPY], [COPY]),
     "the output S is a placeholder": lambda: lang.lower([S], [S]),

@@ -11,6 +11,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike, maximum
@@ -41,8 +42,11 @@ class CoreBuilder:
         self.ranges = Ranges()
         """What is known of the symbols, from the requirements so far."""
         self._required: set[Expr] = set()
+        self._inserted = 0
 
     def insert(self, op: Operation) -> None:
+        self._inserted += 1
+        limits.OPS.check(self._inserted)
         if self.location is not None:
             op.location = self.location
         self.inserter(op)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr, maximum, minimum
 from cinn_xdsl.frontends.compute.nodes import Assumption, Holds, Index, Node, here, shown, variables_in
@@ -15,6 +16,7 @@ from cinn_xdsl.frontends.compute.spaces import ranges_of
 
 # Products and nested divisions can double an expression at each step. A longer one becomes plain data.
 _MAX_TEXT = 2000
+_MAX_DEPTH = limits.EXPRESSION_DEPTH.most // 2
 _MAX_POWER = 8
 
 _ARITHMETIC: dict[Any, Callable[..., Expr]] = {
@@ -58,7 +60,7 @@ def on_indices(function: Any, operands: Sequence[Index]) -> Index | Holds | None
     else:
         return None
     fits = len(str(result)) <= _MAX_TEXT and all(abs(factor) < 2**63 for _, factor in result.terms)
-    return Index(result, needs) if fits else None
+    return Index(result, needs) if fits and result.depth <= _MAX_DEPTH else None
 
 
 def on_conditions(function: Any, operands: Sequence[Holds]) -> Holds | None:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from xdsl.ir import Block, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import ZERO, Expr, flatten, maximum, minimum, product
 from cinn_xdsl.dialects import loop, reducers, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
@@ -20,9 +21,6 @@ from cinn_xdsl.frontends.compute.nodes import Array, Holds, Node, Reduce, Variab
 
 Bounds = Sequence[tuple[Expr, Expr]]
 """The start and extent of each loop of a nest, in terms of the formula's variables."""
-
-# As NumPy's limit on axes. Later passes recurse once for each loop.
-_MAX_DEPTH = 64
 
 
 class Cursor(NamedTuple):
@@ -74,9 +72,7 @@ class NestBuilder:
     def _nest(self, axes: Sequence[Variable], bounds: Bounds, cursor: Cursor, place: Place | None) -> Cursor:
         for axis, (start, extent) in zip(axes, bounds):
             scope = cursor.scope
-            if len(scope.positions) >= _MAX_DEPTH:
-                hint = "give the inner reductions a stage of their own"
-                raise CinnValueError(f"loops nest more than {_MAX_DEPTH} deep here", place=place, hint=hint)
+            limits.LOOP_DEPTH.check(len(scope.positions) + 1, place)
             if extent not in self.facts:
                 # As one `min`, a window's extent shows its constant bound.
                 extent = scope.expr(minimum(scope.expr(extent)))

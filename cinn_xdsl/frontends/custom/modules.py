@@ -16,7 +16,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.names import Names
-from cinn_xdsl.dialects.retyping import adopt_tensor_types
+from cinn_xdsl.dialects.sizes import adopted_copy
 from cinn_xdsl.frontends.custom.kernels import Call, Kernel, listed
 
 # Of the kinds of call whose modules one function's kernel keeps.
@@ -72,8 +72,7 @@ def module_in(given: object, name: str) -> ModuleOp | None:
     """A checked copy, if `given` is a module or has one, as a `Schedule` does."""
     if not isinstance(module := getattr(given, "module", given), ModuleOp):
         return None
-    adopt_tensor_types(module := module.clone())
-    verify_program(module)
+    verify_program(module := adopted_copy(module))
     if content_of(entry_function(module)) == "loop":
         raise CinnValueError(
             f"the module of `{name}` is at the loop stage", hint="give it at the sched stage"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer import strides
@@ -33,7 +34,8 @@ class Array(ArrayLike):
         self._value = value
         self._seen: SSAValue | None = value
         self._writable = True
-        self.is_scalar = scalar and not hlir.type_of(value).rank
+        limits.RANK.check(rank := hlir.type_of(value).rank)
+        self.is_scalar = scalar and not rank
 
     @staticmethod
     def of_caller(input: SSAValue, layout: Layout) -> Array:

@@ -28,6 +28,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnError, Place
 from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.base.guards import fits
@@ -39,7 +40,7 @@ from cinn_xdsl.frontends.tracer.cached import CACHED, CachedFunction
 from cinn_xdsl.frontends.tracer.callers import CallersArrays
 from cinn_xdsl.frontends.tracer.changing import Refused, changing, changing_view, is_changing
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
-from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, is_tracing
+from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, beyond, is_tracing
 from cinn_xdsl.frontends.tracer.detached import guard_code, is_detached
 from cinn_xdsl.frontends.tracer.inlined import Inlined, InlinedView
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, integer_input
@@ -134,6 +135,7 @@ class Capture:
         self._containers: list[tuple[str, Any, Any]] = []
         self.uncopied = UncopiedCode(trace.recipe)
         self._runtime_bools = runtime_bools
+        self._depth = 0
         # The frame itself would keep the caller's variables alive.
         self._caller = id(user_frame(sys._getframe()))
         trace.on_frame = self._notice
@@ -258,6 +260,15 @@ class Capture:
         return Number(type(scalar), value, path.name, known)
 
     def _container(self, container: Any, path: Path) -> Any:
+        if self._depth == limits.CONTAINER_DEPTH.most:
+            raise beyond(limits.CONTAINER_DEPTH, self._depth + 1)
+        self._depth += 1
+        try:
+            return self._copy_of(container, path)
+        finally:
+            self._depth -= 1
+
+    def _copy_of(self, container: Any, path: Path) -> Any:
         is_dict = isinstance(container, dict)
         keys = list(container if is_dict else range(len(container)))
         given = copy.copy(container)

@@ -18,8 +18,9 @@ from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Block, SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr, ExprLike
+from cinn_xdsl.base.limits import Limit
 from cinn_xdsl.base.recipe import Known, Recipe
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import location_of
@@ -91,6 +92,7 @@ class Trace:
         """Sees each `Base` before it changes."""
         self.loop_variables: tuple[str, ...] | None = None
         """Those of the loops whose bodies are being traced. `None` outside any."""
+        self.loop_depth = 0
         self.after_body: list[Callable[[], None]] = []
         """Each makes a stand-in forget a value that it came to keep in the body of the innermost loop."""
         self._evaluation = Evaluation(self._can_fix)
@@ -172,3 +174,8 @@ def refusal(message: str, hint: str, kind: type[CinnError] = CinnError) -> CinnE
     if trace is not None and trace.refusal is None:
         trace.refusal = error
     return error
+
+
+def beyond(limit: Limit, value: int) -> CinnError:
+    """The refusal of a value that is past one of our limits."""
+    return refusal(limit.error(value).message, limit.hint or "", CinnValueError)

@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base.limits import CONTAINER_DEPTH
 from cinn_xdsl.base.recipe import PLAIN
 from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.classes import Shadow, real_class
-from cinn_xdsl.frontends.tracer.context import current, refusal
+from cinn_xdsl.frontends.tracer.context import beyond, current, refusal
 from cinn_xdsl.frontends.tracer.number import Number, settled
 from cinn_xdsl.frontends.tracer.number_lists import NumberList
 from cinn_xdsl.frontends.tracer.operands import as_array
@@ -60,6 +61,8 @@ class Outputs:
             return Structure("value", result)
         if id(result) in self._enclosing:
             raise refusal("cannot return a value that contains itself", "return its arrays in a tuple")
+        if len(self._enclosing) == CONTAINER_DEPTH.most:
+            raise beyond(CONTAINER_DEPTH, len(self._enclosing) + 1)
         self._enclosing.add(id(result))
         structure = self._compound(result)
         self._enclosing.remove(id(result))

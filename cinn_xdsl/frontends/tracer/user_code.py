@@ -6,6 +6,7 @@ import dis
 import os
 import sys
 import sysconfig
+from collections import Counter
 from functools import cache, lru_cache
 from importlib.util import find_spec
 from traceback import walk_tb
@@ -25,6 +26,7 @@ from cinn_xdsl.base.errors import (
     CinnError,
     CinnIndexError,
     CinnOverflowError,
+    CinnRecursionError,
     CinnTypeError,
     CinnValueError,
     Place,
@@ -110,6 +112,13 @@ def reported(error: Exception, default: Place | None) -> Exception:
     """What we or NumPy raised, as a `CinnError` that names the user's line. Their own error is kept."""
     frames = list(walk_tb(error.__traceback__))
     users = _user_frames(error)
+    if type(error) is RecursionError:
+        message = f"tracing goes deeper than Python's limit of {sys.getrecursionlimit():,} frames"
+        hint = "see that the recursion ends, and write it as a loop or call sys.setrecursionlimit"
+        # The line that recurses, and not the one that happened to take the last frame.
+        lines = [Place(frame.f_code.co_filename, line) for frame, line in users]
+        place = Counter(lines).most_common(1)[0][0] if len(set(lines)) < len(lines) else default
+        return CinnRecursionError(message, place=place, hint=hint).with_traceback(error.__traceback__)
     if not isinstance(error, CinnError) and users[-1:] != frames[-1:]:
         counterpart = next((ours for kind, ours in _COUNTERPARTS.items() if isinstance(error, kind)), None)
         error = error if counterpart is None else counterpart(str(error)).with_traceback(error.__traceback__)

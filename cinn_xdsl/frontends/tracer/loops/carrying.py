@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.tracer.context import current, refusal
+from cinn_xdsl.frontends.tracer.context import beyond, current, refusal
 from cinn_xdsl.frontends.tracer.loops.aliases import Aliases
 from cinn_xdsl.frontends.tracer.loops.effects import Surroundings
 from cinn_xdsl.frontends.tracer.loops.scope import Scope
@@ -33,9 +34,15 @@ class Form(NamedTuple):
 
 def trace_loop(form: Form, init: Any) -> Any:
     """The last state."""
-    loop = _Loop(form, init)
-    while not loop.trace_body():
-        loop.scope.discard()
+    trace = current()
+    if (depth := trace.loop_depth + 1) > limits.TRACED_LOOP_DEPTH.most:
+        raise beyond(limits.TRACED_LOOP_DEPTH, depth)
+    loop, trace.loop_depth = _Loop(form, init), depth
+    try:
+        while not loop.trace_body():
+            loop.scope.discard()
+    finally:
+        trace.loop_depth -= 1
     return loop.finish()
 
 
