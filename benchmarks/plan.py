@@ -15,6 +15,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
 
 import cinn_xdsl as cinn
+from cinn_xdsl.base.collector import paused_collector
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO
 from cinn_xdsl.base.weights import Weight
@@ -22,7 +23,6 @@ from cinn_xdsl.dialects import hlir, loop, scalars
 from cinn_xdsl.frontends.builder import Builder
 from cinn_xdsl.passes.loop_overlap_launches import LoopOverlapLaunches
 from cinn_xdsl.passes.loop_plan_buffers import LoopPlanBuffers
-from cinn_xdsl.passes.pipelines import paused_collector
 
 WIDTH = 256
 

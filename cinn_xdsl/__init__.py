@@ -6,6 +6,9 @@ The public names load when they are first used, so that importing the runtime do
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+# A fork must already wait while another thread loads the first of the names.
+from cinn_xdsl.base import forks as _forks  # noqa: F401
+
 if TYPE_CHECKING:
     from cinn_xdsl.api.compiling import compile
     from cinn_xdsl.api.counters import stats

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass, fields
+
+from cinn_xdsl.base import forks
 
 
 @dataclass(frozen=True)
@@ -18,13 +21,16 @@ class Stats:
 
 
 _counts = {field.name: 0 for field in fields(Stats)}
+_counting = forks.renewed(threading.RLock())
 
 
 def count(**events: int) -> None:
-    for name, number in events.items():
-        _counts[name] += number
+    with _counting:
+        for name, number in events.items():
+            _counts[name] += number
 
 
 def stats() -> Stats:
     """The counts so far. They do not change afterwards, so two of them can be compared."""
-    return Stats(**_counts)
+    with _counting:
+        return Stats(**_counts)

@@ -21,9 +21,10 @@ from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program, miss
 from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.spec import Spec
+from cinn_xdsl.base import forks
+from cinn_xdsl.base.collector import paused_collector
 from cinn_xdsl.base.errors import CinnError, CinnTypeError
 from cinn_xdsl.frontends.tracer import Choices, History, Inlined, hide_library_frames, is_tracing
-from cinn_xdsl.passes.pipelines import paused_collector
 from cinn_xdsl.runtime import threads, under_dask
 
 _SIMPLE = (np.ndarray, np.generic, int, float)
@@ -43,7 +44,7 @@ class Jitted(Inlined):
         self._history: History = {}
         self._exact: Entry = miss
         self._symbolic: Entry = miss
-        self._compiling = threading.RLock()
+        self._compiling = forks.renewed(threading.RLock())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
@@ -59,7 +60,7 @@ class Jitted(Inlined):
 
     def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
         """The hlir module for these arguments. A `Spec` may take the place of an array."""
-        with _short_traceback(), paused_collector():
+        with _short_traceback()():
             return self._function.trace(*self._function.imported(args, kwargs)).module
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:

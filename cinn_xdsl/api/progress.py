@@ -6,12 +6,13 @@ import sys
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.passes.pipelines import PIPELINE
 from cinn_xdsl.passes.running import watched_by
 
@@ -23,7 +24,7 @@ _REDRAW_SECONDS = 0.2
 
 _is_within: ContextVar[bool] = ContextVar("is_within_a_compile", default=False)
 # Compiles in several threads share one terminal.
-_terminal = threading.Lock()
+_terminal = forks.renewed(threading.Lock())
 
 
 @contextmanager
@@ -40,13 +41,16 @@ def showing_progress(enabled: bool = True) -> Iterator[None]:
             return
         bar = _Bar()
         drawer = threading.Thread(target=bar.draw, name="cinn-progress", daemon=True)
-        drawer.start()
         try:
+            # Python starts no thread while it exits, or if the system has none to give.
+            with suppress(RuntimeError):
+                drawer.start()
             with watched_by(bar):
                 yield
         finally:
             bar.finished.set()
-            drawer.join()
+            if drawer.is_alive():
+                drawer.join()
     finally:
         _is_within.reset(token)
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from enum import Enum
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cinn_xdsl.base.errors import CinnTypeError
+from cinn_xdsl.base.forks import cached_property
 
 
 class DType(Enum):

@@ -6,7 +6,6 @@ Packing or folding a weight makes a recipe and no copy, so only the final forms 
 from __future__ import annotations
 
 import hashlib
-import os
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.files import allocate
@@ -25,16 +25,7 @@ LARGE = 4096
 
 _alive: WeakValueDictionary[int, Weight] = WeakValueDictionary()
 _resident: WeakValueDictionary[str, NDArray[Any]] = WeakValueDictionary()
-_loading = threading.RLock()
-
-
-def _renew_lock() -> None:
-    """A forked child may inherit the lock from a thread that it does not have."""
-    global _loading
-    _loading = threading.RLock()
-
-
-os.register_at_fork(after_in_child=_renew_lock)
+_loading = forks.renewed(threading.RLock())
 
 
 class Weight:

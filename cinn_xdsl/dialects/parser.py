@@ -7,7 +7,6 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from itertools import accumulate
 from typing import TYPE_CHECKING
 
@@ -22,6 +21,7 @@ from xdsl.utils.mlir_lexer import MLIRLexer, MLIRToken, MLIRTokenKind, StringLit
 
 from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.dialects import wording
 from cinn_xdsl.dialects.attributes import brief
 from cinn_xdsl.dialects.forms import form_of

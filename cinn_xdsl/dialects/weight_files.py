@@ -12,7 +12,7 @@ import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from xdsl.dialects.builtin import ModuleOp
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.base.files import allocate, replacing
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.base.weights import Weight, content_key
 from cinn_xdsl.dialects.attributes import ElementsAttr
 

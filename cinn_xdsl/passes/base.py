@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cache
 from inspect import signature
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -19,6 +19,7 @@ from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
 from cinn_xdsl.base.errors import CinnTypeError
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.dialects.locations import inherit_location
 
 if TYPE_CHECKING:

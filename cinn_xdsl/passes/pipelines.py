@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -12,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from cinn_xdsl.analysis.verification import verify_program
+from cinn_xdsl.base.collector import paused_collector as paused_collector
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
@@ -106,18 +106,6 @@ def stages_between(start: str, end: str) -> tuple[str, ...]:
     if STAGES.index(end) < STAGES.index(start):
         raise CinnValueError(f"the module is at the {start} stage, and cannot go back to {end}")
     return STAGES[STAGES.index(start) + 1 : STAGES.index(end) + 1]
-
-
-@contextmanager
-def paused_collector() -> Iterator[None]:
-    """Building IR makes many cycles and little garbage, so collections would only slow it."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _collect_if_much_is_new() -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
@@ -14,13 +13,14 @@ from typing import Any
 
 from llvmlite import binding
 
-from cinn_xdsl.base import natives
+from cinn_xdsl.base import forks, natives
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.target import CPU_VARIABLE, Target, detected_features
 
 # LLVM runs without the GIL. A fork waits for it, so that the child does not inherit it half-way through.
-LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+LOCK = forks.awaited(threading.RLock())
+# llvmlite takes this one for each call, such as that which unloads a library.
+forks.awaited(binding.ffi.lib._lock._lock)
 
 # What every x86-64 has. Up to LLVM 21, the last only allows AVX-512 its full width.
 _EVERY_X86 = {"64bit", "cmov", "cx8", "fxsr", "mmx", "sse", "sse2", "evex512"}

@@ -11,13 +11,13 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.fusion.contractions import check_members, is_tiled
 from cinn_xdsl.analysis.fusion.instances import Unfusable
 from cinn_xdsl.analysis.fusion.plan import Plan
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.dialects import hlir
 
 # Trying to recompute a value plans each of its readers again.

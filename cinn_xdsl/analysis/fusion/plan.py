@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 
 from xdsl.ir import SSAValue
 
@@ -13,6 +12,7 @@ from cinn_xdsl.analysis.fusion.contractions import is_tiled, plain_tree
 from cinn_xdsl.analysis.fusion.instances import Instances
 from cinn_xdsl.analysis.fusion.nesting import NEGLIGIBLE, Nest, Nester, stages_in
 from cinn_xdsl.analysis.fusion.stages import Stage, cost_of, find_stages
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.dialects import hlir
 
 # Costs are in bytes moved from memory. An instruction handles about ten bytes in the time that one moves.

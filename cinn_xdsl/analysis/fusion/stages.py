@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from cinn_xdsl.analysis.fusion.instances import Instance, Instances, Unfusable
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.indexing import Window
 

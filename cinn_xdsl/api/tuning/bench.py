@@ -13,9 +13,10 @@ from cinn_xdsl.analysis.verification import verify_module
 from cinn_xdsl.api.building import build
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.tuning.samples import Sample
+from cinn_xdsl.base.collector import paused_collector
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.reading import parse_module
-from cinn_xdsl.passes.pipelines import paused_collector, run_pipeline
+from cinn_xdsl.passes.pipelines import run_pipeline
 
 # The default, the leader and the candidate, and room for the last one that lost.
 _PROGRAMS_KEPT = 4

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from difflib import get_close_matches
 from typing import TypeAlias
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.frontends.custom.kernels import Call, Kernel
 
@@ -18,7 +19,7 @@ KERNELS: dict[str, tuple[Kernel, ...]] = {}
 """Each registration makes a new tuple, which is how a trace notices it."""
 
 _in_use: ContextVar[Table] = ContextVar("kernels", default=KERNELS)
-_registering = threading.Lock()
+_registering = forks.renewed(threading.Lock())
 
 
 def register(kernel: Kernel, replace: bool) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
 from typing import Any
 
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.locations import location_of

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from numpy.typing import NDArray
@@ -12,6 +11,7 @@ from numpy.typing import NDArray
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.frontends.importer.errors import Unsupported
 

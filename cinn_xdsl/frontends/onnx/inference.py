@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 from onnx import ModelProto, TensorProto, TypeProto, helper
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.frameworks import import_framework
 from cinn_xdsl.base.onnx_calls import all_nodes, complaint, graphs_of
 from cinn_xdsl.frontends.importer import Unsupported
 
@@ -80,21 +82,22 @@ class _Output(NamedTuple):
 
 def _outputs(model: ModelProto) -> list[_Output]:
     try:
-        import onnxruntime
+        onnxruntime = import_framework("onnxruntime")
     except ImportError as error:
         message = f"it would run in ONNX Runtime, which cannot be imported: {error}"
         raise MissingRuntime(message, hint="run pip install onnxruntime") from None
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads, options.log_severity_level = 1, _ONLY_FATAL
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    try:
-        session = onnxruntime.InferenceSession(
-            model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
-        )
-    except Exception as error:
-        # Its exceptions have no common base.
-        raise Unsupported(complaint(error)) from None
-    return [_Output(output.name, output.type, output.shape) for output in session.get_outputs()]
+    with forks.undisturbed():
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = 1, _ONLY_FATAL
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+        try:
+            session = onnxruntime.InferenceSession(
+                model.SerializeToString(), options, ["CPUExecutionProvider"], enable_fallback=False
+            )
+        except Exception as error:
+            # Its exceptions have no common base.
+            raise Unsupported(complaint(error)) from None
+        return [_Output(output.name, output.type, output.shape) for output in session.get_outputs()]
 
 
 def _type_named(name: str) -> TypeProto:

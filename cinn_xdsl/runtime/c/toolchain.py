@@ -5,9 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import subprocess
-import tempfile
 from collections.abc import Sequence
-from pathlib import Path
 from string import Template
 
 from cinn_xdsl.base import natives
@@ -15,6 +13,7 @@ from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
 from cinn_xdsl.runtime.c import NATIVE_PARAMETERS
+from cinn_xdsl.runtime.compilers import work_folder
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import HOST_FUNCTION, Signature
 
@@ -79,8 +78,8 @@ def build(
 
 def _object_code(source: str, flags: Sequence[str]) -> bytes:
     name = os.environ.get("CC", "").strip() or "cc"
-    with tempfile.TemporaryDirectory(prefix="cinn-xdsl-") as folder:
-        output = Path(folder, "kernels.o")
+    with work_folder() as folder:
+        output = folder / "kernels.o"
         try:
             command = [*shlex.split(name), *_FLAGS.split(), *flags, "-x", "c", "-", "-o", str(output)]
             done = subprocess.run(

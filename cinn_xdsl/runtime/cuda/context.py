@@ -15,6 +15,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import dense
@@ -63,9 +64,9 @@ class Context:
         """The runtime's own kernels, by their source."""
         self._side_streams: list[Stream] = []
         self._constants: WeakValueDictionary[int, Constant] = WeakValueDictionary()
-        self._making = threading.Lock()
+        self._making = forks.renewed(threading.Lock())
         self._loans: deque[tuple[Handle, list[Any]]] = deque()
-        self._repaying = threading.Lock()
+        self._repaying = forks.renewed(threading.Lock())
 
     @property
     def name(self) -> str:

@@ -7,12 +7,12 @@ from array import array as packed
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
 
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.base.gpu import Gpu
 
 Stream: TypeAlias = int

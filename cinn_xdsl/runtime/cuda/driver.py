@@ -12,6 +12,7 @@ from typing import Any
 
 from numpy.typing import NDArray
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.runtime import dlpack
@@ -24,7 +25,7 @@ _SIMULATE = 'use target="cuda-sim" to run the same kernels in the simulator'
 _STAGED_BYTES = 64 * 1024
 
 _cards: dict[int, Card] = {}
-_opening = threading.Lock()
+_opening = forks.renewed(threading.Lock())
 
 
 def card(number: int = 0) -> Card:
@@ -112,7 +113,7 @@ class _Graph:
         self.calls: list[KernelCall | None] = list(calls)
         self.instance: Any = None
         self.nodes: list[Any] = []
-        self.lock = threading.Lock()
+        self.lock = forks.renewed(threading.Lock())
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
         # The driver frees a launch that is still running once it ends. No one can hear of a failure here.

@@ -15,6 +15,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError
 from cinn_xdsl.base.gpu import ACCESS_BYTES
 from cinn_xdsl.runtime import dlpack
@@ -50,7 +51,7 @@ class CudaExecutable:
         self._names = [parameter.name for parameter in plan.signature.inputs]
         self._loaded: dict[Context, _Loaded] = {}
         self._modules: dict[Context, _Module] = {}
-        self._loading = threading.Lock()
+        self._loading = forks.renewed(threading.Lock())
         self._device: Device | None = None
         """`None` if the inputs choose among the cards."""
         self.compiled: nvrtc.Compiled | None = None

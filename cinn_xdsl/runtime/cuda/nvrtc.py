@@ -9,6 +9,7 @@ from functools import cache
 from typing import Any
 from weakref import WeakValueDictionary
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.runtime.cuda import toolkit
 
@@ -53,7 +54,8 @@ def compile_source(source: str, arch: str, fast_math: bool = False) -> Compiled:
     While a result is referenced, asking for it again costs nothing.
     """
     key = source, arch, fast_math
-    return _alive.get(key) or _alive.setdefault(key, _compile(*key))
+    with forks.undisturbed():
+        return _alive.get(key) or _alive.setdefault(key, _compile(*key))
 
 
 def _compile(source: str, arch: str, fast_math: bool) -> Compiled:

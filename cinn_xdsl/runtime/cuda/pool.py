@@ -9,6 +9,7 @@ from collections import deque
 from contextlib import suppress
 from typing import Any, TypeAlias
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.runtime.cuda.device import Device, Stream
 
@@ -47,7 +48,7 @@ class Pool:
         self._free: dict[_Kind, list[int]] = {}
         """The kind that was returned longest ago comes first."""
         self._returned: deque[tuple[_Kind | None, int]] = deque()
-        self._lock = threading.Lock()
+        self._lock = forks.renewed(threading.Lock())
 
     def take(self, size: int, stream: Stream, zeroed: bool = False) -> Block:
         """A block for work on `stream`. A `zeroed` one holds zeros, and must do so again when it returns."""

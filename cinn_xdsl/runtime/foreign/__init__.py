@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.frameworks import import_framework
 from cinn_xdsl.runtime.hosting import Action, checking
 from cinn_xdsl.runtime.signature import Parameter
 
@@ -51,7 +52,7 @@ def action_of(call: ForeignCall) -> Action:
             hint=f"the frameworks are {', '.join(FRAMEWORKS)}",
         )
     try:
-        import_module(framework.package)
+        import_framework(framework.package)
     except ImportError as error:
         message = f"{call.name} runs in {framework.title}, which cannot be imported: {error}"
         raise CinnError(message, place=call.place, hint=f"run pip install {framework.package}") from None

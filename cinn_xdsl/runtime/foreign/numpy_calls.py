@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnIndexError, CinnTypeError, CinnValueError
 from cinn_xdsl.base.numpy_calls import CinnLinAlgError, bind, function_named
@@ -60,7 +61,7 @@ def _action(call: ForeignCall, function: Callable[..., Any], spelling: dict[str,
     def run(operands: list[Any], symbols: Symbols) -> Sequence[Any]:
         arrays = [_protected(on_host(operand)) for operand in operands]
         try:
-            with np.errstate(all="ignore"):
+            with np.errstate(all="ignore"), forks.undisturbed():
                 keywords = {name: make(arrays) for name, make in named.items()}
                 result = function(*[make(arrays) for make in positional], **keywords)
         except tuple(_COUNTERPARTS) as error:

@@ -14,6 +14,7 @@ import onnxruntime
 from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.onnx_calls import complaint, has_seed, model_of, random_nodes
 from cinn_xdsl.base.weights import LARGE, content_key
@@ -31,7 +32,8 @@ _ALL: WeakSet[_Session] = WeakSet()
 
 def prepare(call: ForeignCall) -> Action:
     try:
-        session = _session_for(call)
+        with forks.undisturbed():
+            session = _session_for(call)
     except CinnError:
         raise
     except Exception as error:
@@ -44,7 +46,8 @@ def prepare(call: ForeignCall) -> Action:
     def run(operands: list[Any], symbols: Symbols) -> Sequence[Any]:
         arrays = [on_host(operands[position]) for position in fed]
         try:
-            return session.run(arrays)
+            with forks.undisturbed():
+                return session.run(arrays)
         except MemoryError:
             raise
         except Exception as error:
@@ -92,7 +95,7 @@ class _Session:
         self._inputs = [(info.name, ort_values.rare_code(info.type)) for info in graph.input]
         self._outputs = [info.name for info in graph.output]
         self._has_rare_output = any(ort_values.rare_code(info.type) for info in graph.output)
-        self._lock = threading.Lock()
+        self._lock = forks.renewed(threading.Lock())
         self._opened: tuple[int, Any] = 0, None
         threads.configure_pool()
         self._current()
@@ -110,7 +113,7 @@ class _Session:
     def abandon(self) -> None:
         """Closing the session would wait for threads that a forked child does not have."""
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._opened[1]))
-        self._opened, self._lock = (0, None), threading.Lock()
+        self._opened = 0, None
 
     def _initializer(self, name: str, array: NDArray[Any]) -> TensorProto:
         """A weight stays out of the model, whose bytes the session would keep."""

@@ -9,7 +9,6 @@ from __future__ import annotations
 import json
 import math
 import operator
-import warnings
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,6 +21,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.numpy_calls import function_named
+from cinn_xdsl.base.quiet import ignoring_warnings
 from cinn_xdsl.base.trees import leaves
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder.axes import Shape
@@ -195,7 +195,7 @@ def _sample_result(
         for fill in _FILLS:
             make = partial(_sample, sizes=sizes, fill=fill)
             try:
-                with warnings.catch_warnings(action="ignore"):
+                with ignoring_warnings():
                     return function(*_map(make, args), **_map(make, kwargs))
             except (ArithmeticError, LookupError, RuntimeError, ValueError) as error:
                 errors.append(error)

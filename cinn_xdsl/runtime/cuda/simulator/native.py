@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import ctypes
-import os
 import threading
 from ctypes import POINTER, Structure, c_char_p, c_int64, c_uint64, c_void_p
 from enum import IntEnum, auto
 from functools import cache
 from pathlib import Path
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.runtime.cuda.simulator import toolchain
 
 # The checker's state is global, as are a module's shared variables. A fork waits for a launch to end.
-LOCK = threading.RLock()
-os.register_at_fork(before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release)
+LOCK = forks.awaited(threading.RLock())
 
 # Fibers change stacks behind the back of a shadow stack, so the library must not ask for one.
 _FLAGS = ("-std=c++20", "-O2", "-fcf-protection=none", "-fno-strict-aliasing", "-pthread")

@@ -17,7 +17,9 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from cinn_xdsl.base import forks
 from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.runtime.compilers import work_folder
 
 SOURCES = Path(__file__).parent
 
@@ -51,7 +53,10 @@ def compiler() -> Compiler:
 def _find_compiler(name: str) -> Compiler:
     command = tuple(shlex.split(name))
     try:
-        done = subprocess.run([*command, "-dumpfullversion", "-dumpmachine"], capture_output=True, text=True)
+        with forks.undisturbed():
+            done = subprocess.run(
+                [*command, "-dumpfullversion", "-dumpmachine"], capture_output=True, text=True
+            )
     except OSError as error:
         message = f"the CUDA simulator needs a C++ compiler, and cannot run `{name}`: {error.strerror}"
         raise CinnError(message, hint=_HINT) from None
@@ -70,8 +75,8 @@ def build(source: str, flags: Sequence[str], what: str) -> Path:
         os.utime(library)
         return library
     library.parent.mkdir(mode=0o700, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=library.parent) as folder:
-        partial = Path(folder, library.name)
+    with work_folder(library.parent) as folder:
+        partial = folder / library.name
         command = [*found.command, "-x", "c++", "-", "-x", "none", *_COMMON_FLAGS, *flags]
         command += [f"-Wl,-soname,{library.name}", "-o", str(partial)]
         done = subprocess.run(command, input=source, capture_output=True, encoding="utf-8", errors="replace")
