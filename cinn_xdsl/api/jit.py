@@ -186,9 +186,10 @@ class _Copy(Jitted):
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         try:
             return self._family(self.__wrapped__, *args, **kwargs)
-        except CinnError:
+        except CinnError as error:
             # The family's complaint about the arguments would count the function among them.
             self._own._function.arrange(args, kwargs)
+            hide_library_frames(error)
             raise
 
     def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
