@@ -101,6 +101,20 @@ def test_a_launch_while_the_pool_is_busy_runs_inline():
     assert inner == [(0, 9), (0, 9)]
 
 
+def test_a_caller_outside_the_pool_takes_the_place_of_a_worker():
+    threads.set_num_threads(2)
+    started, finish = threading.Event(), threading.Event()
+    other = threading.Thread(target=launch, args=(lambda *_: (started.set(), finish.wait(60)), 2))
+    once, pieces = threading.Lock(), set()
+    launch(lambda *_: once.acquire(blocking=False) and (other.start(), started.wait(60)), 2)
+    # A worker that is late for that launch may still steal from the next.
+    for _ in range(20):
+        launch(lambda *span: pieces.add(span), 400)
+    finish.set()
+    other.join()
+    assert (0, 100) in pieces, "the first piece is a quarter of the caller's share"
+
+
 def test_concurrent_callers_each_get_their_own_answer():
     threads.set_num_threads(3)
     executable = visits()

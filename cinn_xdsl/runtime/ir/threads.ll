@@ -23,6 +23,9 @@
 @team = internal global i64 0
 @unfinished = internal global i64 0, align 128
 
+; The callers that found the pool busy, and are running their own blocks. Each takes a worker's place.
+@outside = internal global i64 0, align 128
+
 ; The launches of the thread @cinn_guest run on an OpenMP team instead of the workers: that of a framework
 ; whose ops come between them. The others are GOMP_parallel, omp_get_thread_num and omp_get_max_threads.
 @cinn_guest = global i64 0
@@ -66,7 +69,12 @@ entry:
 acquire:
   %taken = atomicrmw xchg ptr @busy, i64 1 acquire
   %free = icmp eq i64 %taken, 0
-  br i1 %free, label %choose, label %alone
+  br i1 %free, label %choose, label %beside
+beside:
+  atomicrmw add ptr @outside, i64 1 monotonic
+  call void %kernel(ptr %context, i64 0, i64 %blocks)
+  atomicrmw sub ptr @outside, i64 1 monotonic
+  br label %done
 choose:
   %guest = load atomic i64, ptr @cinn_guest monotonic, align 8
   %caller = call i64 @pthread_self()
@@ -83,7 +91,11 @@ borrow:
   call void %run(ptr @member_main, ptr null, i32 0, i32 0)
   br label %wait
 together:
-  %team = call i64 @hire(i64 %wanted)
+  %others = load atomic i64, ptr @outside monotonic, align 8
+  %left = sub i64 %threads, %others
+  %room = call i64 @llvm.smax.i64(i64 %left, i64 1)
+  %fitting = call i64 @llvm.smin.i64(i64 %room, i64 %wanted)
+  %team = call i64 @hire(i64 %fitting)
   call void @deal(ptr %kernel, ptr %context, i64 %blocks, i64 %team)
   call void @summon(i64 %team)
   call void @work(i64 0)
@@ -112,6 +124,7 @@ define void @cinn_forget_workers() {
   call ptr @memset(ptr @workers, i32 0, i64 ptrtoint (ptr getelementptr (%Worker, ptr null, i64 $MAX_THREADS) to i64))
   store i64 1, ptr @started
   store i64 0, ptr @busy
+  store i64 0, ptr @outside
   ret void
 }
 
