@@ -51,10 +51,10 @@ def is_importable(module: str | None) -> bool:
     return module in sys.modules and not any(f"{module}.".startswith(f"{each}.") for each in by_value)
 
 
-def is_in_a_file(kind: type) -> bool:
-    """Whether a spawned child finds the class, as it does a script's but not a notebook's."""
-    has_file = hasattr(sys.modules.get(kind.__module__), "__file__")
-    return has_file and named(kind.__module__, kind.__qualname__) is kind
+def is_in_a_file(value: object) -> bool:
+    """Whether a spawned child finds a class or a function by name, as a script's but not a notebook's."""
+    has_file = hasattr(sys.modules.get(value.__module__), "__file__")
+    return has_file and named(value.__module__, getattr(value, "__qualname__", "")) is value
 
 
 def files_of(function: object) -> dict[FunctionType, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pickle
 import sys
 import threading
 import warnings
@@ -79,7 +80,14 @@ class Jitted(Inlined):
         if by_value.is_importable(module) and by_value.named(module, name) is self:
             return by_value.imported, (module, name)
         state = self.__wrapped__, self._static, self._options, by_value.files_of(self.__wrapped__)
-        return _Copy, (), by_value.portable(state, self, sys._getframe(1))
+        caller = sys._getframe(1)
+        try:
+            return _Copy, (), by_value.portable(state, self, caller)
+        except (TypeError, pickle.PicklingError):
+            # It reads a lock, say. A spawned child runs the script again, and makes its own.
+            if by_value.is_in_a_file(self):
+                return by_value.imported, (module, name)
+            raise
 
     def __repr__(self) -> str:
         return f"<jitted function {self._function.name}>"

@@ -67,6 +67,7 @@ def drop_negation(op: hlir.NegOp, rewriter: Rewriter) -> None:
 
 SETTINGS, PAIR, MODES, MODEL = Settings(3.0), Pair(3.0), [Mode.ON], Model()
 TABLE = types.MappingProxyType({"helper": helper})
+GET = dict(TABLE).get
 
 FUNCTIONS = {
     "decorated": decorated,
@@ -80,6 +81,7 @@ FUNCTIONS = {
     "named tuple": jit(lambda x: PAIR.scaled(x)),
     "enum": jit(lambda x: x * MODES[0].gain()),
     "mapping proxy": jit(lambda x: TABLE["helper"](x)),
+    "library method": jit(lambda x: GET("helper")(x)),
     "pass": jit(lambda x: -helper(x), passes=[drop_negation]),
 }
 """
@@ -100,6 +102,7 @@ def expected(x, weights=(0, 1, 2, 3), scale=2):
         "named tuple": h * 3,
         "enum": x * weights * scale,
         "mapping proxy": h,
+        "library method": h,
         "pass": h,
     }
 

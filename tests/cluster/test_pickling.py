@@ -197,6 +197,12 @@ def test_what_cannot_be_pickled_is_named():
         pickle.dumps(cinn.jit(lambda x: lock and x))
 
 
+def test_a_function_of_a_script_that_cannot_go_by_value_goes_by_name():
+    main = notebooks.run("__file__ = 'script.py'\n@jit\n@np.errstate(all='ignore')\ndef f(x): return 1 / x")
+    with notebooks.current(main):
+        assert again(main.f) is main.f
+
+
 @PICKLERS
 def test_an_error_in_a_copy_names_the_file(pickler):
     main = notebooks.run("def helper(x):\n    return x if x[0] else -x\nf = jit(lambda x: helper(x))")

@@ -334,7 +334,7 @@ class Capture:
             self._seen[id(value)] = value, path.source, self._cached(self._fixed(value, path), path.name)
             return self._seen[id(value)][2]
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
-            return self._library_method(self._fixed(value, path), path.name)
+            return self._library_method(value, path)
         if callable(value) and is_from_library(value) and not isinstance(value, Hashable):
             hint = "keep its coefficients in an array, and use a function such as np.polyval"
             return Refused(f"`{path.name}` is a {type(value).__name__}, which cannot be traced", hint)
@@ -353,11 +353,14 @@ class Capture:
         self._seen[id(value)] = value, path.source, watched
         return watched
 
-    def _library_method(self, method: Any, name: str) -> Any:
+    def _library_method(self, method: Any, path: Path) -> Any:
         """It reads the real object, unless our view of that has the method too, as for `get = table.get`."""
-        owner = method.__self__
+        owner, name = method.__self__, path.name
         if type(owner) in (np.ndarray, list, dict, deque, MappingProxyType):
-            return getattr(self.constant(owner, f"{name}.__self__"), method.__name__)
+            self._guard_type(method, path)
+            viewed = self.view(owner, self._attribute(path, "__self__", f"{name}.__self__"))
+            return getattr(viewed, self._fixed(method.__name__, self._attribute(path, "__name__", name)))
+        self._fixed(method, path)
         if not isinstance(owner, tuple | list | dict):
             self.uncopied.guard(Known(self._recipe.constant(owner), owner), name.rpartition(".")[0] or name)
         return method
