@@ -61,7 +61,7 @@ class Jitted(Inlined):
 
     def trace(self, /, *args: Any, **kwargs: Any) -> ModuleOp:
         """The hlir module for these arguments. A `Spec` may take the place of an array."""
-        with _short_traceback()():
+        with _short_traceback(), paused_collector():
             return self._function.trace(*self._function.imported(args, kwargs)).module
 
     def compile(self, /, *args: Any, **kwargs: Any) -> Program:
