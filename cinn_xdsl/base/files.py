@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.errors import CinnValueError, Place
 
 DRAFT_SUFFIX = ".draft"
@@ -72,7 +73,11 @@ class OpenFile:
 
 def allocate(size: int) -> memoryview:
     """Pages of its own, which go back to the system when it is freed, and which align its vectors."""
-    pages = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
+    expect_room(size, "the contents of a file")
+    try:
+        pages = mmap.mmap(-1, max(size, 1), access=mmap.ACCESS_COPY)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {size:,} bytes for the contents of a file") from error
     if hasattr(mmap, "MADV_HUGEPAGE"):
         with suppress(OSError):
             pages.madvise(mmap.MADV_HUGEPAGE)

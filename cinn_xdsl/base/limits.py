@@ -67,8 +67,13 @@ LOOP_DEPTH = Limit(64, "a kernel's loops are nested {} deep", "give the inner on
 
 GRAPH_DEPTH = Limit(48, "functions and subgraphs are nested {} deep")
 NODES = Limit(500_000, "with its functions and loops written out, the model has at least {} nodes")
+LISTED_ELEMENTS = Limit(2**16, "a list of extents or axes has {} elements")
 KNOWN_ELEMENTS = Limit(2**27, "a value of {} elements would be computed while importing")
 SPARSE_ELEMENTS = Limit(2**31, "made dense, a sparse tensor has {} elements")
+# Protobuf's own, for a file. A subgraph takes three.
+MESSAGE_DEPTH = Limit(100, "protobuf's messages are nested {} deep", "a file can nest about 30 subgraphs")
+MESSAGE_FIELDS = Limit(2**24, "one of protobuf's messages has at least {} fields")
+JSON_DEPTH = Limit(200, "JSON is nested {} deep")
 
 TEXT_BYTES = Limit(2**29, "the file has at least {} bytes", "large weights belong in a file of their own")
 # Protobuf's own.

@@ -21,6 +21,7 @@ from xdsl.ir import Attribute, Operation
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects import versions
 from cinn_xdsl.dialects.attributes import ArrayType, brief
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.wording import counted
@@ -114,7 +115,7 @@ def set_options(module: ModuleOp, options: Options) -> None:
 def check_attribute_names(module: ModuleOp) -> None:
     """A misspelt `cinn.options` would otherwise be ignored."""
     functions = ((op, (_INPUTS, _OUTPUTS, _WRITE_BACK)) for op in module.ops if isinstance(op, FuncOp))
-    for op, known in ((module, (_STAGE, _TARGET, _OPTIONS, PARTITIONED)), *functions):
+    for op, known in ((module, (_STAGE, _TARGET, _OPTIONS, PARTITIONED, versions.ATTRIBUTE)), *functions):
         for name in op.attributes:
             if name.startswith("cinn.") and name not in known:
                 raise CinnValueError(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import linecache
 import os
+import re
 from contextvars import copy_context
 from typing import BinaryIO
 
@@ -15,6 +16,7 @@ from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.dialects.context import new_context
 from cinn_xdsl.dialects.parser import LocatingParser, TooDeep
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
+from cinn_xdsl.dialects.versions import check_text_version
 
 _PIECE_BYTES = 1 << 20
 
@@ -44,15 +46,15 @@ def read_stream(stream: BinaryIO, file: str) -> str:
     return decode(data, file)
 
 
-def decode(data: bytes | bytearray, file: str) -> str:
+def decode(data: bytes | bytearray, file: str, what: str = "textual IR") -> str:
     """The text of a file as editors save it: UTF-8, or UTF-16 with a BOM, and with any line endings."""
     encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
     try:
         return data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
-        before = error.object[: error.start].split(b"\n")
+        before = re.split(r"\r\n?|\n", error.object[: error.start].decode(error.encoding).lstrip("\ufeff"))
         raise CinnValueError(
-            f"this is not textual IR: byte {error.object[error.start]:#04x} is not valid {error.encoding}",
+            f"this is not {what}: byte {error.object[error.start]:#04x} is not valid {error.encoding}",
             place=Place(file, len(before), len(before[-1]) + 1, text=""),
         ) from None
 
@@ -62,6 +64,7 @@ def parse_module(
 ) -> ModuleOp:
     """The module in `text`, with our tensor types for builtin ones. It is not yet verified."""
     _remember_lines(text, file)
+    check_text_version(text, file)
 
     def parse() -> ModuleOp:
         return LocatingParser(context or new_context(), text, file).parse_whole(implicit_module)

@@ -25,6 +25,7 @@ from cinn_xdsl.dialects.module import (
     target_of,
     write_backs_of,
 )
+from cinn_xdsl.dialects.versions import check_version
 from cinn_xdsl.dialects.wording import reworded
 
 _HLIR_FUNCTION_OPS = (
@@ -40,6 +41,7 @@ _TERMINATORS = {
 
 def verify_module(module: builtin.ModuleOp) -> None:
     """Raise a `CinnError` at the first op that is not valid."""
+    check_version(module)
     _check_dominance(module, set())
     for function in module.ops:
         if isinstance(function, FuncOp) and _has_tensors(function) and not _is_lowered(function):

@@ -20,6 +20,7 @@ import numpy as np
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.base.files import allocate, replacing
@@ -95,6 +96,7 @@ class WeightFinder:
         if (path := self.path) is None or not path.exists():
             return {}
         with _opened(path) as archive:
+            limits.TEXT_BYTES.check(archive.getinfo(_INDEX).file_size, Place(f"{path}[{_INDEX}]"))
             index = json.loads(archive.read(_INDEX))
             if index["version"] != VERSION:
                 raise CinnValueError(
@@ -129,6 +131,8 @@ def _read(path: Path, name: str, key: str, dtype: DType, count: int) -> NDArray[
 @contextmanager
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
+        if path.is_fifo() or path.is_char_device():
+            raise OSError(0, "it is not a regular file")
         with zipfile.ZipFile(path) as archive:
             yield archive
     except (CinnValueError, MemoryError):

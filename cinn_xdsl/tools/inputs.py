@@ -14,12 +14,13 @@ from xdsl.ir import BlockArgument
 
 from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import entry_function, stage_of
 from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
 from cinn_xdsl.runtime.signature import Parameter
+from cinn_xdsl.tools.arrays import load_array
 
 DEFAULT_EXTENT = 64
 _LARGEST_DEFAULT = 512
@@ -56,22 +57,6 @@ def make_inputs(
             if is_model and p.dtype.kind != "f" and _is_mask(p):
                 given[p.name].fill(1)
     return {name: given[name] for name in by_name}
-
-
-def load_array(file: str, dtype: DType) -> NDArray[Any]:
-    try:
-        with open(file, "rb") as stream:
-            array: NDArray[Any] = np.lib.format.read_array(stream, allow_pickle=False)
-    except OSError as error:
-        raise CinnValueError(f"cannot read the file: {error.strerror or error}", place=Place(file)) from None
-    except Exception as error:
-        # A damaged header fails in Python's own tokenizer and parser, each with its own exceptions.
-        hint = "each input is one array, as np.save writes it"
-        raise CinnValueError(
-            f"this is not a .npy file of numbers: {error}", place=Place(file), hint=hint
-        ) from None
-    # The format has no name for bfloat16, which NumPy saves as raw pairs of bytes.
-    return array.view(DType.bf16.numpy) if dtype is DType.bf16 and array.dtype == "V2" else array
 
 
 def _bind_symbols(

@@ -70,7 +70,11 @@ def files(tmp_path, monkeypatch):
         (run, [FILE, "--input", "x=x.npy", "--extent", "rows=3"], "--extent makes rows 3, but `x` has 2"),
         (run, [FILE, "--extent", "n=3"], "there is no symbol `n`\nthe symbols are rows"),
         (run, [FILE, "--extent", "rows=-3"], "an extent must be a whole number"),
-        (run, [FILE, "--extent", f"rows={2**62}"], "cannot make the input `x`"),
+        (
+            run,
+            [FILE, "--extent", f"rows={2**62}"],
+            "bytes for the input `x` of shape (4611686018427387904, 1024)",
+        ),
         (run, [FILE, "--profile"], "the reference target compiles no kernels"),
     ],
 )

@@ -19,7 +19,7 @@ from cinn_xdsl.dialects.verify import verify_module
 VERSION = 1
 
 _TITLE = "// cinn-xdsl tuning record, version "
-_NOTE = re.compile(r"// (\w+): (.*)")
+_NOTE = re.compile(r"\s*//\s*(\w+):\s*(.*)")
 _NOTES: dict[str, Callable[[Any], bool]] = {
     "target": lambda value: isinstance(value, str),
     "budget": lambda value: _is_amount(value),
@@ -98,7 +98,7 @@ def _read_notes(lines: Sequence[str], file: str) -> dict[str, Any]:
         if (match := _NOTE.fullmatch(line)) and match[1] in _NOTES:
             try:
                 notes[match[1]] = json.loads(match[2])
-            except ValueError:
+            except (ValueError, RecursionError):
                 raise CinnValueError(f"its `{match[1]}` is not JSON", place=Place(file, number)) from None
     for name, is_valid in _NOTES.items():
         if not is_valid(notes.get(name)):

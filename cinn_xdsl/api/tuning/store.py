@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from cinn_xdsl.api.tuning.records import NewerRecord, Record, format_record, parse_record
-from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.files import replacing
 from cinn_xdsl.dialects.reading import read_text
 
@@ -44,7 +44,7 @@ class Store:
 
     def read(self, key: str) -> Record:
         file = str(self.path(key))
-        self._seen[key] = read_text(file)
+        self._seen[key] = _read(file)
         return parse_record(self._seen[key], file)
 
     def give_up_on(self, key: str, error: CinnError, is_tuning: bool) -> None:
@@ -95,7 +95,7 @@ class Store:
         if not path.exists():
             return record
         try:
-            if (text := read_text(path)) != self._seen.get(key):
+            if (text := _read(str(path))) != self._seen.get(key):
                 theirs = parse_record(text, str(path))
                 better = theirs if theirs.total_speedup > record.total_speedup else record
                 return replace(better, budget=max(theirs.budget, record.budget))
@@ -108,6 +108,13 @@ class Store:
         self._unusable.discard(key)
         path.replace(path.with_suffix(".old"))
         return record
+
+
+def _read(file: str) -> str:
+    if os.path.exists(file) and not os.path.isfile(file):
+        # A pipe would wait for a writer.
+        raise CinnValueError("cannot read the file: it is not a regular file")
+    return read_text(file)
 
 
 @contextmanager

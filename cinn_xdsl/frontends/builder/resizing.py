@@ -24,6 +24,9 @@ from cinn_xdsl.frontends.builder.terms import Term
 Scale = tuple[Expr, Expr]
 """The new length over the old, as a numerator and a denominator."""
 
+# More positions than this are computed by the kernel, and not listed in a constant.
+_LONGEST_LISTED = 2**20
+
 
 @dataclass(frozen=True)
 class _Axis:
@@ -103,7 +106,10 @@ class ResizingBuilder(ArrangingBuilder, ReductionBuilder):
     def positions(self, extent: ExprLike, trailing: int = 0) -> Term:
         """0, 1, 2 and so on, with `trailing` axes of extent 1. What is made of a static one can fold."""
         count = Expr.of(extent).const
-        values = self.iota(extent) if count is None else self.constant(np.arange(count), DType.i64)
+        if count is None or count > _LONGEST_LISTED:
+            values = self.iota(extent)
+        else:
+            values = self.constant(np.arange(count), DType.i64)
         return Term(self, self.reshape(values, [extent, *[1] * trailing]))
 
     def resize(

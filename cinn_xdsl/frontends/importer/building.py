@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import ONE, Expr, ExprLike
@@ -68,6 +69,8 @@ class ModelBuilder(Builder):
         super().__init__(block.add_op)
         self.opaque_types: dict[SSAValue, Any] = {}
         """What the format knows of the opaque results of its foreign ops."""
+        self.nodes = 0
+        """How many have been imported, each as often as it was inlined."""
         self._can_fall_back = can_fall_back
         self._block, self._facts = block, facts
         self._names = dict(zip(block.args, names))
@@ -106,7 +109,8 @@ class ModelBuilder(Builder):
 
     def ints(self, value: SSAValue) -> list[int]:
         """The elements as a flat list."""
-        return [int(number) for number in self.known(value).flat]
+        limits.LISTED_ELEMENTS.check((array := self.known(value)).size)
+        return [int(number) for number in array.flat]
 
     def extents(self, value: SSAValue) -> list[Expr]:
         """The elements as a flat list of expressions, which may use the symbols."""
@@ -115,6 +119,7 @@ class ModelBuilder(Builder):
         result = self._partial(value)
         if isinstance(result, Opaque):
             raise self._undetermined(result.symbols)
+        limits.LISTED_ELEMENTS.check(result.size)
         if opaque := [element.symbols for element in result.flat if isinstance(element, Opaque)]:
             raise self._undetermined(frozenset().union(*opaque))
         return [self.ranges.simplify(Expr.of(element)) for element in result.flat]

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
@@ -70,6 +71,8 @@ class Evaluator:
         symbols = frozenset().union(*(e.symbols for e in (*type.shape, *expressions_of(op))))
         arrays = [operand for operand in operands if not isinstance(operand, Opaque)]
         if not symbols and len(arrays) == len(op.operands) and not self._is_too_large(value):
+            if not (isinstance(op, hlir.ConstantOp) and op.elements.weight):
+                limits.KNOWN_ELEMENTS.check(type.size.evaluate({}))
             if any(array.dtype == object for array in arrays):
                 if (result := self._with_symbols(op, arrays)) is not None:
                     return _settled(result, type.dtype)

@@ -14,12 +14,13 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
 from cinn_xdsl.analysis.verification import verify_program
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.contents import whole_extents
+from cinn_xdsl.dialects.contents import exprs_of, whole_extents
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names
@@ -47,7 +48,6 @@ Scope: TypeAlias = MutableMapping[str, Any]
 
 # The outputs of a node that could not be imported.
 _MISSING = object()
-_DEEPEST_NESTING = 48
 # What a mapper raises when a node lacks an input or an attribute, or has one of the wrong kind.
 _MALFORMED = (
     LookupError,
@@ -89,6 +89,8 @@ def import_with_stretching(
         raise Unsupported(refusal.message, place=place_in(graph.source), hint=refusal.hint)
     facts = Facts()
     types = input_shapes(graph, {**(shapes or {}), **{name: a.shape for name, a in (values or {}).items()}})
+    for name, shape in types.items():
+        limits.RANK.check(len(shape), place_in(graph.source, name))
     while True:
         try:
             module = _Importer(graph, types, values or {}, facts, fallback).module()
@@ -181,6 +183,9 @@ class _Importer:
         scope = ChainMap(own, outer) if outer else own
         if graph not in self._orders:
             self._orders[graph] = live_nodes(graph, self._graph.source, outer)
+        limits.GRAPH_DEPTH.check(self._depth)
+        self._builder.nodes += len(self._orders[graph]) or 1
+        limits.NODES.check(self._builder.nodes, None if self._depth else place_in(graph.source))
         location, is_blocked = self._builder.location, False
         self._depth += 1
         try:
@@ -314,8 +319,6 @@ class _Importer:
                 refusal = error
         if (body := node.body(call)) is None:
             raise refusal
-        if len(self._enclosing) >= _DEEPEST_NESTING:
-            raise CinnValueError(f"functions are nested more than {_DEEPEST_NESTING} deep")
         self._enclosing.append(node)
         try:
             return self._inline({}, body, [call.input(n) for n in range(len(body.arguments))])
@@ -342,6 +345,7 @@ class _Importer:
 
     def _checked(self, result: Any, position: int) -> Any:
         if isinstance(result, SSAValue):
+            limits.RANK.check(len(exprs_of(result.type)))
             return self._builder.folded(result)
         if result is None:
             # It matters only if something reads it.

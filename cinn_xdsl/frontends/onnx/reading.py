@@ -10,10 +10,12 @@ from onnx import ModelProto
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.files import OpenFile
+from cinn_xdsl.base.limits import MESSAGE_DEPTH
 from cinn_xdsl.frontends.importer import Graph, Unsupported
 from cinn_xdsl.frontends.importer.errors import place_in
 from cinn_xdsl.frontends.onnx.graphs import Context
 from cinn_xdsl.frontends.onnx.schemas import check_opset
+from cinn_xdsl.frontends.onnx.sizes import check_sizes
 from cinn_xdsl.frontends.onnx.tensors import TensorReader, domain_of, text
 from cinn_xdsl.frontends.onnx.wire import Malformed, Skimmer
 
@@ -30,7 +32,12 @@ def read_graph(source: str | os.PathLike[str] | ModelProto) -> Graph:
         model = ModelProto.FromString(skimmer.skim())
     except OSError as error:
         raise CinnValueError(f"cannot read the file: {error.strerror}", place=place_in(path)) from None
+    except CinnValueError as error:
+        error.place = place_in(path)
+        raise
     except (Malformed, DecodeError) as error:
+        if "MaxDepth" in str(error):
+            raise MESSAGE_DEPTH.error(MESSAGE_DEPTH.most + 1, place_in(path)) from None
         is_pointer = file.read(0, min(file.size, 23)) == b"version https://git-lfs"
         hint = "it is a Git LFS pointer: fetch the model itself" if is_pointer else _DAMAGED
         raise CinnValueError(f"this is not an ONNX model: {error}", place=place_in(path), hint=hint) from None
@@ -43,6 +50,7 @@ def _graph_of(model: ModelProto, tensors: TensorReader) -> Graph:
         lacking = "opset" if model.HasField("graph") else "graph"
         hint = _DAMAGED if tensors.file else None
         raise CinnValueError(f"this is not an ONNX model: it has no {lacking}", place=place, hint=hint)
+    check_sizes(model, tensors.source)
     functions = {(domain_of(f.domain), text(f.name), text(f.overload)): deepcopy(f) for f in model.functions}
     context = Context(tensors, functions).importing(model.opset_import)
     try:

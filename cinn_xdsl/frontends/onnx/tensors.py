@@ -13,6 +13,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 from onnx import SparseTensorProto, TensorProto
 
+from cinn_xdsl.base import limits
+from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.files import OpenFile
@@ -48,8 +50,6 @@ _LISTS = {
     DType.u32: ("uint64_data", np.uint64),
     DType.u64: ("uint64_data", np.uint64),
 }
-_MOST_AXES = 64
-_LARGEST_DENSE = 2**31
 
 
 def dtype_named(code: int) -> DType:
@@ -99,7 +99,8 @@ class TensorReader:
         except Unsupported as refusal:
             return refusal
         shape = tuple(tensor.dims)
-        if min(shape, default=0) < 0 or len(shape) > _MOST_AXES or math.prod(filter(None, shape)) >= 2**59:
+        self._check(limits.RANK, len(shape), tensor)
+        if min(shape, default=0) < 0 or math.prod(filter(None, shape)) >= 2**59:
             raise self._error(tensor, f"cannot have the shape {printable(str(shape))}")
         count, (listing, listed) = math.prod(shape), _LISTS.get(dtype, ("int32_data", np.int32))
 
@@ -130,12 +131,11 @@ class TensorReader:
         if isinstance(values, Unsupported):
             return values
         shape = tuple(tensor.dims)
-        if (
-            min(shape, default=0) < 0
-            or len(shape) > _MOST_AXES
-            or math.prod(filter(None, shape)) > _LARGEST_DENSE
-        ):
+        self._check(limits.RANK, len(shape), tensor.values)
+        self._check(limits.SPARSE_ELEMENTS, math.prod(filter(None, shape)), tensor.values)
+        if min(shape, default=0) < 0:
             raise self._error(tensor.values, f"is sparse, and cannot be made dense with the shape {shape}")
+        expect_room(math.prod(shape) * values.itemsize, "a sparse tensor that is made dense")
         array = np.zeros(shape, values.dtype)
         if not values.size:
             return constant_of(array)
@@ -199,6 +199,9 @@ class TensorReader:
                 hint = "the weights file must be beside the model"
                 raise self._error(tensor, f"{where}, which cannot be read: {error.strerror}", hint) from None
         return file
+
+    def _check(self, limit: limits.Limit, value: int, tensor: TensorProto) -> None:
+        limit.check(value, place_in(self.source, text(tensor.name) or None))
 
     def _error(self, tensor: TensorProto, problem: str, hint: str | None = None) -> CinnValueError:
         name = f"the tensor {quoted(text(tensor.name))}" if tensor.name else "a tensor"

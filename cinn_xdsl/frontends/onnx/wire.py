@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.files import OpenFile
 
 # For each message, the numbers of the fields that lead to tensors.
@@ -24,8 +26,6 @@ _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_BYTES = {1: 8, 5: 4}
 _LONGEST_HEADER = 20
 _SMALLEST_SKIPPED = 4096
-# Protobuf's own limit.
-_DEEPEST = 100
 
 
 class Malformed(Exception):
@@ -52,15 +52,16 @@ class Skimmer:
         self._file = file
         self.skipped: dict[str, Skipped] = {}
         """By the doc string that the tensor is given. No file can hold one, since it has random digits."""
+        self._kept_bytes = 0
         self._stem = os.urandom(8).hex()
 
     def skim(self) -> bytes:
         return self._message("model", 0, self._file.size, 0)
 
     def _message(self, kind: str, start: int, end: int, depth: int) -> bytes:
-        if depth > _DEEPEST:
-            raise Malformed("its graphs are nested too deeply")
-        fields = list(self._fields(start, end))
+        limits.MESSAGE_DEPTH.check(depth)
+        fields = list(islice(self._fields(start, end), limits.MESSAGE_FIELDS.most + 1))
+        limits.MESSAGE_FIELDS.check(len(fields))
         data = [field for field in fields if kind == "tensor" and field.number in _DATA_FIELDS]
         pieces, kept, mark = [], start, b""
         for field in fields:
@@ -68,16 +69,21 @@ class Skimmer:
                 continue
             if field.number in _NESTED[kind]:
                 inner = self._message(_NESTED[kind][field.number], field.payload, field.end, depth + 1)
-                pieces += [self._file.read(kept, field.start - kept), _encoded(field.number, inner)]
+                pieces += [self._keep(kept, field.start), _encoded(field.number, inner)]
                 kept = field.end
             elif data == [field]:
                 key = f"{self._stem}{len(self.skipped)}"
                 self.skipped[key] = Skipped(
                     _DATA_FIELDS[field.number], field.payload, field.end - field.payload
                 )
-                pieces.append(self._file.read(kept, field.start - kept))
+                pieces.append(self._keep(kept, field.start))
                 kept, mark = field.end, _encoded(_DOC_STRING, key.encode())
-        return b"".join([*pieces, self._file.read(kept, end - kept), mark])
+        return b"".join([*pieces, self._keep(kept, end), mark])
+
+    def _keep(self, start: int, end: int) -> bytes:
+        self._kept_bytes += end - start
+        limits.ONNX_GRAPH_BYTES.check(self._kept_bytes)
+        return self._file.read(start, end - start)
 
     def _fields(self, position: int, end: int) -> Iterator[_Field]:
         window, base = b"", position

@@ -5,9 +5,9 @@ An op has its name in `#`, operands in `I`, attributes in `A` and results in `O`
 
 from __future__ import annotations
 
-import json
 from typing import Any, TypeAlias
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.frontends.importer import Input, Node
 from cinn_xdsl.frontends.importer.errors import printable
@@ -25,17 +25,14 @@ _OVERWRITTEN = {"assign_out_": 1} | dict.fromkeys(("batch_norm_", "sync_batch_no
 _MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
 
 
-def read_program(data: bytes) -> Program:
-    try:
-        document = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise Malformed(f"it is not JSON ({printable(str(error))})") from None
+def read_program(document: Json) -> Program:
     try:
         if document["base_code"]["magic"] != "pir":
             raise KeyError
         ops = list(document["program"]["regions"][0]["blocks"][0]["ops"])
     except _MISSHAPEN:
         raise Malformed("it is JSON, but holds no PIR program") from None
+    limits.NODES.check(len(ops))
     reader = _Reader()
     for position, op in enumerate(ops):
         try:

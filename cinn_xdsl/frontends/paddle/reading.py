@@ -6,13 +6,17 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.frontends.importer import Graph, Unsupported
-from cinn_xdsl.frontends.importer.errors import place_in, quoted
+from cinn_xdsl.frontends.importer.errors import place_in, printable, quoted
 from cinn_xdsl.frontends.paddle import legacy, pir
+from cinn_xdsl.frontends.paddle.json_text import read_json
 from cinn_xdsl.frontends.paddle.parameters import read_parameters
 from cinn_xdsl.frontends.paddle.program import Malformed, Program
+
+_WHAT = "a Paddle inference model"
 
 
 def read_graph(source: str | os.PathLike[str]) -> Graph:
@@ -34,19 +38,24 @@ def read_graph(source: str | os.PathLike[str]) -> Graph:
 def _read_program(path: str, *, is_json: bool) -> Program:
     try:
         file = OpenFile(path)
+        limits.TEXT_BYTES.check(file.size, place_in(path))
         data = file.read(0, file.size)
     except OSError as error:
         raise CinnValueError(f"cannot read the file: {error.strerror}", place=place_in(path)) from None
+    hint = "the file is truncated, or is not one that paddle.jit.save wrote"
+    if data.startswith(b"version https://git-lfs"):
+        hint = "it is a Git LFS pointer: fetch the model itself"
     try:
-        program = pir.read_program(data) if is_json else legacy.read_program(data)
+        document = read_json(data, printable(path), _WHAT) if is_json else None
+    except CinnError as error:
+        error.hint = hint
+        raise
+    try:
+        program = pir.read_program(document) if is_json else legacy.read_program(data)
         if not program.outputs:
             raise Malformed("it has no fetch ops")
     except Malformed as error:
-        hint = "the file is truncated, or is not one that paddle.jit.save wrote"
-        if data.startswith(b"version https://git-lfs"):
-            hint = "it is a Git LFS pointer: fetch the model itself"
-        message = f"this is not a Paddle inference model: {error}"
-        raise CinnValueError(message, place=place_in(path), hint=hint) from None
+        raise CinnValueError(f"this is not {_WHAT}: {error}", place=place_in(path), hint=hint) from None
     except CinnError as error:
         error.place = place_in(path)
         raise

@@ -7,6 +7,7 @@ from typing import Any
 
 from xdsl.ir import Operation, SSAValue
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.expr import Expr
@@ -81,7 +82,10 @@ def _loop(b: ModelBuilder, node: MappedNode) -> list[Any]:
     rows: list[list[Any]] = []
     while (limit is None or len(rows) < limit) and _truth(b, proceeds):
         _check_count(len(rows) + 1 if condition is not None else limit or _MOST_ITERATIONS + 1)
+        before = b.nodes
         next_, *results = node.inline(body, [b.constant(len(rows), DType.i64), proceeds, *state])
+        if limit is not None and (condition is None or next_ is proceeds):
+            _expect_to_repeat(b, before, min(limit, _MOST_ITERATIONS) - len(rows))
         # With no condition among its inputs, a loop ignores that of its body.
         proceeds, state = proceeds if condition is None else next_, results[: len(state)]
         rows.append(results[len(state) :])
@@ -130,7 +134,9 @@ def _scan_once(
     _check_count(length := lengths.pop())
     rows = []
     for step in range(length):
+        before = b.nodes
         results = node.inline(body, [*state, *(_row(b, x, step) for x in sources)])
+        _expect_to_repeat(b, before, length - step)
         state = results[: len(state)]
         rows.append(results[len(state) :])
     axes = each(node.attributes.get("scan_output_axes"), gathered)
@@ -146,6 +152,11 @@ def _scan_once(
 def _check_count(iterations: int) -> None:
     if iterations > _MOST_ITERATIONS:
         raise Unsupported(f"it runs more than {_MOST_ITERATIONS} times, which is too many to unroll")
+
+
+def _expect_to_repeat(b: ModelBuilder, before: int, times: int) -> None:
+    """Loops within loops are refused after one iteration, rather than after minutes."""
+    limits.NODES.check(before + (b.nodes - before) * times)
 
 
 def _row(b: ModelBuilder, value: SSAValue, position: int) -> SSAValue:

@@ -6,6 +6,7 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError, CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import Expr
@@ -83,6 +84,7 @@ def _split(b: ModelBuilder, node: MappedNode) -> list[Any]:
     size, extent = 1 if split is None else int_in(b, split, "split"), b.number(shape_of(x)[axis])
     if size < 1:
         raise CinnValueError(f"`split` is {size}, but must be positive")
+    limits.LISTED_ELEMENTS.check(-(-extent // size))
     parts = cut(b, x, axis, [Expr.of(min(size, extent - start)) for start in range(0, extent, size)])
     drops_axis = split is None and not node.attributes.get("keepdims", 1)
     return [[b.squeeze(part, axis) for part in parts] if drops_axis else parts]
