@@ -101,7 +101,7 @@ def _unpacked(code: bytes, data: list[object]) -> object:
     return Unpacker(io.BytesIO(code)).load()
 
 
-class _Packer(cloudpickle.Pickler):
+class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
     def __init__(self, file: io.BytesIO, owner: object) -> None:
         super().__init__(file)
         self._owner = owner

@@ -8,7 +8,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property, lru_cache, partial, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from typing import Any, cast, overload
 
 import numpy as np
@@ -209,11 +209,11 @@ class _Copy(Jitted):
     def _compile(self, leading: int, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Program:
         return self._own._compile(leading, args, kwargs)
 
-    @cached_property
+    @forks.cached_property
     def _own(self) -> Jitted:
         return Jitted(self.__wrapped__, self._static, self._options)
 
-    @cached_property
+    @forks.cached_property
     def _family(self) -> Jitted:
         return _family_of(Kin.of(self._own._function, self._options))
 
@@ -239,7 +239,7 @@ class _Method(partial[Any]):
         """As a bound method is pickled, unless no other process could find the class."""
         from cinn_xdsl.api import by_value
 
-        make, arguments, state = super().__reduce__()
+        make, arguments, state = cast("tuple[Any, ...]", super().__reduce__())
         if not by_value.is_in_a_file(type(self.args[0])):
             state = by_value.portable(state, self, sys._getframe(1))
         return make, arguments, state

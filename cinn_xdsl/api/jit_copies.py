@@ -22,7 +22,7 @@ from cinn_xdsl.api.options import CompileOptions
 class Kin:
     """What the copies in a family have in common."""
 
-    origin: Hashable
+    origin: object
     name: str
     parameters: tuple[Parameter, ...]
     """A default of `True` stands for any."""
@@ -52,7 +52,7 @@ class Kin:
         return call
 
 
-def _origin(function: object) -> Hashable:
+def _origin(function: object) -> object:
     """Tells apart what the user takes for different functions, whose versions should not add up."""
     if isinstance(function, partial | MethodType):
         return _origin(function.func if isinstance(function, partial) else function.__func__)

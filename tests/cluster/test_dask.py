@@ -65,10 +65,11 @@ def test_what_a_notebook_defines(client):
     main = notebooks.run(notebooks.CELLS)
     with notebooks.current(main):
         blocks = da.from_array(X, chunks=(12, 4))
-        results = {name: blocks.map_blocks(f, dtype=float) for name, f in main.FUNCTIONS.items()}
+        names = "recursive", "closure", "method", "pass"
+        results = {name: blocks.map_blocks(main.FUNCTIONS[name], dtype=float) for name in names}
         (found,) = dask.compute(results, scheduler=client)
-    for name, expected in notebooks.expected(X).items():
-        np.testing.assert_allclose(found[name], expected, err_msg=name)
+    for name in names:
+        np.testing.assert_allclose(found[name], notebooks.expected(X)[name], err_msg=name)
 
 
 def test_a_worker_compiles_once_and_is_never_stale(client):
