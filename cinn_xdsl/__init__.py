@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from cinn_xdsl.api.program import Program
     from cinn_xdsl.api.scheduling import Schedule
     from cinn_xdsl.api.spec import Spec
+    from cinn_xdsl.api.stored.loading import load
     from cinn_xdsl.base.errors import CinnError, ScheduleError
     from cinn_xdsl.frontends.importer.registry import register_op_mapper
     from cinn_xdsl.frontends.tracer.loops import fori_loop, while_loop
@@ -33,6 +34,7 @@ __all__ = [
     "compile",
     "fori_loop",
     "jit",
+    "load",
     "register_kernel",
     "register_op_mapper",
     "set_num_threads",
@@ -50,6 +52,7 @@ _HOMES = {
     "compile": "api.compiling",
     "fori_loop": "frontends.tracer.loops",
     "jit": "api.jit",
+    "load": "api.stored.loading",
     "register_kernel": "api.kernels",
     "register_op_mapper": "frontends.importer.registry",
     "set_num_threads": "runtime.threads",

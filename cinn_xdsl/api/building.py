@@ -2,40 +2,26 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.launches import distinct_kernels
 from cinn_xdsl.api import counters
+from cinn_xdsl.api.images import NO_SIGNATURE, Native, toolchain_of
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.sharing import Shelf, Slot
 from cinn_xdsl.backends.llvm.module import translate
 from cinn_xdsl.base.gpu import Gpu
-from cinn_xdsl.base.target import Target
-from cinn_xdsl.base.weights import Constants
+from cinn_xdsl.base.weights import weight_bytes
 from cinn_xdsl.dialects.module import options_of, target_of
 from cinn_xdsl.passes.loop_check_bounds import check_bounds
 from cinn_xdsl.runtime import footprint
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Signature
-
-if TYPE_CHECKING:
-    from cinn_xdsl.runtime.cuda.executable import CudaExecutable
-
-Native: TypeAlias = "Executable | CudaExecutable"
-
-
-def machine_for(options: CompileOptions) -> Target | Gpu:
-    if not options.is_for_gpu:
-        return Target.host()
-    from cinn_xdsl.runtime.cuda.targets import description
-
-    return description()
 
 
 class Code(NamedTuple):
@@ -62,14 +48,12 @@ def build(lowered: ModuleOp, options: CompileOptions) -> Code:
     """Constants are arguments, so programs that differ only in those compile once."""
     source, signature, compile, rest = _translate(lowered, options)
     slot = _COMPILED.slot((source, rest, toolchain_of(options), target_of(lowered), options_of(lowered)))
-    constants = signature.constants
-    is_heavy = isinstance(constants, Constants) and constants.weight_bytes >= _HEAVY_BYTES
+    is_heavy = weight_bytes(signature.constants) >= _HEAVY_BYTES
 
     def compile_bare() -> Native:
-        """With no signature, the code holds none of this program's constants."""
         if is_heavy:
             footprint.shed()
-        native = compile().with_signature(Signature((), ()))
+        native = compile().with_signature(NO_SIGNATURE)
         if is_heavy:
             footprint.shed()
         return native
@@ -84,11 +68,6 @@ def build(lowered: ModuleOp, options: CompileOptions) -> Code:
 
 def source_of(lowered: ModuleOp, options: CompileOptions) -> str:
     return _translate(lowered, options).source
-
-
-def toolchain_of(options: CompileOptions) -> Hashable:
-    """What turns the source into code, which no module records."""
-    return options.target, os.environ.get("CC") if options.target == "c" else None
 
 
 def _translate(lowered: ModuleOp, options: CompileOptions) -> _Translation:

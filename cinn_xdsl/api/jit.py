@@ -14,12 +14,13 @@ from typing import Any, cast, overload
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
+from cinn_xdsl.api.calls import Entry, miss
 from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding, is_array
 from cinn_xdsl.api.jit_copies import Kin
 from cinn_xdsl.api.jit_recompiles import Recompiles
-from cinn_xdsl.api.jit_versions import Entry, Version, Versions
+from cinn_xdsl.api.jit_versions import Version, Versions
 from cinn_xdsl.api.options import CompileOptions
-from cinn_xdsl.api.program import Program, miss
+from cinn_xdsl.api.program import Program
 from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base import forks

@@ -5,16 +5,18 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.api.calls import Binding, Inputs
 from cinn_xdsl.api.device_arguments import device_spec
 from cinn_xdsl.api.spec import Spec
+from cinn_xdsl.api.stored.conventions import Convention, with_constants
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.base.recipe import REGISTRY
+from cinn_xdsl.base.forks import cached_property
+from cinn_xdsl.base.recipe import REGISTRY, REQUIREMENTS, Script
 from cinn_xdsl.frontends.tracer import Argument, ArraySpec, Choices, Traced, trace
 from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import as_array
@@ -109,24 +111,25 @@ def is_array(value: object) -> bool:
     return isinstance(value, np.ndarray) or dlpack.device_of(value) is not None
 
 
-class FunctionBinding:
-    """The `Binding` of a traced function. `leading` are arguments that every call gets, such as `self`."""
+class FunctionBinding(Binding):
+    """`leading` counts the arguments that every call gets, such as `self`."""
 
     def __init__(
         self, function: Function, form: Form, values: Sequence[Any], traced: Traced, leading: int = 0
     ) -> None:
+        numbers = [input.number and type(input.number.example) for input in traced.inputs]
+        # A NumPy scalar is an input as an array, but guards read the scalar.
+        self._fed = [(input.number or input).source for input in traced.inputs if not input.hidden]
+        super().__init__(function.name, numbers, len(self._fed), traced.result, traced.scalar_outputs)
         self._function, self._form, self._leading = function, form, tuple(values[:leading])
         # What `hidden` reads from. It never needs the arrays, which should not outlive their call.
         self._values = [
             None if is_array(value) and name not in form.static else value
             for name, value in zip(form.names, values)
         ]
-        self._recipe, self._assemble = traced.recipe, traced.result.assembler()
-        self._scalar_outputs = traced.scalar_outputs
-        self._sources = [input.source for input in traced.inputs]
-        self.visible = sum(not input.hidden for input in traced.inputs)
+        self._recipe, self._sources = traced.recipe, [input.source for input in traced.inputs]
 
-    def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> list[Any]:
+    def inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Inputs:
         form, values = self._function.arrange((*self._leading, *args), kwargs)
         if form != self._form:
             raise CinnTypeError(
@@ -134,26 +137,39 @@ class FunctionBinding:
                 f"but got ({', '.join(form.names)})",
                 hint="give it the same arguments as `compile` had",
             )
-        return self._found(values)
+        return self._checked(self._find(*values))
 
-    def hidden(self) -> list[Any]:
-        return self._found(self._values)[self.visible :]
+    def hidden(self, visible: Sequence[Any]) -> Inputs:
+        return self._checked(self._find_hidden(*self._values, *self._as_traced(visible)))
 
-    def results(self, arrays: list[Any], /) -> Any:
-        for position in self._scalar_outputs:
-            if isinstance(arrays[position], np.ndarray):
-                arrays[position] = arrays[position][()]
-        return self._assemble(arrays)
+    def convention(self) -> Convention:
+        # The executable checks its inputs, and the saved program has its kernels with it.
+        trusted = {*self._sources, REGISTRY, REQUIREMENTS}
+        names = self._form.names[len(self._leading) :]
+        call = self._frozen(self._recipe.script(self._sources, trusted), self._leading)
+        run = self._frozen(self._hidden_script(trusted), self._values)
+        keywords = len(self._form.keywords)
+        return Convention(
+            self._name, names, keywords, call, run, self._numbers, self._result, self._scalar_outputs
+        )
+
+    def _frozen(self, script: Script, first: Sequence[Any]) -> Script:
+        """With constants for the `first` arguments, and for all that needs no other."""
+        fixed, rest = script.split(len(script.parameters) - len(first))
+        return with_constants(rest, dict(zip(fixed.sources, self._checked(fixed.finder()(*first)))))
+
+    def _hidden_script(self, trusted: Collection[str]) -> Script:
+        return self._recipe.script(self._sources[self.visible :], trusted).given(self._fed)
+
+    @property
+    def _trusted(self) -> set[str]:
+        """The executable checks the types of the arguments, and its errors say more."""
+        return {*self._sources[: self.visible], REGISTRY}
 
     @cached_property
-    def _find(self) -> Callable[..., list[Any] | str]:
-        # The executable checks the types of the arguments, and its errors say more.
-        return self._recipe.finder(self._sources, trusted=[*self._sources[: self.visible], REGISTRY])
+    def _find(self) -> Callable[..., Inputs | str]:
+        return self._recipe.script(self._sources, self._trusted).finder()
 
-    def _found(self, values: Sequence[Any]) -> list[Any]:
-        if isinstance(found := self._find(*values), str):
-            raise CinnValueError(
-                f"this program of {self._function.name} does not fit the call: {found}",
-                hint="compile it again, or call the jitted function, which does that when it must",
-            )
-        return found
+    @cached_property
+    def _find_hidden(self) -> Callable[..., Inputs | str]:
+        return self._hidden_script(self._trusted).finder()

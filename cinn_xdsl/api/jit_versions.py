@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache, lru_cache, partial
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.api.calls import Entry, miss
+from cinn_xdsl.api.instances import instantiate
 from cinn_xdsl.api.jit_binding import Form, FunctionBinding
 from cinn_xdsl.api.layouts import memory_order, with_inputs_in
 from cinn_xdsl.api.options import CompileOptions
-from cinn_xdsl.api.program import Program, miss
+from cinn_xdsl.api.program import Program
 from cinn_xdsl.base.recipe import REQUIREMENTS
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.frontends.tracer import Traced
 from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.passes.hlir_roll_loops import roll_loops
-
-Entry: TypeAlias = Callable[..., Any]
-"""Makes a whole call, or returns `NotImplemented`."""
 
 # Of the versions for one set of shapes. Without a limit, a global that keeps changing would fill the memory.
 _MOST_VERSIONS = 64
@@ -38,22 +37,18 @@ class Version:
             traced.module.verify()
             insert_requirements(function := entry_function(traced.module))
             traced.symbols.guard_requirements(function.body.block.ops)
-        self.program = program = Program(traced.module, options, binding)
+        self.program = program = Program(instantiate(traced.module, options), binding)
         for condition, failure in program._signature.requirements:
             traced.symbols.guard_condition(condition, failure)
         self._binding = binding
-        self._for_orders = cache(lambda orders: Program(with_inputs_in(program._module, orders), options))
+        self._for_orders = cache(
+            lambda orders: Program(instantiate(with_inputs_in(program._module, orders), options))
+        )
         recipe, sources = traced.recipe, [input.source for input in traced.inputs]
-        self.find = recipe.finder(sources)
+        self.find = recipe.script(sources).finder()
         """The inputs of a call, or why this version does not serve it."""
-        numbers = {at: type(i.number.example) for at, i in enumerate(traced.inputs) if i.number is not None}
-        python_scalars = {at: kind for at, kind in numbers.items() if not issubclass(kind, np.generic)}
-        self.fast: Entry = program._executable.entry(python_scalars, traced.scalar_outputs)
-        """Where it can be, it is the native entry."""
-        trusted = [*sources, REQUIREMENTS]
-        if sources != recipe.parameters or recipe.has_guards(trusted) or not traced.is_flat:
-            finish = None if traced.is_flat else partial(_assembled, traced.result.assembler())
-            self.fast = recipe.caller(sources, trusted, self.fast, finish)
+        script = recipe.script(sources, trusted={*sources, REQUIREMENTS})
+        self.fast = binding.fast_entry(script, program._executable)
 
     def run(self, inputs: list[Any]) -> Any:
         """The slow way. Transposed inputs get a program of their own, and other awkward ones are copied."""
@@ -64,10 +59,6 @@ class Version:
         for result, input in self.program._write_backs.items():
             results[result] = inputs[input]
         return self._binding.results(results)
-
-
-def _assembled(assemble: Callable[[Sequence[Any]], Any], outputs: Any) -> Any:
-    return assemble(outputs if type(outputs) is tuple else (outputs,))
 
 
 class Versions:

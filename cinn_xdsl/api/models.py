@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     from xdsl.dialects.builtin import ModuleOp
 
     from cinn_xdsl.api.options import CompileOptions
+    from cinn_xdsl.base.stretching import Shapes, Stretching
     from cinn_xdsl.frontends.importer import Graph
-    from cinn_xdsl.frontends.importer.stretching import Stretching
-    from cinn_xdsl.frontends.importer.symbols import Shapes
 
 _FORMATS = {".onnx": "onnx", ".json": "paddle", ".pdmodel": "paddle"}
 _READERS = {"onnx": "cinn_xdsl.frontends.onnx.reading", "paddle": "cinn_xdsl.frontends.paddle"}

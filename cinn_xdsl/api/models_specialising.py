@@ -3,37 +3,38 @@
 from __future__ import annotations
 
 import os
-import threading
-import weakref
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
-from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.api import reports
+from cinn_xdsl.api.instances import instantiate
 from cinn_xdsl.api.models import import_model
+from cinn_xdsl.api.models_stretching import StretchingProgram
 from cinn_xdsl.api.options import CompileOptions
-from cinn_xdsl.api.program import Program, specs_of
+from cinn_xdsl.api.program import Instance, Program, specs_of
 from cinn_xdsl.api.progress import showing_progress
+from cinn_xdsl.api.recent import Recent
 from cinn_xdsl.api.spec import Spec, spec_of
+from cinn_xdsl.api.stored.conventions import Convention
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.launches import Launch
+from cinn_xdsl.base.recipe import Recipe
+from cinn_xdsl.base.stretching import Shapes, Stretching
+from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.frontends.importer import Graph, Undetermined
 from cinn_xdsl.frontends.importer.building import SMALL_INPUT, bulk_data
 from cinn_xdsl.frontends.importer.errors import Needs, listed, place_in
 from cinn_xdsl.frontends.importer.importing import output_names
 from cinn_xdsl.frontends.importer.obstacles import FALLBACK_HINT
-from cinn_xdsl.frontends.importer.stretching import Stretching
-from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
+from cinn_xdsl.frontends.importer.symbols import Symbols, input_shapes
 from cinn_xdsl.runtime import arguments
 from cinn_xdsl.runtime.signature import Parameter, Signature
-
-MOST_VARIANTS = 32
 
 
 def program_of(graph: Graph, shapes: Shapes, options: CompileOptions) -> Program:
@@ -45,58 +46,18 @@ def program_of(graph: Graph, shapes: Shapes, options: CompileOptions) -> Program
 
 
 def _program(graph: Graph, module: ModuleOp, stretching: Stretching, options: CompileOptions) -> Program:
-    if stretching.pairs:
-        return StretchingProgram(module, options, graph, stretching)
-    return Program(module, options.after_import())
+    instance = instantiate(module, options.after_import())
+    return (
+        StretchingProgram(instance, stretching, lambda: graph, options)
+        if stretching.pairs
+        else Program(instance)
+    )
 
 
-class Recent:
-    """The programs for the latest keys. A call that finds its own does not wait for another's compile."""
-
-    def __init__(self, options: CompileOptions) -> None:
-        self.latest: Program | None = None
-        self._options = options
-        self._programs: OrderedDict[Hashable, Program] = OrderedDict()
-        self.renew_locks()
-        _ALL_RECENT.add(self)
-
-    def __len__(self) -> int:
-        return len(self._programs)
-
-    def renew_locks(self) -> None:
-        self._looking, self._compiling = threading.Lock(), threading.RLock()
-
-    def get(self, key: Callable[[], Hashable], compile: Callable[[], Program]) -> Program:
-        """`key` is asked again after each compile, which may show that more belongs in it."""
-        if (program := self._find(key())) is not None:
-            return program
-        with self._compiling, showing_progress(not self._options.tune):
-            if (program := self._find(key())) is None:
-                program = compile()
-                with self._looking:
-                    self.latest = self._programs[key()] = program
-                    if len(self._programs) > MOST_VARIANTS:
-                        self._programs.popitem(last=False)
-        return program
-
-    def _find(self, key: Hashable) -> Program | None:
-        with self._looking:
-            if (program := self._programs.get(key)) is not None:
-                self._programs.move_to_end(key)
-                self.latest = program
-            return program
-
-
-_ALL_RECENT: weakref.WeakSet[Recent] = weakref.WeakSet()
-
-
-def _after_fork() -> None:
-    """A thread that held a lock does not exist in the child."""
-    for recent in _ALL_RECENT:
-        recent.renew_locks()
-
-
-os.register_at_fork(after_in_child=_after_fork)
+class _Key(NamedTuple):
+    values: frozenset[tuple[str, bytes]]
+    shapes: frozenset[tuple[str, tuple[int, ...]]]
+    extents: frozenset[tuple[str, int, int]]
 
 
 class Variants:
@@ -104,18 +65,22 @@ class Variants:
 
     def __init__(self, graph: Graph, shapes: Shapes, options: CompileOptions, needs: Needs) -> None:
         self.graph, self.options, self.needs = graph, options, needs
-        self.programs = Recent(options)
+        self.programs = Recent()
         self._pinned = shapes
-        self._is_open = needs.shapes
+        self._first_needs = needs
         self.shapes = input_shapes(graph, {**shapes, **dict.fromkeys(needs.shapes, ())})
         """Those of the inputs. One whose rank is open has no axes here."""
 
     def program_for(self, inputs: Sequence[Any]) -> Program:
         arrays = self.checked(inputs)
-        return self.programs.get(
-            lambda: self._key(arrays, self.needs),
-            lambda: _program(self.graph, *self.imported(arrays), self.options),
-        )
+        return self.programs.get(lambda: self._key(arrays, self.needs), lambda: self._compiled(arrays))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variants, (self.graph, self._pinned, self.options, self._first_needs)
+
+    def _compiled(self, arrays: Mapping[str, Any]) -> Program:
+        with showing_progress(not self.options.tune):
+            return _program(self.graph, *self.imported(arrays), self.options)
 
     def imported(self, arrays: Mapping[str, Any]) -> tuple[ModuleOp, Stretching]:
         """What is known of these inputs may show that the model needs more of them."""
@@ -136,8 +101,8 @@ class Variants:
         shapes |= {name: list(arrays[name].shape) for name in self.needs.shapes}
         return shapes, {name: self._values(name, arrays[name]).copy() for name in self.needs.values}
 
-    def _key(self, arrays: Mapping[str, Any], needs: Needs) -> Hashable:
-        return (
+    def _key(self, arrays: Mapping[str, Any], needs: Needs) -> _Key:
+        return _Key(
             frozenset((name, self._values(name, arrays[name]).tobytes()) for name in needs.values),
             frozenset((name, arrays[name].shape) for name in needs.shapes | needs.values),
             frozenset((name, axis, arrays[name].shape[axis]) for name, axis in needs.extents),
@@ -167,7 +132,7 @@ class Variants:
         parameters = [parameter for parameter in self.parameters if not parameter.is_opaque]
         inputs = [value for input, value in zip(self.graph.fed, inputs) if not input.is_opaque]
         for position, (parameter, value) in enumerate(zip(parameters, inputs)):
-            if parameter.name in self._is_open:
+            if parameter.name in self._first_needs.shapes:
                 shape = tuple(map(Expr.of, getattr(value, "shape", ())))
                 parameters[position] = Parameter(parameter.name, parameter.dtype, shape)
         arrays, _ = arguments.checked(Signature(tuple(parameters), ()), inputs, self._read)
@@ -180,53 +145,6 @@ class Variants:
         from cinn_xdsl.runtime.cuda.borrowing import read
 
         return read(value, name)
-
-
-class StretchingProgram(Program):
-    """An ordinary program, but a call that it refuses because an extent of 1 is broadcast gets a variant."""
-
-    def __init__(
-        self, module: ModuleOp, options: CompileOptions, graph: Graph, stretching: Stretching
-    ) -> None:
-        super().__init__(module, options.after_import())
-        self._given_options = options
-        self._graph, self._stretching, self._stretched = graph, stretching, Recent(options)
-
-    def __call__(self, /, *args: Any, **named: Any) -> Any:
-        # Going through `super` would cost every call a frame.
-        try:
-            if not named and (results := self._fast(*args)) is not NotImplemented:
-                return results
-            return self._executable(*(self._ordered(args, named) if named else args))
-        except CinnValueError:
-            if (variant := self._variant(args, named)) is None:
-                raise
-        return variant(*args, **named)
-
-    def run(self, feed: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        try:
-            return super().run(feed, out)
-        except CinnValueError:
-            if (variant := self._variant((), feed)) is None:
-                raise
-        return variant.run(feed, out)
-
-    def profile(self, /, *args: Any, **named: Any) -> reports.Table:
-        try:
-            return super().profile(*args, **named)
-        except CinnValueError:
-            if (variant := self._variant(args, named)) is None:
-                raise
-        return variant.profile(*args, **named)
-
-    def _variant(self, args: Sequence[Any], named: Mapping[str, Any]) -> Program | None:
-        given = dict(zip(self._graph.arguments, args)) | dict(named)
-        sizes = {name: tuple(getattr(given.get(name), "shape", ())) for name in self._stretching.shapes}
-        if not (pins := self._stretching.pins(sizes)):
-            return None
-        return self._stretched.get(
-            lambda: pins, lambda: program_of(self._graph, self._stretching.pinned(pins), self._given_options)
-        )
 
 
 class SpecialisingProgram(Program):
@@ -287,6 +205,24 @@ class SpecialisingProgram(Program):
 
     __copy__ = clone
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return SpecialisingProgram, (self._variants,)
+
+    def _stored(self) -> tuple[Instance, Convention | None]:
+        """The code checks the shapes itself, and guards check the values that it was compiled for."""
+        key, program = self._latest_with_key("code to save")
+        values, shapes, inputs = dict(key.values), dict(key.shapes), program._signature.inputs
+        recipe, equal = Recipe(len(inputs)), np.array_equal
+        for source, input in zip(recipe.parameters, inputs):
+            if input.name in values:
+                array = np.frombuffer(values[input.name], input.dtype.numpy).reshape(shapes[input.name])
+                failure = f"`{input.name}` is no longer {array.tolist()}, for which it was saved"
+                recipe.guard(failure, "{}({}, {})", recipe.constant(equal), source, recipe.constant(array))
+        scripts = recipe.script(recipe.parameters), recipe.script(())
+        result = Structure.flat(len(program.outputs))
+        name, numbers = os.path.basename(self._variants.graph.source), (None,) * len(inputs)
+        return program._instance, Convention(name, tuple(program.inputs), 0, *scripts, numbers, result)
+
     def __repr__(self) -> str:
         target, needs = self._variants.options.target, self._variants.needs
         return f"<Program ({listed(self.inputs)}) for {target}, specialised on {needs}>"
@@ -296,10 +232,13 @@ class SpecialisingProgram(Program):
         return tuple(self._variants.parameters)
 
     def _latest(self, what: str) -> Program:
-        if (program := self._variants.programs.latest) is None:
+        return self._latest_with_key(what)[1]
+
+    def _latest_with_key(self, what: str) -> tuple[Any, Program]:
+        if (latest := self._variants.programs.latest) is None:
             raise CinnValueError(
                 f"the program lacks {what} until it is compiled at a call, for {self._variants.needs}",
                 place=place_in(self._variants.graph.source),
                 hint="call it first",
             )
-        return program
+        return latest

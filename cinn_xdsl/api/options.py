@@ -10,12 +10,9 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.selection import Selection
-from cinn_xdsl.dialects.module import Options, options_of, set_options
-from cinn_xdsl.passes.registry import checked_passes
 
 TARGETS = ("cpu", "cuda", "cuda-sim", "c", "reference")
 
@@ -44,9 +41,16 @@ def _checked_names(option: str, value: Any) -> tuple[str, ...] | None:
     return tuple(sorted(set(value)))
 
 
+def _checked_passes(passes: object) -> tuple[Any, ...]:
+    # It imports xDSL, which a program from the cache never needs.
+    from cinn_xdsl.passes.registry import checked_passes
+
+    return checked_passes(passes)
+
+
 _CHECKS: dict[str, Callable[[Any], object]] = {
     "tune": _checked_budget,
-    "passes": checked_passes,
+    "passes": _checked_passes,
     "allow": partial(_checked_names, "allow"),
     "deny": partial(_checked_names, "deny"),
 }
@@ -97,8 +101,3 @@ class CompileOptions:
             # The listed choice is a plain Python value, where the given one may be NumPy's.
             checked[name] = choices[choices.index(value)]
         return CompileOptions(**checked)
-
-    def record_in(self, module: ModuleOp) -> None:
-        given = {field.name: getattr(self, field.name) for field in fields(Options)}
-        changes = {name: value for name, value in given.items() if value is not None}
-        set_options(module, replace(options_of(module), **changes))

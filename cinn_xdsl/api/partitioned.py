@@ -6,25 +6,26 @@ import statistics
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
-from cinn_xdsl.analysis.launches import Launch
-from cinn_xdsl.api import reports
+from cinn_xdsl.api import explanations, reports
 from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.program import Instance
 from cinn_xdsl.api.tuning import DEFAULT_SECONDS
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr
+from cinn_xdsl.base.launches import Launch
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import symbols_of, whole_extents
 from cinn_xdsl.dialects.hlir.foreign import extents_of
 from cinn_xdsl.dialects.hlir.loops import loops_around, ops_within
 from cinn_xdsl.dialects.locations import place_of
-from cinn_xdsl.dialects.module import entry_function, names_of
+from cinn_xdsl.dialects.module import STAGES, entry_function, names_of, stage_of
 from cinn_xdsl.dialects.partitions import REASON, is_partitioned, subgraphs_of
 from cinn_xdsl.passes.hlir_partition import partition_module
 from cinn_xdsl.passes.pipelines import stages_between
@@ -32,24 +33,24 @@ from cinn_xdsl.runtime import foreign, hosting
 from cinn_xdsl.runtime.hosting import Action, HostedPlan, Step, Symbols
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
-if TYPE_CHECKING:
-    from cinn_xdsl.api.program import Program
-
 _HOST_SAMPLES = 5
 
 
 class Partitioned:
     def __init__(
-        self, given: ModuleOp, options: CompileOptions, compile: Callable[[ModuleOp, CompileOptions], Program]
+        self,
+        given: ModuleOp,
+        options: CompileOptions,
+        compile: Callable[[ModuleOp, CompileOptions], Instance],
     ) -> None:
-        self._module = given.clone()
+        self.given, self._module, self._options = given, given.clone(), options
         self._whole = None if options.selection or options.passes or is_partitioned(given) else given
         """The module before it was partitioned, if compiling that gives this program."""
         partition_module(self._module, options.selection)
         function = entry_function(self._module)
         *self._outer, end = function.body.block.ops
         self._ops = [op for op in ops_within(function.body.block) if not op.has_trait(IsTerminator)]
-        self._programs: dict[str, Program] = {}
+        self._programs: dict[str, Instance] = {}
         # Finding that a framework is missing takes far less time than compiling does.
         self._actions = {
             op: _host_action(op) for op in self._ops if not isinstance(op, hlir.SubgraphOp | hlir.LoopOp)
@@ -77,7 +78,7 @@ class Partitioned:
         steps = []
         for op in ops:
             if isinstance(op, hlir.SubgraphOp):
-                executable = self._programs[op.label]._executable
+                executable = self._programs[op.label].executable
                 self._actions[op] = hosting.subgraph_action(executable, extents_of(op), self._symbols(op))
             elif isinstance(op, hlir.ForOp):
                 body = self._routine(op.body.block)
@@ -89,8 +90,8 @@ class Partitioned:
         return hosting.Routine(steps, [slots[value] for value in end.operands])
 
     @property
-    def foreign(self) -> list[str]:
-        return [_name(op) for op in self._ops if _is_uncompiled(op)]
+    def foreign(self) -> tuple[str, ...]:
+        return tuple(_name(op) for op in self._ops if _is_uncompiled(op))
 
     @property
     def launches(self) -> tuple[Launch, ...]:
@@ -99,7 +100,7 @@ class Partitioned:
 
     def _launches(self, op: hlir.SubgraphOp) -> list[Launch]:
         values = self._symbols(op)
-        found = (launch.substitute(values) for launch in self._programs[op.label].kernels)
+        found = (launch.substitute(values) for launch in self._programs[op.label].launches)
         around = tuple(
             (each.variable.data, ZERO, each.count.data) if isinstance(each, hlir.ForOp) else None
             for each in loops_around(op)
@@ -109,7 +110,7 @@ class Partitioned:
     def _symbols(self, op: hlir.SubgraphOp) -> dict[str, Expr]:
         """Each of the subgraph's, in the host's."""
         given = [*(hlir.type_of(value).shape for value in op.inputs), *((n,) for n in extents_of(op))]
-        taken = (parameter.shape for parameter in self._programs[op.label]._signature.inputs)
+        taken = (parameter.shape for parameter in self._programs[op.label].executable.signature.inputs)
         pairs = (pair for shapes in zip(taken, given) for pair in zip(*shapes))
         return {inner.symbol: outer for inner, outer in pairs if inner.symbol}
 
@@ -119,39 +120,47 @@ class Partitioned:
             return self._whole
         module = self._module.clone()
         for name, old in subgraphs_of(module).items():
-            new = self._programs[name]._at(stage).clone()
+            new = self._programs[name].inside().at(stage).clone()
             new.sym_name = old.sym_name
             module.body.block.insert_op_before(new, old)
             module.body.block.erase_op(old)
         return module
 
-    def source(self, comment: str) -> str:
-        return "\n".join(f"{comment} {name}\n{program.source()}" for name, program in self._programs.items())
+    def to_store(self, *, has_code: bool) -> tuple[list[ModuleOp], None]:
+        """Its subgraphs as the user's passes left them, since another process will not run those."""
+        stages = (stage_of(each.inside().to_store(has_code=False)[0][-1]) for each in self._programs.values())
+        return [self.at(max(stages, key=STAGES.index, default="hlir"))], None
 
-    def explain(self) -> reports.Table:
+    def source(self) -> str:
+        comment = ";" if self._options.target == "cpu" else "//"
+        return "\n".join(f"{comment} {name}\n{each.source_text()}" for name, each in self._programs.items())
+
+    def explain(self, launches: Sequence[Launch]) -> reports.Table:
         rows: list[tuple[str, ...]] = []
         for op in self._ops:
             if isinstance(op, hlir.SubgraphOp):
-                rows += _within(op, self._programs[op.label]._explanation(self._launches(op)).rows)
+                rows += _within(op, self._programs[op.label].inside().explain(self._launches(op)).rows)
             elif _is_uncompiled(op):
-                rows.append(reports.host_row(_name(op), _runner(op), op, _reason(op)))
-        width = len(reports.EXPLANATION)
-        return reports.Table(reports.EXPLANATION, tuple(row + ("-",) * (width - len(row)) for row in rows))
+                rows.append(explanations.host_row(_name(op), _runner(op), op, _reason(op)))
+        width = len(explanations.EXPLANATION)
+        return reports.Table(
+            explanations.EXPLANATION, tuple(row + ("-",) * (width - len(row)) for row in rows)
+        )
 
-    def profile(self, inputs: Sequence[Any]) -> reports.Table:
+    def timings(self, inputs: Sequence[Any]) -> list[reports.Timing]:
         values, symbols = self.plan.checked(inputs)
         timings: list[reports.Timing] = []
 
         def measure(number: int, operands: list[Any]) -> None:
             if isinstance(op := self._outer[number], hlir.SubgraphOp):
                 arrays = [*operands, *hosting.carriers(extents_of(op), symbols)]
-                inner = self._programs[op.label]._timings(arrays)
+                inner = self._programs[op.label].timings(arrays)
                 timings.extend(timing._replace(name=f"{op.label}/{timing.name}") for timing in inner)
             elif _is_uncompiled(op) or isinstance(op, hlir.LoopOp):
                 timings.append(reports.Timing(_name(op), _seconds(self._actions[op], operands, symbols)))
 
         self.plan.run(values, symbols, measure)
-        return reports.profile(timings)
+        return timings
 
 
 def _share(budget: bool | float, subgraphs: int) -> bool | float:

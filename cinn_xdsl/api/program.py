@@ -2,88 +2,76 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import TYPE_CHECKING, Any, NoReturn, Protocol, cast
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, cast
 
-from xdsl.dialects.builtin import ModuleOp
-
-from cinn_xdsl.analysis.launches import Launch
 from cinn_xdsl.api import counters, destinations, reports
-from cinn_xdsl.api.building import Native, machine_for, source_of
-from cinn_xdsl.api.instances import instantiate
+from cinn_xdsl.api.calls import Binding, Entry, in_order, miss
+from cinn_xdsl.api.images import Image, Native
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.spec import Spec, spec_of
-from cinn_xdsl.api.stages import Stages
 from cinn_xdsl.api.write_backs import WritingBack
-from cinn_xdsl.backends.reference import Evaluator
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.dialects.module import choose_target, entry_function, stage_of, write_backs_of
-from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
-from cinn_xdsl.passes.pipelines import load_pipeline, paused_collector
+from cinn_xdsl.base.launches import Launch
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Parameter
 
 if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
     from cinn_xdsl.api.partitioned import Partitioned
+    from cinn_xdsl.api.stages import Stages
+    from cinn_xdsl.api.stored.conventions import Convention
+    from cinn_xdsl.backends.reference import Evaluator
     from cinn_xdsl.runtime.hosting import HostedPlan
 
-# Importing is part of starting up, so the first compile takes no longer than the others.
-load_pipeline()
 
+@dataclass(frozen=True, eq=False)
+class Instance:
+    """What a compile gives, or the cache, or a saved file."""
 
-class Binding(Protocol):
-    """Adapts the arguments and results of a traced function to the flat lists of its module."""
+    options: CompileOptions
+    executable: Native | Evaluator | HostedPlan
+    inside: Callable[[], Stages | Partitioned]
+    """Its IR. Only this imports xDSL, and no call needs it."""
+    write_backs: Mapping[int, int]
+    launches: tuple[Launch, ...] = ()
+    foreign: tuple[str, ...] = ()
+    image: Image | None = None
+    """If it is all one piece of native code."""
+    source: str | None = None
+    key: str | None = None
+    """That of its image in the cache."""
+    held: object = None
+    """What lets later programs find the code."""
 
-    @property
-    def visible(self) -> int:
-        """How many of the module's inputs the caller gives. The hidden ones follow them."""
+    def source_text(self) -> str:
+        return self.source or self.inside().source()
 
-    def inputs(self, args: tuple[Any, ...], kwargs: dict[str, Any], /) -> list[Any]: ...
-
-    def hidden(self) -> list[Any]: ...
-
-    def results(self, arrays: list[Any], /) -> Any: ...
-
-
-def miss(*args: Any) -> Any:
-    return NotImplemented
+    def timings(self, inputs: Sequence[Any]) -> list[reports.Timing]:
+        if self.image is None:
+            return cast("Partitioned", self.inside()).timings(inputs)
+        native = cast("Native", self.executable)
+        arrays, symbols = (
+            prepare(native.signature, inputs) if isinstance(native, Executable) else native.stage(inputs)
+        )
+        return reports.timings(self.launches, lambda: native.profile(*arrays), symbols)
 
 
 class Program:
-    """Compiled code for one module. Make one with `cinn.compile`, or with `compile` of a jitted function."""
+    """Compiled code for one module. `cinn.compile`, `cinn.load` and `f.compile` make one."""
 
-    def __init__(self, module: ModuleOp, options: CompileOptions, binding: Binding | None = None) -> None:
-        self._binding = binding
-        self._options = options
-        self._executable: Native | Evaluator | HostedPlan | WritingBack
-        self._launches: tuple[Launch, ...] = ()
-        self._parts: Partitioned | None = None
-        with paused_collector():
-            self._module = module.clone()
-            options.record_in(self._module)
-            if options.selection or is_partitioned(module) or first_for_host(module):
-                # Importing it would slow the start of every other program.
-                from cinn_xdsl.api.partitioned import Partitioned
-
-                self._parts = Partitioned(self._module, options, Program)
-                self._executable, self._launches = self._parts.plan, self._parts.launches
-            elif options.target == "reference":
-                self._stages = Stages(self._module, options)
-                self._executable = Evaluator(self._stages.for_reference())
-            else:
-                self._stages = Stages(self._module, options)
-                choose_target(self._module, machine_for(options))
-                self._executable, self._launches, self._source, self._held = instantiate(
-                    self._stages, options
-                )
-        self._unwrapped = self._executable
-        self._write_backs = write_backs_of(entry_function(self._module))
+    def __init__(self, instance: Instance, binding: Binding | None = None) -> None:
+        self._instance, self._binding = instance, binding
+        self._options, self._write_backs = instance.options, instance.write_backs
+        self._executable: Native | Evaluator | HostedPlan | WritingBack = instance.executable
         if self._write_backs:
-            self._executable = WritingBack(self._executable, self._write_backs, options.is_for_gpu)
-        self._fast: Callable[..., Any] = self._executable.direct if binding is None else miss
-        """Makes a whole call by position, or returns `NotImplemented`."""
+            self._executable = WritingBack(instance.executable, self._write_backs, self._options.is_for_gpu)
+        self._fast: Entry = self._executable.direct if binding is None else miss
+        """For a call by position."""
         self._signature = self._executable.signature
         self._visible = self._signature.inputs[: None if binding is None else binding.visible]
 
@@ -100,8 +88,8 @@ class Program:
         for what, given in (("feed", feed), ("out", {} if out is None else out)):
             if not isinstance(given, Mapping):
                 raise CinnTypeError(f"{what} must map names to arrays, but has type {type(given).__name__}")
-        hidden = [] if self._binding is None else self._binding.hidden()
-        arrays = self._execute([*self._ordered((), feed), *hidden])
+        inputs = self._ordered((), feed)
+        arrays = self._execute(inputs if self._binding is None else [*inputs, *self._binding.hidden(inputs)])
         results = {output.name: array for output, array in zip(self._signature.outputs, arrays)}
         if out:
             destinations.fill(out, results, self._options.is_for_gpu)
@@ -119,34 +107,38 @@ class Program:
     @property
     def kernels(self) -> list[Launch]:
         """One record for each launch, in order. The reference target has none."""
-        return list(self._launches)
+        return list(self._instance.launches)
 
     @property
     def foreign(self) -> list[str]:
         """The name of each op that was not compiled, in the order in which they run."""
-        return [] if self._parts is None else self._parts.foreign
+        return list(self._instance.foreign)
 
     def ir(self, stage: str | None = None) -> str:
         """The text of the module at `"hlir"`, `"fused"`, `"sched"` or `"loop"`, or else as it was given."""
-        return f"{self._module if stage is None else self._at(stage)!s}\n"
+        return f"{self._module if stage is None else self._instance.inside().at(stage)!s}\n"
 
     def source(self) -> str:
         """The LLVM IR, the CUDA C or the C."""
         self._require_kernels("source")
-        if self._parts is not None:
-            return self._parts.source(";" if self._options.target == "cpu" else "//")
-        return self._source or source_of(self._stages.at("loop"), self._options)
+        return self._instance.source_text()
 
     def explain(self) -> reports.Table:
         """What fused into each kernel, from which source lines, and why not more. And each foreign op."""
         self._require_kernels("explain")
-        return self._explanation(self._launches) if self._parts is None else self._parts.explain()
+        return self._instance.inside().explain(self._instance.launches)
 
     def profile(self, /, *args: Any, **named: Any) -> reports.Table:
         """Run it several times, and give each kernel's time, GB/s and GFLOP/s."""
         self._require_kernels("profile")
         inputs = self._ordered(args, named) if self._binding is None else self._binding.inputs(args, named)
-        return reports.profile(self._timings(inputs)) if self._parts is None else self._parts.profile(inputs)
+        return reports.profile(self._instance.timings(inputs))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write it to one file, for `cinn.load`. Any old file stays whole until the new one is."""
+        from cinn_xdsl.api.stored.saving import save
+
+        save(*self._stored(), path)
 
     def clone(self) -> Program:
         """Another instance, which shares the code, the constants and the plan."""
@@ -160,17 +152,21 @@ class Program:
     def __deepcopy__(self, memo: object) -> Program:
         return self.clone()
 
-    def __reduce__(self) -> NoReturn:
-        raise CinnTypeError("a Program cannot be pickled", hint="send its `ir()`, and compile that again")
+    def __reduce__(self) -> tuple[Any, ...]:
+        from cinn_xdsl.api.stored.saving import pickled
+
+        return pickled(*self._stored())
 
     def __repr__(self) -> str:
-        inputs, outputs = (
-            ", ".join(
-                f"{p.name}: {'opaque' if p.is_opaque else f'{p.dtype}{list(p.shape)}'}" for p in parameters
-            )
-            for parameters in (self._visible, self._signature.outputs)
-        )
+        inputs, outputs = (", ".join(map(str, each)) for each in (self._visible, self._signature.outputs))
         return f"<Program ({inputs}) -> ({outputs}) for {self._options.target}>"
+
+    @property
+    def _module(self) -> ModuleOp:
+        return self._instance.inside().given
+
+    def _stored(self) -> tuple[Instance, Convention | None]:
+        return self._instance, None if self._binding is None else self._binding.convention()
 
     def _require_kernels(self, method: str) -> None:
         if self._options.target == "reference":
@@ -178,34 +174,13 @@ class Program:
                 f"the reference target compiles no kernels, so it has no {method}()", hint='use target="cpu"'
             )
 
-    def _at(self, stage: str) -> ModuleOp:
-        return (self._parts or self._stages).at(stage)
-
-    def _explanation(self, launches: Sequence[Launch]) -> reports.Table:
-        fused = self._stages.at("fused") if stage_of(self._module) in ("hlir", "fused") else None
-        return reports.explanation(launches, fused)
-
-    def _timings(self, inputs: Sequence[Any]) -> list[reports.Timing]:
-        executable = cast("Native", self._unwrapped)
-        stage = partial(prepare, self._signature) if isinstance(executable, Executable) else executable.stage
-        arrays, symbols = stage(inputs)
-        return reports.timings(self._launches, lambda: executable.profile(*arrays), symbols)
-
     def _execute(self, inputs: Sequence[Any]) -> list[Any]:
         results = self._executable(*inputs)
         return list(results) if isinstance(results, tuple) else [results]
 
     def _ordered(self, args: Sequence[Any], named: Mapping[str, Any]) -> list[Any]:
         """The visible inputs, from those given by position and by name."""
-        names = [parameter.name for parameter in self._visible]
-        hint = f"the inputs are {', '.join(names)}" if names else "the program has no inputs"
-        for name in named:
-            if name not in names[len(args) :]:
-                problem = "is given twice" if name in names else "does not exist"
-                raise CinnTypeError(f"the input `{name}` {problem}", hint=hint)
-        if missing := [name for name in names[len(args) :] if name not in named]:
-            raise CinnTypeError(f"the input `{missing[0]}` is missing", hint=hint)
-        return [*args, *(named[name] for name in names[len(args) :])]
+        return in_order([parameter.name for parameter in self._visible], args, named)
 
 
 def specs_of(parameters: Sequence[Parameter]) -> dict[str, Spec]:

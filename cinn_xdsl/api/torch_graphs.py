@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import fx
 
+from cinn_xdsl.api.instances import instantiate
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.base.errors import CinnValueError
@@ -69,7 +70,7 @@ class TorchGraph:
         imported = module_of(reading, options.selection.of_framework())
         self._inputs, self._outputs = names_of(entry_function(imported))
         self._output_at = {name: at for at, name in enumerate(self._outputs)}
-        self.program = Program(imported, options.after_import())
+        self.program = Program(instantiate(imported, options.after_import()))
         # As keys, 0.0 and -0.0 would be one.
         self._prepared = lru_cache(0 if self._extents.has_floats else _MOST_SHAPES)(self._prepare)
         self._tensors = [leaf for leaf in leaves(self._results) if isinstance(leaf, Tensor)]

@@ -4,24 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from types import SimpleNamespace
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cinn_xdsl.api import destinations
+from cinn_xdsl.api.calls import Runnable, miss
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.runtime import arguments, dlpack
-from cinn_xdsl.runtime.signature import Signature
-
-
-class _Executable(Protocol):
-    @property
-    def signature(self) -> Signature: ...
-
-    def __call__(self, *inputs: object) -> Any: ...
-
-    def entry(self, *layout: Any, **named_layout: Any) -> Callable[..., Any]: ...
 
 
 class _Memory(NamedTuple):
@@ -36,7 +27,7 @@ class _Memory(NamedTuple):
 class WritingBack:
     """Called like the executable that it wraps. It checks the written inputs, and sees them filled."""
 
-    def __init__(self, executable: _Executable, write_backs: Mapping[int, int], is_for_gpu: bool) -> None:
+    def __init__(self, executable: Runnable, write_backs: Mapping[int, int], is_for_gpu: bool) -> None:
         self.signature = executable.signature
         self._executable, self._write_backs, self._is_for_gpu = executable, write_backs, is_for_gpu
         self.direct = self.entry()
@@ -65,7 +56,7 @@ class WritingBack:
     def entry(self, *layout: Any, **named_layout: Any) -> Callable[..., Any]:
         """Only code that writes the inputs itself has a fast one, and that makes its own checks."""
         is_native = self.signature.written == self._write_backs
-        return self._executable.entry(*layout, **named_layout) if is_native else _miss
+        return self._executable.entry(*layout, **named_layout) if is_native else miss
 
     def _memory(self, value: object, name: str) -> _Memory | None:
         """A number has none."""
@@ -100,10 +91,6 @@ class WritingBack:
                     hint="pass a copy of one of them",
                 )
         return memory.elements if memory.device is None else value
-
-
-def _miss(*inputs: object) -> Any:
-    return NotImplemented
 
 
 def _may_overlap_itself(array: NDArray[Any]) -> bool:

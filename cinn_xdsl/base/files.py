@@ -7,11 +7,12 @@ import os
 import stat
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from types import MappingProxyType
+from typing import Any, BinaryIO, NamedTuple
 
 from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.errors import CinnValueError, Place
@@ -33,6 +34,7 @@ class Version(NamedTuple):
 
 
 _opened: ContextVar[dict[str, set[Version]] | None] = ContextVar("opened", default=None)
+_held: ContextVar[Mapping[str, OpenFile]] = ContextVar("held", default=MappingProxyType({}))
 
 
 class OpenFile:
@@ -40,8 +42,10 @@ class OpenFile:
 
     def __init__(self, path: str) -> None:
         """Raises `OSError`."""
+        self._absolute = str(Path(path).absolute())
+        held = _held.get().get(self._absolute)
         # Opening a pipe would wait for a writer.
-        self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+        self.descriptor: int = os.dup(held.descriptor) if held else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         weakref.finalize(self, os.close, self.descriptor).atexit = False
         self.status = status = os.fstat(self.descriptor)
         if not stat.S_ISREG(status.st_mode):
@@ -51,7 +55,14 @@ class OpenFile:
             status.st_dev, status.st_ino, self.size, status.st_mtime_ns, status.st_ctime_ns
         )
         if (opened := _opened.get()) is not None:
-            opened.setdefault(str(Path(path).absolute()), set()).add(self.version)
+            opened.setdefault(self._absolute, set()).add(self.version)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopened, (self._absolute, self.size, self.version.modified_ns)
+
+    def has_been_written(self) -> bool:
+        status = os.fstat(self.descriptor)
+        return (status.st_size, status.st_mtime_ns) != (self.size, self.version.modified_ns)
 
     def read(self, offset: int, length: int) -> bytes:
         return bytes(self.memory(offset, length))
@@ -69,6 +80,15 @@ class OpenFile:
                 place = Place(self.path, text="")
                 raise CinnValueError("the file has become shorter since it was opened", place=place)
             done += more
+
+
+def _reopened(path: str, size: int, modified_ns: int) -> OpenFile | None:
+    """What an `OpenFile` unpickles as: `None` unless the file is there, and unchanged."""
+    try:
+        file = OpenFile(path)
+    except OSError:
+        return None
+    return file if (file.size, file.version.modified_ns) == (size, modified_ns) else None
 
 
 def allocate(size: int) -> memoryview:
@@ -93,6 +113,16 @@ def noting_files() -> Iterator[dict[str, set[Version]]]:
         yield opened
     finally:
         _opened.reset(token)
+
+
+@contextmanager
+def reopening(files: Mapping[str, OpenFile]) -> Iterator[None]:
+    """In the body, these absolute paths lead to these files, whatever has become of them."""
+    token = _held.set(files)
+    try:
+        yield
+    finally:
+        _held.reset(token)
 
 
 @contextmanager

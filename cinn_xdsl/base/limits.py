@@ -80,3 +80,5 @@ TEXT_BYTES = Limit(2**29, "the file has at least {} bytes", "large weights belon
 ONNX_GRAPH_BYTES = Limit(2**31 - 1, "without its large tensors, the model has at least {} bytes")
 # The weights of a model with 250 billion parameters in f32.
 SAVED_PROGRAM_BYTES = Limit(2**40, "the saved program has {} bytes")
+# JSON takes many times its size in memory. A model of a thousand kernels has an index of about a megabyte.
+SAVED_INDEX_BYTES = Limit(2**28, "the saved program's index has {} bytes")

@@ -33,6 +33,16 @@ class Structure:
     detail: Any = None
     parts: tuple[Structure, ...] = ()
 
+    @staticmethod
+    def flat(outputs: int) -> Structure:
+        """As a module gives them: the one output, or else a tuple."""
+        parts = tuple(Structure("output", position) for position in range(outputs))
+        return parts[0] if outputs == 1 else Structure("tuple", None, parts)
+
+    def is_flat(self, outputs: int) -> bool:
+        is_plain = all(part.kind == "output" for part in self.parts) and self.kind in ("output", "tuple")
+        return is_plain and self == Structure.flat(outputs)
+
     def assembler(self) -> Assembler:
         detail = self.detail
         match self.kind:

@@ -98,6 +98,14 @@ class Weight:
                 array = _resident[self.key] = _settled(self._make())
             return array
 
+    def loaded(self) -> Weight:
+        """The same weight, which holds its elements, and nothing of where they came from."""
+        array = self.array
+        return Weight(self.key, self.dtype, self.count, lambda: array)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Weight.of, (self.array,)
+
     def view(self, shape: Sequence[int]) -> NDArray[Any]:
         """The elements with any strides, for a reader that will not keep them."""
         return (self._make() if (array := self._shared()) is None else array).reshape(shape)
@@ -148,21 +156,26 @@ class Constants(Sequence[NDArray[Any]]):
     """A program's constants. The weights among them are loaded when any is first used, and then kept."""
 
     def __init__(self, sources: Sequence[Weight | NDArray[Any]]) -> None:
-        self._sources = sources
+        self.sources = sources
         self._arrays: list[NDArray[Any]] | None = None
-        self.weight_bytes = sum(each.count * each.dtype.bytes for each in sources if isinstance(each, Weight))
 
     def _load(self) -> list[NDArray[Any]]:
         # Packing a weight holds it twice for a moment, so the largest come while little else is loaded.
-        weights = sorted((each for each in self._sources if isinstance(each, Weight)), key=lambda w: -w.count)
+        weights = sorted((each for each in self.sources if isinstance(each, Weight)), key=lambda w: -w.count)
         loaded = {weight: weight.array for weight in weights}
-        return [loaded[each] if isinstance(each, Weight) else each for each in self._sources]
+        return [loaded[each] if isinstance(each, Weight) else each for each in self.sources]
 
     def __len__(self) -> int:
-        return len(self._sources)
+        return len(self.sources)
 
     def __getitem__(self, index: Any) -> Any:
         # Python 3.11's `cached_property` has one lock for all objects, which a fork may inherit.
         if self._arrays is None:
             self._arrays = self._load()
         return self._arrays[index]
+
+
+def weight_bytes(constants: Sequence[NDArray[Any]]) -> int:
+    """Without loading them."""
+    sources = constants.sources if isinstance(constants, Constants) else ()
+    return sum(each.count * each.dtype.bytes for each in sources if isinstance(each, Weight))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import accumulate
@@ -69,7 +69,10 @@ class _Lexer(MLIRLexer):
 
 
 class LocatingParser(LimitedParser):
-    def __init__(self, context: Context, text: str, file: str) -> None:
+    def __init__(
+        self, context: Context, text: str, file: str, weights: Mapping[str, Weight] | None = None
+    ) -> None:
+        self.given_weights = weights or {}
         self.file, self.text = file, text
         self.line_starts = [0, *accumulate(len(line) + 1 for line in text.split("\n")[:-1])]
         self.argument_names: dict[SSAValue, str] = {}
@@ -133,7 +136,7 @@ class LocatingParser(LimitedParser):
 
     def find_weight(self, name: str) -> Weight:
         try:
-            return self.weights.find(name)
+            return self.given_weights.get(name) or self.weights.find(name)
         except CinnValueError as error:
             raise CinnValueError(
                 error.message, place=self.place(self.last_mention(name)), hint=error.hint

@@ -5,6 +5,7 @@ from __future__ import annotations
 import linecache
 import os
 import re
+from collections.abc import Mapping
 from contextvars import copy_context
 from typing import BinaryIO
 
@@ -13,6 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.weights import Weight
 from cinn_xdsl.dialects.context import new_context
 from cinn_xdsl.dialects.parser import LocatingParser, TooDeep
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
@@ -60,14 +62,18 @@ def decode(data: bytes | bytearray, file: str, what: str = "textual IR") -> str:
 
 
 def parse_module(
-    text: str, file: str = "<string>", context: Context | None = None, implicit_module: bool = True
+    text: str,
+    file: str = "<string>",
+    context: Context | None = None,
+    implicit_module: bool = True,
+    weights: Mapping[str, Weight] | None = None,
 ) -> ModuleOp:
     """The module in `text`, with our tensor types for builtin ones. It is not yet verified."""
     _remember_lines(text, file)
     check_text_version(text, file)
 
     def parse() -> ModuleOp:
-        return LocatingParser(context or new_context(), text, file).parse_whole(implicit_module)
+        return LocatingParser(context or new_context(), text, file, weights).parse_whole(implicit_module)
 
     try:
         module = parse()

@@ -1,4 +1,4 @@
-"""The runtime's native half: the files in `ir/`, compiled once in each process."""
+"""The runtime's native half: the files in `ir/`, compiled at their first use."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
 from cinn_xdsl.runtime.signature import INTERRUPTED, NOTICEABLE_WORK
+from cinn_xdsl.runtime.storage import cache as disk
 
 MAX_THREADS = 512
 # The most that freed blocks may hold, on any but a small machine: the results of several large calls.
@@ -139,8 +140,7 @@ def _library() -> engine.Library:
     if object.__basicsize__ != 16:
         raise CinnError("the runtime needs a 64-bit CPython with the GIL")
     target = Target.host()
-    # Optimising would double this wait, which every process has, to take a fifth off a tiny call.
-    library = engine.Library(engine.object_code(source(target), target, 0), _EXPORTS, _numpy_api())
+    library = engine.Library(_object_code(target), _EXPORTS, _numpy_api())
     # Workers and arrays run this code until the process ends.
     library.keep_forever()
     ctypes.PYFUNCTYPE(None)(library.address("cinn_make_handler"))()
@@ -151,6 +151,17 @@ def _library() -> engine.Library:
     main_thread.value = threading.main_thread().ident or 0
     os.register_at_fork(after_in_child=ctypes.PYFUNCTYPE(None)(library.address("cinn_forget_workers")))
     return library
+
+
+def _object_code(target: Target) -> bytes:
+    key = repr((text := source(target), target))
+    engine.require_runnable(target)
+    if (code := disk.fetch(key, lambda reader, number: bytes(reader.section(number)))) is not None:
+        return code
+    # Optimising would double this wait, to take a fifth off a tiny call.
+    made = engine.object_code(text, target, 0)
+    disk.keep(key, "the runtime", lambda writer: writer.add(made))
+    return made
 
 
 def _numpy_api() -> dict[str, int]:

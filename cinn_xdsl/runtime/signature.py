@@ -53,6 +53,9 @@ class Parameter:
     is_opaque: bool = False
     """Then it is any object, for or from a foreign op, and the dtype and shape mean nothing."""
 
+    def __str__(self) -> str:
+        return f"{self.name}: {'opaque' if self.is_opaque else f'{self.dtype}{list(self.shape)}'}"
+
 
 @dataclass(frozen=True, eq=False)
 class Signature:

@@ -174,7 +174,7 @@ class CinnOpt(xDSLOptMain):
             verify_module(module)
         if self.args.shape:
             # It imports the whole compiler, which single passes do not need.
-            from cinn_xdsl.api.compiling import pin_shapes
+            from cinn_xdsl.api.modules import pin_shapes
 
             pin_shapes(module, pinned_shapes(self.args.shape))
         return module

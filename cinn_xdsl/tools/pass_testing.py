@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.verification import verify_program
-from cinn_xdsl.api.building import machine_for
 from cinn_xdsl.api.compiling import compile
+from cinn_xdsl.api.images import machine_for
+from cinn_xdsl.api.instances import with_options
 from cinn_xdsl.api.jit import jit
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.stages import Stages
@@ -37,8 +38,7 @@ def assert_filecheck(passes: Any, source: Source, checks: str | None = None, **o
     __tracebackhide__ = True
     module, text, file = _read(source)
     checked = CompileOptions.of(passes=passes, **options)
-    checked.record_in(module)
-    choose_target(module, machine_for(checked))
+    choose_target(module := with_options(module, checked), machine_for(checked))
     stage = max(by_stage(checked.passes, module), key=STAGES.index, default=stage_of(module))
     result = f"{Stages(module, checked).at(stage)!s}\n"
     report = _filecheck(result, *((text, file) if checks is None else (checks, "<checks>")))

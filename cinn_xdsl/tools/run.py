@@ -14,8 +14,9 @@ from typing import Any
 from numpy.typing import NDArray
 from xdsl.dialects.builtin import ModuleOp
 
-from cinn_xdsl.api.compiling import checked_module, compile, pin_shapes
+from cinn_xdsl.api.compiling import compile
 from cinn_xdsl.api.models import format_of
+from cinn_xdsl.api.modules import checked_module, pin_shapes
 from cinn_xdsl.api.options import TARGETS, CompileOptions
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.api.progress import showing_progress

@@ -275,13 +275,13 @@ def test_spec():
 
 
 def test_the_package_loads_xdsl_only_to_compile_and_then_all_that_a_compile_needs():
-    script = f"""
+    script = """
 import sys
 import cinn_xdsl as cinn, cinn_xdsl.runtime.executable
-cinn.Spec, cinn.stats, cinn.CinnError
+cinn.Spec, cinn.stats, cinn.CinnError, cinn.compile, cinn.load, cinn.Program
 assert "xdsl" not in sys.modules
-compile, before = cinn.compile, set(sys.modules)
-compile({str(SOFTMAX)!r})
+jit, before = cinn.jit, set(sys.modules)
+jit(lambda x: x / x.sum()).compile(cinn.Spec(4, float))
 late = [name for name in set(sys.modules) - before if name.startswith(("cinn_xdsl", "xdsl"))]
 print(late, "rich" in sys.modules)
 """
@@ -293,10 +293,8 @@ def test_every_public_name_exists():
     assert not hasattr(cinn, "absent")
 
 
-def test_a_program_copies_but_does_not_pickle():
+def test_a_program_copies_and_pickles():
     x = np.arange(4, dtype=np.float32)
     program = cinn.jit(lambda x: x + 1).compile(x)
-    for twin in (copy.copy(program), copy.deepcopy(program)):
+    for twin in (copy.copy(program), copy.deepcopy(program), pickle.loads(pickle.dumps(program))):
         np.testing.assert_array_equal(twin(x), x + 1)
-    with pytest.raises(cinn.CinnError, match="cannot be pickled"):
-        pickle.dumps(program)

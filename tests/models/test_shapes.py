@@ -11,7 +11,7 @@ from onnx_texts import assert_agrees, compiled, floats, model
 from xdsl.ir import Block
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api import models_specialising
+from cinn_xdsl.api import recent
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import dtype_of
@@ -187,7 +187,7 @@ def test_a_specialising_program_checks_its_inputs(inputs, message):
 
 
 def test_variants_are_bounded_and_shared_by_threads(monkeypatch):
-    monkeypatch.setattr(models_specialising, "MOST_VARIANTS", 3)
+    monkeypatch.setattr(recent, "MOST_VARIANTS", 3)
     program, widths = compiled(model(RESHAPE)), [1, 2, 3, 4, 6, 12] * 4
     with ThreadPoolExecutor(4) as pool:
         results = pool.map(lambda width: program(floats(2, 6), np.array([-1, width])).shape[1], widths)

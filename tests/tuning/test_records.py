@@ -11,11 +11,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 import pytest
 from tunings import FakeWorker, default_scripts, matmul, normal, scripts_of, softmax
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api import cache_folder
 from cinn_xdsl.api.tuning import keys, store
 from cinn_xdsl.api.tuning.records import Gain, parse_record
 from cinn_xdsl.base.gpu import Gpu
@@ -24,6 +24,7 @@ from cinn_xdsl.dialects.module import Options
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.passes import record_passes
 from cinn_xdsl.passes.pipelines import run_pipeline
+from cinn_xdsl.runtime.storage import folders
 
 STORED = Path(__file__).parent / "records"
 
@@ -168,11 +169,13 @@ def test_the_quick_look_agrees_with_platformdirs(variable, tmp_path, monkeypatch
     for name in ("XDG_CACHE_HOME", "CINN_CACHE_DIR"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv(variable, str(tmp_path))
-    folder = cache_folder.cache_folder("tuning")
+    folder = folders.cache_folder("tuning")
+    if variable != "CINN_CACHE_DIR":
+        assert folder.parent == platformdirs.user_cache_path("cinn-xdsl", appauthor=False)
     assert tmp_path in folder.parents
     folder.mkdir(parents=True)
     (folder / "a.mlir").touch()
-    assert cache_folder.cached_names("tuning") == ["a.mlir"]
+    assert folders.cached_names("tuning") == ["a.mlir"]
 
 
 def test_off_reads_and_writes_nothing(record, tmp_path, monkeypatch):

@@ -12,8 +12,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, SSAValue
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.api.building import machine_for
-from cinn_xdsl.api.compiling import checked_module
+from cinn_xdsl.api.images import machine_for
+from cinn_xdsl.api.modules import checked_module
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.scheduling.kernels import Kernels, Loop, LoopLike, Named
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, ScheduleError

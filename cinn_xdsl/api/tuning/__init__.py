@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
-from contextlib import suppress
-
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.rewriter import InsertPoint, Rewriter
 
-from cinn_xdsl.api.cache_folder import cache_folder, cached_names
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects import sched
+from cinn_xdsl.runtime.storage.folders import TUNING, cached_names
 
-FOLDER = "tuning"
 DEFAULT_SECONDS = 15.0
 
 _UNTUNABLE = {
@@ -23,18 +19,6 @@ _UNTUNABLE = {
     ),
     "reference": ("it compiles no kernels", 'use target="cpu"'),
 }
-
-
-def records_version() -> Hashable:
-    """It changes whenever a record does."""
-    if not (names := cached_names(FOLDER)) or (folder := cache_folder(FOLDER)) is None:
-        return None
-    stamps = set()
-    for name in names:
-        with suppress(OSError):
-            status = (folder / name).stat()
-            stamps.add((name, status.st_ino, status.st_size, status.st_ctime_ns))
-    return frozenset(stamps)
 
 
 class TunedScripts:
@@ -52,6 +36,14 @@ class TunedScripts:
         self._options = options
         self._scripts: dict[str, list[sched.ScriptOp]] | None = None
 
+    @property
+    def may_add(self) -> bool:
+        """After the first run, whether it does."""
+        return bool(self._options.tune or cached_names(TUNING) if self._scripts is None else self._scripts)
+
+    def add_none(self) -> None:
+        self._scripts = {}
+
     def __call__(self, module: ModuleOp) -> None:
         if self._scripts is None:
             self._scripts = self._find(module)
@@ -60,7 +52,7 @@ class TunedScripts:
                 Rewriter.insert_op([script.clone() for script in scripts], InsertPoint.after(kernel))
 
     def _find(self, module: ModuleOp) -> dict[str, list[sched.ScriptOp]]:
-        names = cached_names(FOLDER)
+        names = cached_names(TUNING)
         kernels = [op for op in module.ops if isinstance(op, sched.KernelOp)]
         if names and not self._options.tune:
             from cinn_xdsl.api.tuning.keys import outline_key

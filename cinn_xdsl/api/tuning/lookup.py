@@ -9,9 +9,8 @@ from dataclasses import dataclass, replace
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.api.cache_folder import cache_folder
 from cinn_xdsl.api.options import CompileOptions
-from cinn_xdsl.api.tuning import DEFAULT_SECONDS, FOLDER, keys
+from cinn_xdsl.api.tuning import DEFAULT_SECONDS, keys
 from cinn_xdsl.api.tuning.isolation import Surroundings
 from cinn_xdsl.api.tuning.records import NewerRecord, Record
 from cinn_xdsl.api.tuning.renaming import carried_over
@@ -22,6 +21,7 @@ from cinn_xdsl.dialects.hlir.loops import ops_within, variables_within
 from cinn_xdsl.dialects.module import Options, entry_function, options_of, target_of
 from cinn_xdsl.passes.pipelines import run_pipeline
 from cinn_xdsl.passes.running import unwatched
+from cinn_xdsl.runtime.storage.folders import TUNING, cache_folder
 
 
 @dataclass
@@ -41,7 +41,7 @@ def scripts_for(
 ) -> dict[str, list[sched.ScriptOp]]:
     """By the name of each kernel. `files` are those in the folder of records."""
     entries = _entries(module, kernels, options)
-    store, surroundings = Store(cache_folder(FOLDER)), Surroundings(module)
+    store, surroundings = Store(cache_folder(TUNING)), Surroundings(module)
     for entry in entries:
         if f"{entry.key}.mlir" in files:
             try:

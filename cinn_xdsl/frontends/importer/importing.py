@@ -19,6 +19,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.selection import Selection
+from cinn_xdsl.base.stretching import Shapes, Stretching
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import exprs_of, whole_extents
 from cinn_xdsl.dialects.hlir.base import Array
@@ -40,8 +41,7 @@ from cinn_xdsl.frontends.importer.graph import Graph, Input, Node, Stored
 from cinn_xdsl.frontends.importer.obstacles import FALLBACK_HINT, NO_MAPPER, Blocked, Obstacles
 from cinn_xdsl.frontends.importer.registry import MappedNode, is_users, mappers_of
 from cinn_xdsl.frontends.importer.sorting import live_nodes
-from cinn_xdsl.frontends.importer.stretching import Stretching
-from cinn_xdsl.frontends.importer.symbols import Shapes, Symbols, input_shapes
+from cinn_xdsl.frontends.importer.symbols import Symbols, input_shapes
 
 Scope: TypeAlias = MutableMapping[str, Any]
 """By name: an SSA value, a list of them, `None`, a constant that is not built yet, or `_MISSING`."""

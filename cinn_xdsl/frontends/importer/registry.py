@@ -76,5 +76,9 @@ def mappers_of(format: str) -> dict[str, Mapper]:
     return {op: mapper for (owner, op), mapper in (_OURS | _USERS).items() if owner == format}
 
 
+def has_users() -> bool:
+    return bool(_USERS)
+
+
 def is_users(format: str, op_name: str) -> bool:
     return (format, op_name) in _USERS

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.stretching import Shapes
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.frontends.importer.errors import Needs, Undetermined, listed, place_in, quoted
 from cinn_xdsl.frontends.importer.graph import Graph
 
-Shapes = Mapping[str, Sequence[int | str | None]]
 """Shapes by the names of inputs. `None` leaves an extent as the model has it."""
 
 _RESERVED = ("min", "max", "mod", "floordiv", "true", "false")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -92,6 +93,9 @@ class TensorReader:
     skipped: Mapping[str, Skipped] = field(default_factory=dict)
     _external: WeakValueDictionary[Path, OpenFile] = field(default_factory=WeakValueDictionary)
     """A model may have a file for each tensor, so only those of weights stay open."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TensorReader, (self.source, self.file, self.skipped)
 
     def dense(self, tensor: TensorProto) -> Constant:
         try:

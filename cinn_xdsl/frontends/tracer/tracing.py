@@ -20,7 +20,6 @@ from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names, set_write_backs
-from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.callers import CallersArrays, SharesMemory
 from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Role
 from cinn_xdsl.frontends.tracer.choices import Choices
@@ -49,8 +48,6 @@ class Traced:
     scalar_outputs: tuple[int, ...]
     """The outputs that NumPy gives as scalars, and not as arrays of dimension 0."""
     result: Structure
-    is_flat: bool
-    """Whether the result is just the one output, or the tuple of several."""
     symbols: Symbols
     ran_uncopied: bool
     """Whether it may have run code of the user's as it is."""
@@ -121,21 +118,16 @@ def _trace(
             state.is_running = False
             outputs = Outputs(state.written)
             structure = state.texts.printing_first(outputs.collect(result), outputs.collect)
-            returned = len(outputs.values)
             outputs.add_written(callers.written(outputs.values))
         if state.refusal is None:
             state.builder.location = location
             module, inputs = _module(state, outputs.values, outputs.write_backs)
-            items = result if type(result) is tuple and len(result) > 1 else [result]
-            is_flat = all(isinstance(item, Array) for item in items)
-            is_flat &= len(items) == returned == len(outputs.values) and not prints
             return Traced(
                 module,
                 state.recipe,
                 inputs,
                 tuple(outputs.scalars),
                 structure,
-                is_flat,
                 state.symbols,
                 capture.uncopied.may_have_run,
             )

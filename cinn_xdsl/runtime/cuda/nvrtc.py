@@ -39,6 +39,7 @@ class Resources:
 
 @dataclass(frozen=True)
 class Compiled:
+    arch: str
     cubin: bytes = field(repr=False)
     ptx: str = field(repr=False)
     kernels: Mapping[str, Resources]
@@ -56,6 +57,11 @@ def compile_source(source: str, arch: str, fast_math: bool = False) -> Compiled:
     key = source, arch, fast_math
     with forks.undisturbed():
         return _alive.get(key) or _alive.setdefault(key, _compile(*key))
+
+
+def remember(source: str, fast_math: bool, compiled: Compiled) -> None:
+    """What another process compiled. While it is referenced, `compile_source` gives it."""
+    _alive[source, compiled.arch, fast_math] = compiled
 
 
 def _compile(source: str, arch: str, fast_math: bool) -> Compiled:
@@ -77,7 +83,7 @@ def _compile(source: str, arch: str, fast_math: bool) -> Compiled:
         if code:
             shown = "\n".join(log.strip().splitlines()[:_MOST_LOG_LINES])
             raise CinnError(f"NVRTC cannot compile the CUDA C for {arch} ({code.name}):\n{shown}")
-        return Compiled(_fetch(program, "CUBIN"), _text(_fetch(program, "PTX")), _resources(log), log)
+        return Compiled(arch, _fetch(program, "CUBIN"), _text(_fetch(program, "PTX")), _resources(log), log)
     finally:
         _call("nvrtcDestroyProgram", program)
 

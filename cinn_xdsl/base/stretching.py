@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from cinn_xdsl.base.expr import Expr
-from cinn_xdsl.frontends.importer.symbols import Shapes
 
+Shapes = Mapping[str, Sequence[int | str | None]]
 Pins = frozenset[tuple[str, int]]
 """Symbols, each with its value."""
 

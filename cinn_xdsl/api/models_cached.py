@@ -1,0 +1,151 @@
+"""A model file's own key in the disk cache. With a hit, the model is not parsed, and xDSL is not imported.
+
+The entry lists the files that the import read, with their hashes, and gives the key of the code.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import sys
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
+
+from cinn_xdsl.api import builds
+from cinn_xdsl.api.images import machine_for
+from cinn_xdsl.api.models import read_model
+from cinn_xdsl.api.models_stretching import StretchingProgram
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.program import Instance, Program
+from cinn_xdsl.api.stored.encoding import Decoder, Encoder
+from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
+from cinn_xdsl.base.files import OpenFile, Version, noting_files, reopening
+from cinn_xdsl.base.stretching import Shapes, Stretching
+from cinn_xdsl.runtime.signature import Signature
+from cinn_xdsl.runtime.storage import cache as disk
+
+if TYPE_CHECKING:
+    from cinn_xdsl.api.stages import Stages
+    from cinn_xdsl.frontends.importer import Graph
+
+_PIECE_BYTES = 1 << 20
+
+
+class _Entry(NamedTuple):
+    hashes: Mapping[str, str]
+    key: str
+    signature: Signature
+    """For its names and places. It has no constants."""
+    stretching: Stretching | None
+
+
+class _Gone(Exception):
+    """The cache has dropped the code."""
+
+
+def compile_model(source: Any, shapes: Shapes, options: CompileOptions) -> Program:
+    key = _key(source, shapes, options)
+    if key is not None and (program := _recalled(key, os.fspath(source), shapes, options)) is not None:
+        return program
+    from cinn_xdsl.api.models_specialising import program_of
+    from cinn_xdsl.api.progress import showing_progress
+
+    start = time.time_ns()
+    # The tuner has a bar of its own.
+    with noting_files() as versions, showing_progress(not options.tune):
+        program = program_of(read_model(source), shapes, options)
+    if key is not None and (instance := getattr(program, "_instance", None)) and instance.key:
+        _remember(key, os.fspath(source), program, versions, start)
+    return program
+
+
+def _key(source: object, shapes: Shapes, options: CompileOptions) -> str | None:
+    """`None` if Python has a say in the program, through a user's passes or mappers, or the tuner has."""
+    registry = sys.modules.get("cinn_xdsl.frontends.importer.registry")
+    if not isinstance(source, str | os.PathLike) or options.target == "reference" or not disk.is_on():
+        return None
+    if options.passes or options.tune or (registry is not None and registry.has_users()):
+        return None
+    # Errors name the file as it was given.
+    path = os.fspath(source), str(Path(source).absolute())
+    return builds.key_of((path, sorted(shapes.items(), key=repr), options, machine_for(options)), options)
+
+
+def _remember(
+    key: str, name: str, program: Program, versions: Mapping[str, set[Version]], start: int
+) -> None:
+    hashes = {}
+    try:
+        for path, seen in versions.items():
+            hashes[path] = _hash(OpenFile(path))
+            # A file that has changed since the import began may not be what that read.
+            if seen != {version := OpenFile(path).version} or start < version.changed_ns <= time.time_ns():
+                return
+    except (OSError, CinnError):
+        return
+    stretching = program.stretching if isinstance(program, StretchingProgram) else None
+    entry = hashes, program._instance.key, replace(program._signature, constants=()), stretching
+    disk.keep(key, f"model: {name}", lambda writer: Encoder(writer)(entry))
+
+
+def _recalled(key: str, name: str, shapes: Shapes, options: CompileOptions) -> Program | None:
+    if (entry := disk.fetch(key, lambda reader, value: _Entry(*Decoder(reader)(value)))) is None:
+        return None
+    try:
+        files = {path: OpenFile(path) for path in entry.hashes}
+        if any(_hash(file) != entry.hashes[path] for path, file in files.items()):
+            return None
+    except (OSError, CinnError):
+        return None
+    try:
+        build, slot = builds.find(entry.key, _gone)
+    except _Gone:
+        return None
+    image = replace(
+        build.image, signature=replace(entry.signature, constants=build.image.signature.constants)
+    )
+    graph = cache(partial(_read_again, str(Path(name).absolute()), files))
+    inside = cache(lambda: _stages(graph(), shapes, options))
+    executable = build.executable.with_signature(image.signature)
+    instance = Instance(options, executable, inside, {}, image.launches, (), image, None, entry.key, slot)
+    if entry.stretching is None:
+        return Program(instance)
+    return StretchingProgram(instance, entry.stretching, graph, options)
+
+
+def _gone() -> NoReturn:
+    raise _Gone
+
+
+def _hash(file: OpenFile) -> str:
+    digest, piece = hashlib.sha256(), memoryview(bytearray(_PIECE_BYTES))
+    for offset in range(0, file.size, _PIECE_BYTES):
+        file.read_into(part := piece[: file.size - offset], offset)
+        digest.update(part)
+    return digest.hexdigest()
+
+
+def _read_again(path: str, files: Mapping[str, OpenFile]) -> Graph:
+    """From the files that were hashed, even if they have been deleted or replaced since."""
+    for file in files.values():
+        if file.has_been_written():
+            message = "the file has changed since the model was loaded"
+            raise CinnValueError(message, place=Place(file.path, text=""), hint="compile the model again")
+    with reopening(files):
+        return read_model(path)
+
+
+def _stages(graph: Graph, shapes: Shapes, options: CompileOptions) -> Stages:
+    from cinn_xdsl.api.instances import with_options
+    from cinn_xdsl.api.models import import_model
+    from cinn_xdsl.api.stages import Stages
+    from cinn_xdsl.dialects.module import choose_target
+
+    choose_target(
+        module := with_options(import_model(graph, shapes, options)[0], options), machine_for(options)
+    )
+    return Stages(module, options)

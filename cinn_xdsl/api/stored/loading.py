@@ -1,0 +1,130 @@
+"""`cinn.load`, and unpickling. Unless the program must be compiled again, it imports no xDSL."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
+from typing import TYPE_CHECKING
+
+from cinn_xdsl.api.images import executable_of
+from cinn_xdsl.api.options import CompileOptions
+from cinn_xdsl.api.program import Instance, Program
+from cinn_xdsl.api.stored.conventions import StoredBinding
+from cinn_xdsl.api.stored.encoding import Decoder
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
+from cinn_xdsl.base.files import OpenFile
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.runtime import engine
+from cinn_xdsl.runtime.storage.container import Reader
+
+if TYPE_CHECKING:
+    from xdsl.dialects.builtin import ModuleOp
+
+    from cinn_xdsl.api.stages import Stages
+
+RUNTIME_VERSION = 1
+"""Of the contracts in `runtime/signature.py` and `runtime/cuda/plan.py`, and of an image's records.
+
+Code of any other version is left unread, and the program is compiled from its IR.
+"""
+
+# A smaller file is kept in memory, so that a process with many programs does not run out of descriptors.
+_KEPT_OPEN_BYTES = 4 << 20
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """What `Program.save` wrote. It is native code: trust the file as you would a shared library."""
+    name = path_of(path)
+    try:
+        file = OpenFile(name)
+        source = file if file.size >= _KEPT_OPEN_BYTES else file.read(0, file.size)
+    except OSError as error:
+        raise CinnValueError(f"cannot read the file: {error.strerror}", place=Place(name, text="")) from None
+    return _program(Reader(source, name), None)
+
+
+def unpickled(data: bytes, extras: list[object]) -> Program:
+    """Pickles name this function, so it must stay here."""
+    return _program(Reader(data, "<pickled program>"), extras)
+
+
+def path_of(path: object) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise CinnTypeError(
+            f"the path of a saved program must be a string or a Path, not {type(path).__name__}"
+        )
+    if "\0" in (name := os.fsdecode(path)):
+        raise CinnValueError(f"the path {name!r} has a null character")
+    return name
+
+
+def _program(reader: Reader, extras: list[object] | None) -> Program:
+    contents, decode = reader.contents, Decoder(reader, extras)
+    with _blaming(reader):
+        options = CompileOptions.of(target=contents["target"])
+        binding = None if contents["call"] is None else StoredBinding(decode(contents["call"]))
+        is_usable = contents.get("runtime") == RUNTIME_VERSION and _runs_here(decode(contents["machine"]))
+        image, source = (decode(contents["image"]), decode(contents["source"])) if is_usable else (None, None)
+        write_backs = dict(decode(contents["write_backs"]))
+        reader.check_the_rest()
+        modules = partial(_modules, reader, extras)
+        if image is None:
+            from cinn_xdsl.api.stored.recompiling import recompiled
+
+            instance = recompiled(modules(with_tuned=False), options)
+        else:
+            executable, held = executable_of(image)
+            inside = cache(lambda: _stages(modules(with_tuned=True), options))
+            instance = Instance(
+                options, executable, inside, write_backs, image.launches, (), image, source, None, held
+            )
+        program = Program(instance, binding)
+        if binding is not None and not (convention := binding.convention()).keywords:
+            program._fast = binding.fast_entry(convention.call, program._executable)
+    return program
+
+
+def _runs_here(machine: object) -> bool:
+    """A GPU's source is compiled for whichever card is there."""
+    try:
+        if isinstance(machine, Target):
+            engine.require_runnable(machine)
+    except CinnError:
+        return False
+    return True
+
+
+def _modules(reader: Reader, extras: list[object] | None, *, with_tuned: bool) -> list[ModuleOp]:
+    from cinn_xdsl.api.stored.recompiling import parsed
+
+    contents, decode = reader.contents, Decoder(reader, extras)
+    with _blaming(reader):
+        texts = decode(
+            [*contents["ir"], *[contents["tuned"]] * (with_tuned and contents["tuned"] is not None)]
+        )
+        return parsed(texts, dict(decode(contents["weights"])), reader.place.file)
+
+
+def _stages(modules: list[ModuleOp], options: CompileOptions) -> Stages:
+    from cinn_xdsl.api.stages import Stages
+
+    stages = Stages(modules[0], options, modules[1:])
+    # This machine's records had no part in the code.
+    stages.tuned.add_none()
+    return stages
+
+
+@contextmanager
+def _blaming(reader: Reader) -> Iterator[None]:
+    """Contents that match their checksums, and still make no sense, were not written by `save`."""
+    try:
+        yield
+    except CinnError as error:
+        error.place = error.place or reader.place
+        raise
+    except (MemoryError, ImportError, OSError):
+        raise
+    except Exception as error:
+        raise reader.damaged(f"its contents are not valid ({type(error).__name__}: {error})") from error

@@ -1,0 +1,131 @@
+"""`program.save`, and the bytes of a pickled program. `docs/deploying.md` gives the format."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from io import BytesIO, StringIO
+from typing import Any, BinaryIO
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.printer import Printer
+
+from cinn_xdsl.api.program import Instance
+from cinn_xdsl.api.stored.conventions import Convention, check_script
+from cinn_xdsl.api.stored.encoding import Encoder, Unencodable
+from cinn_xdsl.api.stored.loading import RUNTIME_VERSION, path_of, unpickled
+from cinn_xdsl.base.collector import paused_collector
+from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.files import replacing
+from cinn_xdsl.base.recipe import Script
+from cinn_xdsl.base.structures import Structure
+from cinn_xdsl.dialects.weight_files import weights_of
+from cinn_xdsl.runtime.storage.container import Writer
+
+
+def save(instance: Instance, convention: Convention | None, path: str | os.PathLike[str]) -> None:
+    name = path_of(path)
+    if instance.foreign:
+        raise CinnValueError(
+            f"cannot save a program with foreign ops: {', '.join(dict.fromkeys(instance.foreign))}",
+            hint="they run in their own framework; compile the program in each process, which the disk cache "
+            "makes quick, or pickle it",
+        )
+    if natives := _natives(instance):
+        raise CinnValueError(
+            f"cannot save a program that calls native kernels: {', '.join(natives)}",
+            hint="their code is not ours to store; compile the program in each process, or pickle it",
+        )
+    try:
+        # A link stays a link, and the file that it leads to is replaced.
+        destination, old = os.path.realpath(name), None
+        with suppress(FileNotFoundError):
+            old = os.stat(destination)
+        if old is not None and not stat.S_ISREG(old.st_mode):
+            raise OSError(0, "it is not a regular file")
+        with replacing(destination) as stream:
+            if old is not None:
+                os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
+            _write(stream, instance, convention, "save")
+    except OSError as error:
+        raise CinnValueError(f"cannot write the file: {error.strerror}", place=Place(name, text="")) from None
+
+
+def pickled(instance: Instance, convention: Convention | None) -> tuple[Callable[..., Any], tuple[Any, ...]]:
+    """A program that `save` refuses travels as IR, and is compiled where it arrives."""
+    extras = _write(stream := BytesIO(), instance, convention, "pickle")
+    return unpickled, (stream.getvalue(), extras)
+
+
+def _natives(instance: Instance) -> list[str]:
+    """A CUDA kernel is part of the source, but a CPU's is only an address in this process."""
+    names = (launch.native for launch in instance.launches if launch.native)
+    return [] if instance.options.is_for_gpu else list(dict.fromkeys(names))
+
+
+def _write(stream: BinaryIO, instance: Instance, convention: Convention | None, verb: str) -> list[object]:
+    encode = Encoder(writer := Writer(stream))
+    contents = {
+        "target": instance.options.target,
+        "call": convention and _encoded(convention, encode, verb),
+        "write_backs": sorted(instance.write_backs.items()),
+    }
+    image = None if _natives(instance) else instance.image
+    with paused_collector():
+        modules, tuned = instance.inside().to_store(has_code=image is not None)
+        stored = modules if tuned is None else [*modules, tuned]
+        weights = {weight.name: weight for module in stored for weight in weights_of(module)}
+        contents |= {
+            "ir": encode(tuple(map(_text, modules))),
+            "tuned": None if tuned is None else encode(_text(tuned)),
+            "weights": encode(tuple(weights.items())),
+        }
+        if image is not None:
+            contents |= {
+                "runtime": RUNTIME_VERSION,
+                "machine": encode(image.machine),
+                "image": encode(image),
+                "source": encode(instance.source_text()),
+            }
+    writer.finish(contents)
+    return encode.extras
+
+
+def _text(module: ModuleOp) -> str:
+    Printer(stream := StringIO(), print_debuginfo=True).print_op(module)
+    return stream.getvalue()
+
+
+def _encoded(convention: Convention, encode: Encoder, verb: str) -> Any:
+    failure = f"cannot {verb} this program of {convention.name}"
+    if _has_text(convention.result):
+        hint = "return the values, and format them outside the function"
+        raise CinnValueError(f"{failure}: it prints or returns the text of a traced value", hint=hint)
+    hint = (
+        "take and return arrays, numbers, strings and containers of them; the function may capture the rest"
+    )
+    scripts = convention.call, convention.run
+    try:
+        encoded = encode(convention)
+    except Unencodable as refusal:
+        reasons = [reason for script in scripts for reason in _guards_on(refusal.value, script)]
+        need = f"to refuse a call in which {reasons[0]}" if reasons else "for its arguments or its result"
+        message = f"{failure}: it needs a Python {type(refusal.value).__name__} {need}"
+        raise CinnValueError(message, hint=hint) from None
+    try:
+        for script in scripts:
+            check_script(script)
+    except ValueError as error:
+        raise CinnValueError(f"{failure}: {error}", hint=hint) from None
+    return encoded
+
+
+def _guards_on(value: object, script: Script) -> list[str]:
+    names = {name for name, constant in script.constants.items() if constant is value}
+    return [step.failure for step in script.steps if step.failure and not names.isdisjoint(step.uses)]
+
+
+def _has_text(structure: Structure) -> bool:
+    return structure.kind == "text" or any(map(_has_text, structure.parts))
