@@ -141,7 +141,7 @@ def _in_child() -> None:
             lock.release()
         else:
             # The standard library renews its own locks this way.
-            lock._at_fork_reinit()
+            lock._at_fork_reinit()  # type: ignore[union-attr]
 
 
 class _LastAtExit:

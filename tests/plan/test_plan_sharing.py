@@ -145,7 +145,8 @@ def test_racing_compiles_build_once():
     assert len({program(X).tobytes() for program in programs}) == 1
 
 
-def test_a_dropped_program_is_freed():
+def test_a_dropped_program_is_freed(monkeypatch):
+    monkeypatch.setenv("CINN_CACHE_DIR", "off")
     with counting(built=2, shared=0):
         code = weakref.ref(cinn.compile(weighted(X, hlir.SubOp))._executable._library)
         assert code() is None
