@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from random import Random
 
 from cinn_xdsl import CinnError
 
@@ -33,12 +32,12 @@ class Outcome:
     details: str = ""
 
 
-def refusing(check: Callable[[Random, Path], object], share: float) -> Kind:
+def refusing(check: Callable[[int, Path], object], share: float) -> Kind:
     """A kind of damaged input, which an error may refuse if it says where the damage is."""
 
     def accepts(seed: int, folder: Path) -> bool:
         try:
-            check(Random(seed), folder)
+            check(seed, folder)
         except CinnError as error:
             if error.place is None:
                 raise

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import re
 from contextlib import suppress
-from functools import cache
+from functools import cache, lru_cache
 from random import Random
 
 import numpy as np
@@ -26,20 +26,28 @@ from fuzzing import TESTS
 # Each stage, with what shows that a text has reached it.
 STAGES = {"hlir": "", "fused": r"hlir\.fusion", "sched": r"sched\.", "loop": r"loop\.(?!buffer)"}
 
-# Few enough that each is lowered once and mutated often.
-_GENERATED = 16
-_LONGEST = 12_000
+# Lowering a text costs more than trying a mutant of it, so this many seeds in a row share one.
+_SEEDS_FOR_A_TEXT = 64
+_LONGEST = 8000
 
 
-def sample(stage: str, random: Random) -> str:
+def sample(stage: str, seed: int) -> str:
     """A text of that stage: as someone wrote it, or as the compiler prints it."""
-    if (roll := random.random()) < 0.3:
+    if (random := Random(f"sample {seed}")).random() < 0.3:
         return random.choice(written(stage))
+    # The generic form can say what an op's own syntax cannot.
+    return _lowered(stage, seed // _SEEDS_FOR_A_TEXT)[random.random() < 0.2]
+
+
+@lru_cache(len(STAGES))
+def _lowered(stage: str, seed: int) -> tuple[str, str]:
+    random = Random(f"{stage} {seed}")
     while True:
-        source = random.choice(written("hlir")) if roll < 0.85 else _generated(random.randrange(_GENERATED))
+        source = (
+            random.choice(written("hlir")) if random.random() < 0.7 else _generated(random.getrandbits(32))
+        )
         if forms := _printed(source, stage, stage in ("sched", "loop") and random.random() < 0.3):
-            # The generic form can say what an op's own syntax cannot.
-            return forms[random.random() < 0.25]
+            return forms
 
 
 @cache
@@ -56,7 +64,6 @@ def _stage_of(text: str) -> str:
     return [stage for stage, sign in STAGES.items() if re.search(sign, text)][-1]
 
 
-@cache
 def _generated(seed: int) -> str:
     if seed % 8 == 0:
         return str(random_branches.Network(seed).module)
@@ -67,12 +74,11 @@ def _generated(seed: int) -> str:
     return str(cinn.jit(names["graph"]).trace(*(value.array for value in graph.inputs)))
 
 
-@cache
 def _printed(source: str, stage: str, for_gpu: bool) -> tuple[str, str] | None:
     """In the ops' own syntax and in the generic one, unless it is invalid, long or has weights."""
     with suppress(cinn.CinnError):
         module, generic = parse_module(source), io.StringIO()
-        if weights_of(module):
+        if weights_of(module) or len(source) > _LONGEST / 2:
             return None
         # A fixed machine, so that a seed makes the same text on every host.
         compile_for(Gpu() if for_gpu else Target(), module, until=stage)

@@ -27,8 +27,9 @@ from fuzzing.text_mutations import mutated
 _RECORDS = TESTS / "tuning" / "records"
 
 
-def _weights(random: Random, folder: Path) -> None:
+def _weights(seed: int, folder: Path) -> None:
     """Whatever is accepted gives the elements that were written."""
+    random = Random(seed)
     table = np.random.default_rng(random.getrandbits(32)).integers(-99, 99, 5000).astype(np.float32)
     archive = _write_with_weight(table, path := folder / "input.mlir")
     # While the weight is in the process, it stands in for the file's.

@@ -23,8 +23,9 @@ from fuzzing.text_mutations import mutated
 _SYMBOLS = "n", "m", "k"
 
 
-def _module(stage: str, random: Random, folder: Path) -> None:
-    text = mutated(corpus.sample(stage, random), random, corpus.written(stage))
+def _module(stage: str, seed: int, folder: Path) -> None:
+    random = Random(seed)
+    text = mutated(corpus.sample(stage, seed), random, corpus.written(stage))
     (path := folder / "input.mlir").write_text(text, "utf-8")
     verify_module(module := read_module(path))
     modules.check_text(module)
@@ -37,8 +38,9 @@ def _module(stage: str, random: Random, folder: Path) -> None:
         modules.check_answers(module, random)
 
 
-def _expression(random: Random, folder: Path) -> None:
+def _expression(seed: int, folder: Path) -> None:
     """Python reads the same text, and must give it the same value."""
+    random = Random(seed)
     text = random_expression(random, _SYMBOLS, random.randint(1, 4), _SYMBOLS[:2])[1]
     text = ast.unparse(ast.parse(text)).replace("//", "floordiv").replace("%", "mod")
     if random.random() < 0.8:

@@ -30,7 +30,8 @@ def _paddle_files() -> dict[str, bytes]:
         return {each.name: file.read() for each in archive if (file := archive.extractfile(each))}
 
 
-def _paddle(suffix: str, random: Random, folder: Path) -> None:
+def _paddle(suffix: str, seed: int, folder: Path) -> None:
+    random = Random(seed)
     files = _paddle_files()
     chosen = Path(random.choice([name for name in files if name.endswith(suffix)]))
     program = chosen.with_suffix(f".{chosen.parent}")
@@ -61,7 +62,8 @@ def _feed_for(program: cinn.Program, random: Random) -> list[Any] | None:
     return modules.feed_for(module, random)
 
 
-def _onnx_node(random: Random, folder: Path) -> None:
+def _onnx_node(seed: int, folder: Path) -> None:
+    random = Random(seed)
     data = random.choice(CASES).model(symbolic=random.random() < 0.3).SerializeToString()
     (path := folder / "node.onnx").write_bytes(_mutated(data, ".onnx", random))
     _check_import(path, random)
@@ -95,8 +97,9 @@ def _model_with_weights() -> bytes:
     return bytes(model.SerializeToString())
 
 
-def _onnx_wire(random: Random, folder: Path) -> None:
+def _onnx_wire(seed: int, folder: Path) -> None:
     """Our reader must make of a file what protobuf's makes of it."""
+    random = Random(seed)
     (path := folder / "weights.onnx").write_bytes(data := _mutated(_model_with_weights(), ".onnx", random))
     try:
         theirs = cinn.compile(onnx.ModelProto.FromString(data), target="reference")

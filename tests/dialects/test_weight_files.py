@@ -129,8 +129,9 @@ DAMAGE = {
 @pytest.mark.parametrize("message", DAMAGE)
 def test_a_bad_file_is_one_clear_error(saved, message):
     DAMAGE[message](weights_path(saved))
-    with pytest.raises(cinn.CinnError, match=message):
+    with pytest.raises(cinn.CinnError, match=message) as caught:
         added(saved)
+    assert caught.value.place.file in (str(saved), str(weights_path(saved)))
 
 
 def test_a_file_cannot_stretch_a_weight_that_is_resident(tmp_path):

@@ -14,7 +14,7 @@ from fuzzing.cases import Kind, refusing
 import cinn_xdsl as cinn
 
 
-def refuse(random, folder):
+def refuse(seed, folder):
     raise cinn.CinnError("it says nowhere")
 
 
