@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format bench bench-programs conformance gpu-check
+.PHONY: demo test lint format bench bench-programs conformance gpu-check platforms pythons
 
 demo: .venv/.core
 	$(BIN)/python examples/demo.py
@@ -34,6 +34,12 @@ conformance: .venv/.test
 # It compares with PyTorch if .venv has a build of that for CUDA.
 gpu-check: .venv/.test
 	$(BIN)/python scripts/gpu_check.py
+
+platforms: .venv/.test
+	$(BIN)/python scripts/check_platforms.py $(CHECKS)
+
+pythons: .venv/.test
+	$(BIN)/python scripts/check_platforms.py python3.12 python3.13
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

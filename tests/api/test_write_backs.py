@@ -81,7 +81,7 @@ def test_another_librarys_array_is_written():
 
     x = numbers(5, 7)
     given = Foreign(x.T)
-    if not np.from_dlpack(given).flags.writeable:
+    if not np.from_dlpack(x).flags.writeable:
         pytest.skip("this NumPy imports every array as read-only")
     assert step()(np.ones((7, 5), np.float32), given)[1] is given
     np.testing.assert_array_equal(x, numbers(5, 7) + 1)

@@ -1,4 +1,4 @@
-"""`CINN_CPU`, and the code for each processor that it names. `scripts/platforms.py` runs much more of it."""
+"""`CINN_CPU`, and the code for each processor that it names. `scripts/check_platforms.py` runs more."""
 
 import re
 from pathlib import Path

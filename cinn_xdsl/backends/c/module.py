@@ -59,11 +59,15 @@ def translate(
     return _Module(module, simd, prefix, pass_weights).translate()
 
 
+def is_weight(constant: loop.ConstantOp) -> bool:
+    return constant.elements.weight is not None
+
+
 class _Module:
     def __init__(self, module: ModuleOp, simd: bool, prefix: str, pass_weights: bool) -> None:
         self.host, self.library = HostFunction(module), Library(cpu_of(module), simd)
         (scopes,) = arenas(on_gpu=False)
-        passed = [op for op in self.host.constants if pass_weights and op.elements.weight is not None]
+        passed = [op for op in self.host.constants if pass_weights and is_weight(op)]
         self.signature = self.host.signature(self.host.arena_bytes(scopes), (), passed)
         self.weights = {op: number for number, op in enumerate(passed)}
         natives = dict.fromkeys(op.symbol for op in self.host.steps if isinstance(op, loop.NativeCallOp))

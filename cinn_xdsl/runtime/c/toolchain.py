@@ -71,9 +71,16 @@ def build(
             for name in symbols
         ),
     )
-    features = [f"-m{name}" for name in _X86_FEATURES.split() if target.is_x86 and target.has(name)]
-    code = _object_code(wrapped, [f"-O{min(opt_level, 2)}", *features])
+    code = _object_code(wrapped, [f"-O{min(opt_level, 2)}", *machine_flags(target)])
     return Executable.from_object_code(code, signature, target, opt_level)
+
+
+def machine_flags(target: Target) -> list[str]:
+    """The features that `target` lists and no others, whatever the compiler's default."""
+    if not target.is_x86:
+        # An outlined atomic is a function of the compiler's static library.
+        return ["-march=armv8-a" + "+lse" * target.has("lse"), "-mno-outline-atomics"]
+    return ["-march=x86-64", *(f"-m{name}" for name in _X86_FEATURES.split() if target.has(name))]
 
 
 def _object_code(source: str, flags: Sequence[str]) -> bytes:
