@@ -21,11 +21,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from fuzzing import files, graphs, ir, models
+from fuzzing import files, graphs, ir, models, stored
 from fuzzing.cases import Kind, Outcome
 from fuzzing.worker import Limits, Worker
 
-GROUPS = {"graphs": graphs.KINDS, "parsers": ir.KINDS | models.KINDS | files.KINDS}
+GROUPS = {"graphs": graphs.KINDS, "parsers": ir.KINDS | models.KINDS | files.KINDS | stored.KINDS}
 VERDICTS = "accepted", "refused", "faulty"
 PROGRESS_SECONDS = 60
 
