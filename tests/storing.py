@@ -1,6 +1,7 @@
 """What the tests of saved programs and of the disk cache share."""
 
 import gc
+import io
 import os
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 import cinn_xdsl as cinn
+from cinn_xdsl.runtime.storage.container import Writer
 
 
 def softmax(x):
@@ -33,6 +35,15 @@ def counting():
 
 def entries():
     return sorted(Path(os.environ["CINN_CACHE_DIR"], "code").glob("*.cinn"))
+
+
+def with_contents(reader, contents):
+    """The bytes of a file with the reader's sections, other contents, and the right checksums."""
+    writer = Writer(stream := io.BytesIO())
+    for number in range(len(reader._checksums)):
+        writer.add(reader.section(number))
+    writer.finish(contents)
+    return stream.getvalue()
 
 
 def python(script, *arguments, **options):

@@ -7,7 +7,6 @@ leaves the code alone, and its program is looked at but never called.
 from __future__ import annotations
 
 import gc
-import io
 import json
 import os
 import tempfile
@@ -22,14 +21,14 @@ from unittest import mock
 
 import numpy as np
 from onnx_texts import model
-from storing import counting, softmax
+from storing import counting, softmax, with_contents
 
 import cinn_xdsl as cinn
 from cinn_xdsl.api.stored import loading
 from cinn_xdsl.api.stored.encoding import Decoder
 from cinn_xdsl.dialects.reading import parse_module
 from cinn_xdsl.runtime import native
-from cinn_xdsl.runtime.storage.container import Reader, Writer
+from cinn_xdsl.runtime.storage.container import Reader
 from fuzzing import corpus
 from fuzzing.cases import Kind
 from fuzzing.data_mutations import damaged, mutated_json
@@ -98,12 +97,10 @@ def _bytes(seed: int, folder: Path) -> bool:
 def _index(seed: int, folder: Path) -> bool:
     random = Random(seed)
     reader = Reader(_saved(random.choice(_PROGRAMS)), "")
-    while _code_of(contents := json.loads(mutated_json(reader.contents, random))) not in (
-        None,
-        _code_of(reader.contents),
-    ):
-        pass
-    return _accepts(_with_contents(reader, contents), folder, random)
+    while True:
+        contents = json.loads(mutated_json(reader.contents, random))
+        if _code_of(contents) in (None, _code_of(reader.contents)):
+            return _accepts(with_contents(reader, contents), folder, random)
 
 
 def _code_of(contents: Any) -> object:
@@ -121,15 +118,7 @@ def _ir(seed: int, folder: Path) -> bool:
     if random.random() < 0.3:
         # Code of another version is compiled again from the IR.
         contents["runtime"] = 0
-    return _accepts(_with_contents(reader, contents), folder, random)
-
-
-def _with_contents(reader: Reader, contents: object) -> bytes:
-    writer = Writer(stream := io.BytesIO())
-    for number in range(len(reader._checksums)):
-        writer.add(reader.section(number))
-    writer.finish(contents)
-    return stream.getvalue()
+    return _accepts(with_contents(reader, contents), folder, random)
 
 
 def _run_function(folder: Path) -> None:

@@ -5,15 +5,19 @@ import io
 import os
 import pickle
 import signal
+from contextlib import contextmanager
+from functools import reduce
+from operator import getitem
 
 import numpy as np
 import pytest
 from modules import SOFTMAX
 from onnx_texts import assert_agrees, floats, model
-from storing import counting, normal, softmax
+from storing import counting, normal, softmax, with_contents
 
 import cinn_xdsl as cinn
 from cinn_xdsl.api.stored import loading
+from cinn_xdsl.api.stored.encoding import Decoder
 from cinn_xdsl.runtime.storage.container import Reader, Writer
 
 X = normal(3, 1024)
@@ -64,16 +68,52 @@ def test_what_is_no_saved_program(path, tmp_path):
         cinn.compile(path)
 
 
+@contextmanager
+def edited(path):
+    """Its contents, which are written back with the right checksums."""
+    reader = Reader(path.read_bytes(), "p")
+    yield reader.contents
+    path.write_bytes(with_contents(reader, reader.contents))
+
+
 @pytest.mark.parametrize("code", ["open('file', 'w')", "a0.__class__", "[a0 for a0 in a1]", "1\nimport os"])
 def test_a_script_may_hold_nothing_but_plain_expressions(code, path):
-    reader, writer = Reader(path.read_bytes(), "p"), Writer(stream := io.BytesIO())
-    for number in range(len(reader._checksums)):
-        writer.add(reader.section(number))
-    reader.contents["call"]["Convention"]["call"]["Script"]["steps"][0]["Step"]["code"] = code
-    writer.finish(reader.contents)
-    path.write_bytes(stream.getvalue())
+    with edited(path) as contents:
+        contents["call"]["Convention"]["call"]["Script"]["steps"][0]["Step"]["code"] = code
     with pytest.raises(cinn.CinnError, match="its contents are not valid"):
         cinn.load(path)
+
+
+@pytest.mark.parametrize(
+    ("keys", "value", "cause"),
+    [
+        ("image Image launches", 3, "`launches` has the wrong type"),
+        ("image Image launches 0 Launch name", None, "`name` has the wrong type"),
+        ("image Image launches 0 Launch blocks 0", 1.5, "`blocks` has the wrong type"),
+        ("image Image launches 0 Launch loops", [["i"]], "`loops` has the wrong type"),
+        ("image Image signature Signature inputs 0 Parameter dtype", 4, "`dtype` has the wrong type"),
+        ("image Image signature Signature inputs 0 Parameter shape 0", {"Expr": [[-1]]}, "an extent must"),
+        ("call Convention keywords", "x", "`keywords` has the wrong type"),
+        ("write_backs", [[0, None]], "`write_backs` has the wrong type"),
+        ("source", 7, "`source` has the wrong type"),
+    ],
+)
+def test_a_wrong_record_is_refused_at_the_load(keys, value, cause, path):
+    *outer, last = (int(key) if key.isdigit() else key for key in keys.split())
+    with edited(path) as contents:
+        reduce(getitem, outer, contents)[last] = value
+    with pytest.raises(cinn.CinnError, match=f"p.cinn: error: .*{cause}"):
+        cinn.load(path)
+
+
+@pytest.mark.parametrize("runtime", [loading.RUNTIME_VERSION, 0])
+def test_an_error_in_the_stored_ir_names_the_saved_file(runtime, path):
+    reader = Reader(path.read_bytes(), "p")
+    (text,) = Decoder(reader)(reader.contents["ir"])
+    with edited(path) as contents:
+        contents |= {"runtime": runtime, "ir": [text.replace("hlir.reduce_max", "hlir.reduce_all")]}
+    with pytest.raises(cinn.CinnError, match=r"p.cinn: error: .*cannot reduce .*\(from .*storing.py:\d+"):
+        cinn.load(path).ir()
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])

@@ -8,15 +8,18 @@ from contextlib import contextmanager
 from functools import cache, partial
 from typing import TYPE_CHECKING
 
-from cinn_xdsl.api.images import executable_of
+from cinn_xdsl.api.images import Image, executable_of
 from cinn_xdsl.api.options import CompileOptions
-from cinn_xdsl.api.program import Instance, Program
-from cinn_xdsl.api.stored.conventions import StoredBinding
+from cinn_xdsl.api.program import Instance, Program, specs_of
+from cinn_xdsl.api.stored.conventions import Convention, StoredBinding
 from cinn_xdsl.api.stored.encoding import Decoder
+from cinn_xdsl.api.stored.validation import check_type
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.base.files import OpenFile
+from cinn_xdsl.base.launches import Launch
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
+from cinn_xdsl.runtime.signature import Signature
 from cinn_xdsl.runtime.storage.container import Reader
 
 if TYPE_CHECKING:
@@ -64,10 +67,12 @@ def _program(reader: Reader, extras: list[object] | None) -> Program:
     contents, decode = reader.contents, Decoder(reader, extras)
     with _blaming(reader):
         options = CompileOptions.of(target=contents["target"])
-        binding = None if contents["call"] is None else StoredBinding(decode(contents["call"]))
+        check_type(convention := decode(contents["call"]), Convention | None, "call")
+        binding = None if convention is None else StoredBinding(convention)
         is_usable = contents.get("runtime") == RUNTIME_VERSION and _runs_here(decode(contents["machine"]))
         image, source = (decode(contents["image"]), decode(contents["source"])) if is_usable else (None, None)
         write_backs = dict(decode(contents["write_backs"]))
+        check_type(write_backs, dict[int, int], "write_backs")
         reader.check_the_rest()
         modules = partial(_modules, reader, extras)
         if image is None:
@@ -75,15 +80,24 @@ def _program(reader: Reader, extras: list[object] | None) -> Program:
 
             instance = recompiled(modules(with_tuned=False), options)
         else:
+            _check_description(image, source)
             executable, held = executable_of(image)
             inside = cache(lambda: _stages(modules(with_tuned=True), options))
             instance = Instance(
                 options, executable, inside, write_backs, image.launches, (), image, source, None, held
             )
         program = Program(instance, binding)
-        if binding is not None and not (convention := binding.convention()).keywords:
+        if binding is not None and not convention.keywords:
             program._fast = binding.fast_entry(convention.call, program._executable)
     return program
+
+
+def _check_description(image: Image, source: object) -> None:
+    """What only a later look at the program would read."""
+    check_type(image.signature, Signature, "signature")
+    check_type(image.launches, tuple[Launch, ...], "launches")
+    check_type(source, str, "source")
+    specs_of((*image.signature.inputs, *image.signature.outputs))
 
 
 def _runs_here(machine: object) -> bool:
@@ -122,7 +136,11 @@ def _blaming(reader: Reader) -> Iterator[None]:
     try:
         yield
     except CinnError as error:
-        error.place = error.place or reader.place
+        if error.place is None:
+            error.place = reader.place
+        elif not error.place.file.startswith(reader.place.file):
+            # Stored ops keep the places that they were traced at, which may be on another machine.
+            error.message, error.place = f"{error.message} (from {error.place})", reader.place
         raise
     except (MemoryError, ImportError, OSError):
         raise
