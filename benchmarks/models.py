@@ -1,5 +1,6 @@
 """Time matmuls beside NumPy, and whole models beside ONNX Runtime, with their loading and peak memory.
 
+We load a model three times: with an empty disk cache, with the cache that this leaves, and from a saved file.
 Each engine runs each case in a process of its own, in turns. A result is checked before its time counts: a
 product against float64, and a model against ONNX Runtime. The exit status is 1 if one is wrong.
 """
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,34 +33,31 @@ MODELS = {
     "DistilGPT2": (GPT2, [(1, 64)]),
     "ViT": (VIT, [(1, 3, 224, 224)]),
 }
+LOADS = "ONNX Runtime", "compiled", "cached", "saved"
 TOLERANCE = 1e-4
 
 Job = dict[str, Any]
 
 
-def load_model(engine: str, path: str) -> Callable[[], tuple[list[str], Callable[[Any], Any]]]:
-    """Imports the engine. What it returns loads the model, and gives its inputs and a way to run it."""
-    if engine == "ours":
-        import onnx  # noqa: F401
+def load_model(job: Job) -> Callable[[], Any]:
+    """Imports the engine. What it returns loads the model."""
+    if job["engine"] == "peer":
+        import onnxruntime
 
-        import cinn_xdsl as cinn
-
-        compile_model = cinn.compile
-
-        def ours() -> tuple[list[str], Callable[[Any], Any]]:
-            program = compile_model(path)
-            return list(program.inputs), lambda feed: next(iter(program.run(feed).values()))
-
-        return ours
-    import onnxruntime
-
-    def theirs() -> tuple[list[str], Callable[[Any], Any]]:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = cpus()
-        session = onnxruntime.InferenceSession(path, options)
-        return [value.name for value in session.get_inputs()], lambda feed: session.run(None, feed)[0]
+        return partial(onnxruntime.InferenceSession, job["path"], options)
+    import cinn_xdsl as cinn
 
-    return theirs
+    return partial(cinn.load, job["saved"]) if job["engine"] == "saved" else partial(cinn.compile, job["path"])
+
+
+def first_output(model: Any, shape: Sequence[int]) -> Callable[[], Any]:
+    if hasattr(model, "get_inputs"):
+        feed = {value.name: sample(value.name, shape) for value in model.get_inputs()}
+        return lambda: model.run(None, feed)[0]
+    feed = {name: sample(name, shape) for name in model.inputs}
+    return lambda: next(iter(model.run(feed).values()))
 
 
 def sample(name: str, shape: Sequence[int]) -> Any:
@@ -69,15 +68,18 @@ def sample(name: str, shape: Sequence[int]) -> Any:
 
 
 def time_model(job: Job) -> Job:
-    load = load_model(job["engine"], job["path"])
+    before = time.perf_counter()
+    load = load_model(job)
     start = time.perf_counter()
-    names, run = load()
-    found: Job = {"load": time.perf_counter() - start, "seconds": []}
+    model = load()
+    found: Job = {"import": start - before, "load": time.perf_counter() - start, "seconds": []}
     for number, shape in enumerate(job["shapes"]):
-        feed = {name: sample(name, shape) for name in names}
-        np.save(f"{job['results']}{number}.npy", run(feed))
-        found["seconds"].append(median_seconds(lambda feed=feed: run(feed), job["seconds"]))
+        run = first_output(model, shape)
+        np.save(f"{job['results']}{number}.npy", run())
+        found["seconds"].append(median_seconds(run, job["seconds"]) if job["seconds"] else 0)
     status = Path("/proc/self/status").read_text()
+    if job["engine"] == "ours" and not os.path.exists(job["saved"]):
+        model.save(job["saved"])
     return found | {"peak": int(status.partition("VmHWM:")[2].split()[0]) * 1024}
 
 
@@ -99,29 +101,36 @@ def time_matmuls(job: Job) -> Job:
     return {"seconds": seconds}
 
 
-def in_a_process(job: Job) -> Job:
-    environment = os.environ | {"CINN_CACHE_DIR": "off"}
+def in_a_process(job: Job, cache: str = "off") -> Job:
+    environment = os.environ | {"CINN_CACHE_DIR": cache}
     # A peer that keeps freed memory is faster, and so its peak is measured in a turn without that.
     environment |= PEER_ENVIRONMENT if job["engine"] == "peer" and job["seconds"] else {}
     command = [sys.executable, __file__, "--job", json.dumps(job)]
     return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 
 
+def turn(jobs: dict[str, Job]) -> dict[str, Job]:
+    with tempfile.TemporaryDirectory() as cache:
+        return {engine: in_a_process(job, cache) for engine, job in jobs.items()}
+
+
 def compare(job: Job, turns: int) -> tuple[dict[str, Job], list[float]]:
-    """For each engine the median of each figure over the turns, and our relative error for each shape."""
+    """For each engine the median of each figure over the turns, and our worst relative error for each shape."""
     with tempfile.TemporaryDirectory() as folder:
-        jobs = {
-            engine: job | {"engine": engine, "results": f"{folder}/{engine}"} for engine in ("peer", "ours")
-        }
-        runs = [{engine: in_a_process(each) for engine, each in jobs.items()} for _ in range(turns)]
+        changes: dict[str, Job] = {"peer": {}, "ours": {}}
+        if "path" in job:
+            job = job | {"saved": f"{folder}/model.cinn"}
+            changes |= {"cached": {"seconds": 0}, "saved": {"seconds": 0}}
+        jobs = {e: job | {"engine": e, "results": f"{folder}/{e}"} | change for e, change in changes.items()}
+        runs = [turn(jobs) for _ in range(turns)]
         medians = {
             engine: {key: np.median([run[engine][key] for run in runs], axis=0) for key in runs[0][engine]}
             for engine in jobs
         }
         if "path" in job:
             medians["peer"]["peak"] = in_a_process(jobs["peer"] | {"seconds": 0})["peak"]
-        pairs = ([np.load(f"{folder}/{e}{n}.npy") for e in jobs] for n in range(len(job["shapes"])))
-        return medians, [float(np.abs(ours - right).max() / np.abs(right).max()) for right, ours in pairs]
+        results = ([np.load(f"{folder}/{e}{n}.npy") for e in jobs] for n in range(len(job["shapes"])))
+        return medians, [float(np.abs(ours - right).max() / np.abs(right).max()) for right, *ours in results]
 
 
 def speed_rows(name: str, job: Job, medians: dict[str, Job], errors: list[float]) -> list[list[str]]:
@@ -160,9 +169,10 @@ def main() -> None:
         job |= {"path": str(onnx_file(MODELS[name][0], options.dynamo)), "shapes": MODELS[name][1]}
         medians, errors = compare(job, options.turns)
         speeds += speed_rows(name, job, medians, errors)
-        peer, ours = medians["peer"], medians["ours"]
-        times = [f"{peer['load']:.2f}", f"{ours['load']:.2f}", f"{ours['load'] / peer['load']:.0f}"]
-        loads.append([name, *times, *(f"{each['peak'] / 2**20:.0f}" for each in (peer, ours))])
+        loads += [
+            [f"{name}, {title}", f"{found['import']:.2f}", f"{found['load']:.2f}", f"{found['peak'] / 2**20:.0f}"]
+            for title, found in zip(LOADS, medians.values(), strict=True)
+        ]
     if any(row[3] == "wrong" for row in products + speeds):
         print_table([["case", "peer, ms", "ours, ms", "ratio", "error"], *products, *speeds])
         sys.exit(1)
@@ -173,8 +183,7 @@ def main() -> None:
         mean = statistics.geometric_mean(float(row[3]) for row in speeds)
         speeds.append(["geometric mean", "", "", f"{mean:.2f}", ""])
         print_table([["model", "ONNX Runtime, ms", "ours, ms", "ratio", "error"], *speeds])
-        heads = ["ONNX Runtime, s", "ours, s", "times as long", "ONNX Runtime, peak MiB", "ours, peak MiB"]
-        print_table([["loading", *heads], *loads])
+        print_table([["loading", "import, s", "load, s", "peak MiB"], *loads])
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ python benchmarks/plan.py [--instances 32] [--layers 12] [--launches 300]
 """
 
 import argparse
+import os
 import random
 import resource
 import time
@@ -47,6 +48,7 @@ def model(layers):
 
 
 def instances(count, layers):
+    os.environ["CINN_CACHE_DIR"] = "off"
     module, programs, x = model(layers), [], np.ones((32, WIDTH), np.float32)
     cinn.jit(lambda x: -x)(x)  # Compiles the runtime.
     print(f"{'':22} {'ms':>8} {'MB':>6} {'kernels':>8} {'built':>6} {'shared':>7}")
