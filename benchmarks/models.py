@@ -49,7 +49,9 @@ def load_model(job: Job) -> Callable[[], Any]:
         return partial(onnxruntime.InferenceSession, job["path"], options)
     import cinn_xdsl as cinn
 
-    return partial(cinn.load, job["saved"]) if job["engine"] == "saved" else partial(cinn.compile, job["path"])
+    return (
+        partial(cinn.load, job["saved"]) if job["engine"] == "saved" else partial(cinn.compile, job["path"])
+    )
 
 
 def first_output(model: Any, shape: Sequence[int]) -> Callable[[], Any]:
@@ -170,7 +172,12 @@ def main() -> None:
         medians, errors = compare(job, options.turns)
         speeds += speed_rows(name, job, medians, errors)
         loads += [
-            [f"{name}, {title}", f"{found['import']:.2f}", f"{found['load']:.2f}", f"{found['peak'] / 2**20:.0f}"]
+            [
+                f"{name}, {title}",
+                f"{found['import']:.2f}",
+                f"{found['load']:.2f}",
+                f"{found['peak'] / 2**20:.0f}",
+            ]
             for title, found in zip(LOADS, medians.values(), strict=True)
         ]
     if any(row[3] == "wrong" for row in products + speeds):

@@ -11,6 +11,7 @@ from cinn_xdsl.api.program import Instance, Program
 from cinn_xdsl.api.recent import Recent
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.stretching import Pins, Stretching
+from cinn_xdsl.runtime import under_dask
 
 if TYPE_CHECKING:
     from cinn_xdsl.frontends.importer import Graph
@@ -33,6 +34,8 @@ class StretchingProgram(Program):
                 return results
             return self._executable(*(self._ordered(args, named) if named else args))
         except CinnValueError:
+            if under_dask.is_probing():
+                return self._empty_results()
             if (variant := self._variant(args, named)) is None:
                 raise
         return variant(*args, **named)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, cast
 
+import numpy as np
+
 from cinn_xdsl.api import counters, destinations, reports
 from cinn_xdsl.api.calls import Binding, Entry, in_order, miss
 from cinn_xdsl.api.images import Image, Native
@@ -15,6 +17,7 @@ from cinn_xdsl.api.spec import Spec, spec_of
 from cinn_xdsl.api.write_backs import WritingBack
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.launches import Launch
+from cinn_xdsl.runtime import under_dask
 from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Parameter
@@ -79,9 +82,14 @@ class Program:
         """Run it. A function's results keep their structure; a module gives one array, or a tuple."""
         if not named and (results := self._fast(*args)) is not NotImplemented:
             return results
-        if self._binding is not None:
-            return self._binding.results(self._execute(self._binding.inputs(args, named)))
-        return self._executable(*(self._ordered(args, named) if named else args))
+        try:
+            if self._binding is not None:
+                return self._binding.results(self._execute(self._binding.inputs(args, named)))
+            return self._executable(*(self._ordered(args, named) if named else args))
+        except CinnValueError:
+            if not under_dask.is_probing():
+                raise
+        return self._empty_results()
 
     def run(self, feed: Mapping[str, Any], out: Mapping[str, Any] | None = None) -> dict[str, Any]:
         """Run it by name. The outputs that `out` names are written to those arrays, and returned in them."""
@@ -173,6 +181,15 @@ class Program:
             raise CinnValueError(
                 f"the reference target compiles no kernels, so it has no {method}()", hint='use target="cpu"'
             )
+
+    def _empty_results(self) -> Any:
+        """They tell Dask the types, which it asks for with arrays of any shape."""
+        arrays = [
+            np.zeros((0,) * len(output.shape), output.dtype.numpy) for output in self._signature.outputs
+        ]
+        if self._binding is not None:
+            return self._binding.results(arrays)
+        return arrays[0] if len(arrays) == 1 else tuple(arrays)
 
     def _execute(self, inputs: Sequence[Any]) -> list[Any]:
         results = self._executable(*inputs)

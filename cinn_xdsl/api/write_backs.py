@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from cinn_xdsl.api import destinations
 from cinn_xdsl.api.calls import Runnable, miss
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.base.overlap import overlap
 from cinn_xdsl.runtime import arguments, dlpack
 
 
@@ -85,7 +86,7 @@ class WritingBack:
             raise CinnValueError(f"{subject}, but its elements share their memory", hint="pass a copy")
         for parameter, other in zip(self.signature.inputs, memories):
             is_beside = other is not None and other is not memory and other.device is memory.device
-            if other and is_beside and np.shares_memory(memory.elements, other.elements):
+            if other and is_beside and overlap(memory.elements, other.elements):
                 raise CinnValueError(
                     f"{subject}, but shares memory with argument `{parameter.name}`",
                     hint="pass a copy of one of them",

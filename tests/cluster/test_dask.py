@@ -84,6 +84,15 @@ def test_a_worker_compiles_once_and_is_never_stale(client):
     assert 0 < max(programs_made(client) - before) <= 2
 
 
+def test_a_program_brings_its_code(client):
+    program = cinn.jit(lambda x: np.tanh(x * X[0])).compile(cinn.Spec(("rows", 4), float))
+    before = client.run(cinn.stats)
+    found = RAGGED.map_blocks(program).compute(scheduler=client)
+    np.testing.assert_allclose(found, np.tanh(X * X[0]))
+    for worker, stats in client.run(cinn.stats).items():
+        assert stats.kernels_compiled == before[worker].kernels_compiled
+
+
 def test_errors_come_back_as_ours(client):
     main = notebooks.run("f = jit(lambda x: x[x[:, 0].astype(int) + 99])\ng = jit(lambda x: x if x else -x)")
     with pytest.raises(IndexError, match=r"notebook\.py:1: error: .*out of bounds") as caught:

@@ -65,7 +65,9 @@ CHECKS = {
 
 
 def opened(name):
-    return pickle.loads((FOLDER / name).read_bytes()) if name.endswith(".pickle") else cinn.load(FOLDER / name)
+    return (
+        pickle.loads((FOLDER / name).read_bytes()) if name.endswith(".pickle") else cinn.load(FOLDER / name)
+    )
 
 
 def test_every_file_is_checked():

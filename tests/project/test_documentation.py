@@ -22,7 +22,7 @@ from cinn_xdsl.tools import run
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 # The other commands in the pages install, test or benchmark, and have no place within a test.
-OUR_COMMAND = re.compile(r"(?:\$ )?(?:\.venv/bin/)?((?:cinn-opt|cinn-run|xdsl-opt) .*)")
+OUR_COMMAND = re.compile(r"(?:\$ )?(?:\.venv/bin/)?((?:cinn-opt|cinn-run|cinn-cache|xdsl-opt) .*)")
 FILE_NAME = re.compile(r"(?:#|//) file: (\S+)\n")
 
 

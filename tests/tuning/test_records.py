@@ -183,9 +183,10 @@ def test_off_reads_and_writes_nothing(record, tmp_path, monkeypatch):
     assert scripts_of(cinn.compile(module)) != default
     monkeypatch.setenv("CINN_CACHE_DIR", "off")
     monkeypatch.chdir(tmp_path)
+    before = set(tmp_path.rglob("*"))
     assert scripts_of(cinn.compile(module, tune=3)) != default
     assert scripts_of(cinn.compile(module)) == default
-    assert [path for path in tmp_path.rglob("*") if path.is_file()] == [record]
+    assert set(tmp_path.rglob("*")) == before
     assert record.read_text() == text
 
 

@@ -18,24 +18,12 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.guards import kind_of_layout
+from cinn_xdsl.base.overlap import overlap
 from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.tracer import strides
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import Trace, builder, refusal
 from cinn_xdsl.frontends.tracer.strides import Layout
-
-# Deciding whether two strided arrays overlap can take very long. Past this effort they are taken to.
-_MOST_WORK = 100_000
-
-
-def overlap(a: Any, b: Any) -> bool:
-    """An array on a device is left to the runtime."""
-    if not isinstance(a, np.ndarray) or not isinstance(b, np.ndarray) or not np.may_share_memory(a, b):
-        return False
-    try:
-        return np.shares_memory(a, b, _MOST_WORK)  # type: ignore[arg-type]
-    except np.exceptions.TooHardError:
-        return True
 
 
 class _Placement(NamedTuple):
