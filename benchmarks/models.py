@@ -49,9 +49,9 @@ def load_model(job: Job) -> Callable[[], Any]:
         return partial(onnxruntime.InferenceSession, job["path"], options)
     import cinn_xdsl as cinn
 
-    return (
-        partial(cinn.load, job["saved"]) if job["engine"] == "saved" else partial(cinn.compile, job["path"])
-    )
+    if job["engine"] == "saved":
+        return partial(cinn.load, job["saved"])
+    return partial(cinn.compile, job["path"])
 
 
 def first_output(model: Any, shape: Sequence[int]) -> Callable[[], Any]:
@@ -117,7 +117,7 @@ def turn(jobs: dict[str, Job]) -> dict[str, Job]:
 
 
 def compare(job: Job, turns: int) -> tuple[dict[str, Job], list[float]]:
-    """For each engine the median of each figure over the turns, and our worst relative error for each shape."""
+    """For each engine the median of each figure over the turns, and our worst error for each shape."""
     with tempfile.TemporaryDirectory() as folder:
         changes: dict[str, Job] = {"peer": {}, "ours": {}}
         if "path" in job:
@@ -171,15 +171,9 @@ def main() -> None:
         job |= {"path": str(onnx_file(MODELS[name][0], options.dynamo)), "shapes": MODELS[name][1]}
         medians, errors = compare(job, options.turns)
         speeds += speed_rows(name, job, medians, errors)
-        loads += [
-            [
-                f"{name}, {title}",
-                f"{found['import']:.2f}",
-                f"{found['load']:.2f}",
-                f"{found['peak'] / 2**20:.0f}",
-            ]
-            for title, found in zip(LOADS, medians.values(), strict=True)
-        ]
+        for title, found in zip(LOADS, medians.values(), strict=True):
+            times = f"{found['import']:.2f}", f"{found['load']:.2f}"
+            loads.append([f"{name}, {title}", *times, f"{found['peak'] / 2**20:.0f}"])
     if any(row[3] == "wrong" for row in products + speeds):
         print_table([["case", "peer, ms", "ours, ms", "ratio", "error"], *products, *speeds])
         sys.exit(1)

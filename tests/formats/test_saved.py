@@ -65,9 +65,8 @@ CHECKS = {
 
 
 def opened(name):
-    return (
-        pickle.loads((FOLDER / name).read_bytes()) if name.endswith(".pickle") else cinn.load(FOLDER / name)
-    )
+    path = FOLDER / name
+    return pickle.loads(path.read_bytes()) if path.suffix == ".pickle" else cinn.load(path)
 
 
 def test_every_file_is_checked():
