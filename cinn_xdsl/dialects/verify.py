@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from xdsl.dialects import builtin
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -143,8 +143,15 @@ def _check_hlir_function(function: FuncOp) -> None:
                 hint="a number is a tensor of rank 0, as in !hlir.tensor<f32[]>",
             )
     bound = {extent.symbol for argument in function.args for extent in exprs_of(argument.type)}
+    check_unreserved(function, bound)
     _check_symbols(function, bound)
     _check_hlir_block(function.body.block, bound, ())
+
+
+def check_unreserved(op: Operation, names: Iterable[str | None]) -> None:
+    """A kernel would take a size or a variable that is called `lane.id` for the number of a lane."""
+    if reserved := sorted(name for name in names if name and name.endswith(".id")):
+        raise _error(op, f"{op.name} defines {reserved[0]}, but names that end in .id are reserved")
 
 
 def _check_symbols(op: Operation, bound: set[str | None]) -> None:
@@ -164,6 +171,7 @@ def _check_hlir_block(block: Block, bound: set[str | None], variables: tuple[str
         if isinstance(op, hlir.ForeignOp):
             # A result can tell a symbol's value only after the op has run.
             early = {s for e in extents_of(op) for s in e.symbols} - bound
+            check_unreserved(op, op.result_symbols)
             bound = bound | (set(op.result_symbols) - early)
         _check_symbols(op, bound | set(variables))
         check_loop_rules(op, bound, variables)
@@ -174,8 +182,11 @@ def _check_hlir_block(block: Block, bound: set[str | None], variables: tuple[str
 
 def check_loop_rules(op: Operation, sizes: Collection[str | None], variables: Collection[str]) -> None:
     """What `op` must keep to as a loop of hlir, or within loops that have these variables."""
-    if isinstance(op, hlir.ForOp) and ((name := op.variable.data) in sizes or name in variables):
-        raise _error(op, f"the symbol {name} is already defined", hint="give the loop's variable a new name")
+    if isinstance(op, hlir.ForOp):
+        if (name := op.variable.data) in sizes or name in variables:
+            hint = "give the loop's variable a new name"
+            raise _error(op, f"the symbol {name} is already defined", hint=hint)
+        check_unreserved(op, [name])
     if isinstance(op, hlir.RequireOp) and isinstance(owner := op.parent_op(), hlir.LoopOp):
         raise _error(
             op,

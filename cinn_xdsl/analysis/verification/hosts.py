@@ -17,7 +17,7 @@ from cinn_xdsl.analysis.verification.wording import error, name_of, type_name
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.contents import exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
-from cinn_xdsl.dialects.verify import check_loop_rules
+from cinn_xdsl.dialects.verify import check_loop_rules, check_unreserved
 
 _REPEATED_OPS = (
     *(loop.AllocOp, loop.LaunchOp, loop.BucketsOp, loop.NativeCallOp),
@@ -54,6 +54,7 @@ def check_host(host: FuncOp, kernels: Mapping[str, NamedKernel]) -> None:
                 host, f"{name_of(argument)} is {argument.type}, but at the {stage} stage inputs are {noun}"
             )
     symbols = symbols_given(host)
+    check_unreserved(host, symbols)
     check_expressions(host, symbols)
     for op in host.body.walk():
         if not isinstance(op, _HOST_OPS[stage]):

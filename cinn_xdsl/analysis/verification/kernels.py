@@ -15,6 +15,7 @@ from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.contents import defined_values, exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
+from cinn_xdsl.dialects.verify import check_unreserved
 from cinn_xdsl.dialects.wording import counted
 
 # Well within the stack of any thread that may run a kernel.
@@ -44,6 +45,7 @@ def check_kernel(
     """
     if symbols is None:
         symbols = {symbol for extent in _extents(kernel) for symbol in extent.symbols}
+        check_unreserved(kernel, symbols)
     check_expressions(kernel, {*symbols, *variables})
     _check_symbols(
         kernel, (value for cost in kernel.attributes.values() for value in exprs_of(cost)), symbols
@@ -95,8 +97,7 @@ def _extents(op: Operation) -> Iterator[Expr]:
 def check_new_name(op: Operation, name: str, taken: Collection[str]) -> None:
     if name in taken:
         raise error(op, f"{op.name} defines {name}, but that name is already in use")
-    if name.endswith(".id"):
-        raise error(op, f"{op.name} defines {name}, but names that end in .id are reserved")
+    check_unreserved(op, [name])
 
 
 def _check_computes(op: Operation, listed: bool, where: str) -> None:

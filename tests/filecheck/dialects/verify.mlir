@@ -42,6 +42,33 @@ func.func @f(%x: !hlir.tensor<f32[n * 2]>) {
 
 // -----
 
+// CHECK: error: func.func defines lane.id, but names that end in .id are reserved
+func.func @f(%x: !hlir.tensor<f32[lane.id]>) {
+  func.return
+}
+
+// -----
+
+// CHECK: error: func.func defines lane.id, but names that end in .id are reserved
+builtin.module attributes {cinn.stage = "loop"} {
+  func.func @f(%x: !loop.buffer<f32[lane.id]>) {
+    %y = loop.alloc scratch : !loop.buffer<f32[0]>
+    func.return
+  }
+}
+
+// -----
+
+// CHECK: error: hlir.for defines lane.id, but names that end in .id are reserved
+func.func @f(%x: !hlir.tensor<f32[4]>) {
+  %y = hlir.for lane.id < 3 carrying(%a = %x : !hlir.tensor<f32[4]>) {
+    hlir.yield %a : !hlir.tensor<f32[4]>
+  }
+  func.return
+}
+
+// -----
+
 // CHECK: error: this op cannot take !hlir.tensor<f32[4]>
 // CHECK-NEXT: %a = arith.addf
 func.func @f(%x: !hlir.tensor<f32[4]>) {
