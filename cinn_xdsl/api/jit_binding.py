@@ -65,7 +65,8 @@ class Function:
         return form, [self._imported(v, name, name in form.static) for v, name in zip(values, form.names)]
 
     def _imported(self, value: Any, name: str, is_static: bool) -> Any:
-        if isinstance(value, np.ndarray) or not hasattr(type(value), "__dlpack__"):
+        kind: type = type(value)
+        if not dlpack.is_foreign(kind):
             return value
         if not self._is_for_gpu or dlpack.device_of(value) is None:
             return as_array(value, name)

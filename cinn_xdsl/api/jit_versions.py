@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache, lru_cache, partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.frontends.tracer import Traced
 from cinn_xdsl.passes.hlir_require_shapes import insert_requirements
 from cinn_xdsl.passes.hlir_roll_loops import roll_loops
+from cinn_xdsl.runtime import dlpack
 
 # Of the versions for one set of shapes. Without a limit, a global that keeps changing would fill the memory.
 _MOST_VERSIONS = 64
@@ -105,16 +106,10 @@ def _key(form: Form | None, values: Sequence[Any]) -> tuple[Any, ...]:
     key: tuple[Any, ...] = form.keywords if form else ()
     for value in values:
         kind: type = type(value)
-        if kind is np.ndarray:
+        if isinstance(value, np.ndarray):
             key += (value.shape,)
-        elif _has_dlpack(kind) and hasattr(value, "shape"):
+        elif dlpack.is_foreign(kind) and hasattr(value, "shape"):
             key += (tuple(value.shape),)
         else:
             key += (kind,)
     return key
-
-
-@lru_cache
-def _has_dlpack(kind: type) -> bool:
-    """Looking for an attribute that a type lacks takes as long as a small call."""
-    return hasattr(kind, "__dlpack_device__")

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import ctypes
+from functools import lru_cache
 from typing import Any
+
+import numpy as np
 
 from cinn_xdsl.base.dtypes import DType
 
@@ -73,6 +76,13 @@ def opened(capsule: object) -> tuple[Tensor, bool]:
 def mark_as_copy(capsule: object) -> None:
     if (versioned := _versioned(capsule)) is not None:
         versioned.flags |= _COPIED
+
+
+@lru_cache
+def is_foreign(kind: type) -> bool:
+    """Whether it is another library's array. Newer NumPy's scalars have DLPack too, and stay numbers."""
+    # Looking for an attribute that a type lacks takes as long as a small call.
+    return hasattr(kind, "__dlpack__") and not issubclass(kind, np.ndarray | np.generic)
 
 
 def device_of(value: Any) -> tuple[int, int] | None:

@@ -265,3 +265,14 @@ def test_an_argument_that_leads_to_another_library_module():
     jitted = cinn.jit(lambda x, owner: x * hasattr(owner.xp, "norm"), target="reference")
     for xp in (np, np.linalg):
         assert_same(jitted(X, types.SimpleNamespace(xp=xp)), X * hasattr(xp, "norm"))
+
+
+def test_a_numpy_scalar_with_dlpack_stays_a_number():
+    class Exporting(np.int64):
+        """As every scalar of NumPy 2.6 is."""
+
+        def __dlpack__(self, **options):
+            return np.asarray(self).__dlpack__(**options)
+
+    jitted, x = cinn.jit(lambda x, axis: x.sum(axis), target="reference"), np.arange(6).reshape(2, 3)
+    assert [jitted(x, Exporting(axis)).tolist() for axis in (0, 1)] == [[3, 5, 7], [3, 12]]
