@@ -28,7 +28,7 @@ class Limit:
 
 # NumPy's own.
 RANK = Limit(64, "an array has {} axes", "NumPy allows no more, so merge some of them")
-# A loop that never ends is traced for under a minute, and takes about 1 GB.
+# A loop that never ends is traced for about a minute, and takes under 1 GB.
 OPS = Limit(
     500_000,
     "the program has at least {} ops",
@@ -42,12 +42,14 @@ ATTRIBUTE_DEPTH = Limit(32, "attributes and types are nested {} deep")
 ATTRIBUTE_PARTS = Limit(2**22, "written out, an attribute has {} parts")
 NUMBER_DIGITS = Limit(2000, "a number has {} characters")
 INTEGER_BITS = Limit(1024, "an integer type has {} bits")
-# xDSL stores every element of a splat.
+# xDSL checks and stores every element of a splat. Our own ops take none.
 DENSE_ELEMENTS = Limit(
-    2**24, "a dense attribute has {} elements", "use hlir.constant, where one element fills any shape"
+    2**18, "a dense attribute has {} elements", "use hlir.constant, where one element fills any shape"
 )
 
 EXPRESSION_DEPTH = Limit(64, "an index expression is nested {} deep")
+# What is printed must read back, and a call may print as `((a + 1) floordiv 2)`.
+BRACKET_DEPTH = Limit(2 * EXPRESSION_DEPTH.most, "the brackets of an index expression are nested {} deep")
 EXPRESSION_TERMS = Limit(1024, "multiplied out, an index expression has {} terms")
 # Proofs multiply expressions by each other, so the compiler's own may be longer than those in text.
 PRODUCT_TERMS = Limit(2**16, "multiplied out, a product of index expressions has {} terms")

@@ -13,7 +13,7 @@ from cinn_xdsl.base.expr import Expr, apply, total
 
 def parse_expr(parser: AttrParser, depth: int = 0) -> Expr:
     """`a * 4 + b floordiv 2 - min(c, d mod 3)`, with the usual precedence. `depth` brackets are open."""
-    limits.EXPRESSION_DEPTH.check(depth)
+    limits.BRACKET_DEPTH.check(depth)
     start, terms = parser.pos, [_parse_product(parser, depth)]
     while sign := parser.parse_optional_punctuation("+") or parser.parse_optional_punctuation("-"):
         terms.append(_parse_product(parser, depth) * (1 if sign == "+" else -1))

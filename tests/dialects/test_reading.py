@@ -74,7 +74,7 @@ def test_a_written_location_is_kept():
         (b"// text\n\x08\x93NUMPY", "2:2: error: this is not textual IR: byte 0x93"),
         (b'"' + b"never closed " * 100, "1:1: error: this string is not closed"),
         (b"builtin.module {" * 500, "regions are nested 73 deep, but the limit is 72"),
-        (b"!t = !hlir.tensor<f32[" + b"(" * 5000, "an index expression is nested 65 deep"),
+        (b"!t = !hlir.tensor<f32[" + b"(" * 5000, "an index expression are nested 129 deep"),
         (b"#a = " + b"[" * 5000, "attributes and types are nested 33 deep"),
         (b"#a = dense<" + b"[" * 5000, "nested too deeply"),
     ],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
@@ -15,6 +16,12 @@ from cinn_xdsl.dialects.hlir.types import TensorType, type_of
 
 Array: TypeAlias = NDArray[Any]
 Symbols: TypeAlias = Mapping[str, int]
+
+
+def around(array: Array, axis: int) -> Array:
+    """With one axis before that one, and one after. NumPy cannot sort or index an array of every rank."""
+    shape = array.shape
+    return array.reshape(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
 
 
 class UnfusedOp(IRDLOperation, ABC):

@@ -14,7 +14,7 @@ from xdsl.utils.exceptions import VerifyException
 from cinn_xdsl.base.errors import CinnIndexError
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike, flatten, total, unflatten
 from cinn_xdsl.dialects.attributes import CountAttr, ExprsAttr, IntsAttr
-from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
+from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp, around
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.wording import counted
@@ -414,8 +414,9 @@ class GatherOp(TensorOp):
         self.expect_result(TensorType.of(source.dtype, indices.shape))
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
+        source, indices = (around(operand, self.axis.data) for operand in operands)
         try:
-            return np.take_along_axis(operands[0], operands[1], self.axis.data)
+            return np.take_along_axis(source, indices, 1).reshape(operands[1].shape)
         except IndexError:
             raise CinnIndexError(self.out_of_range, place=place_of(self)) from None
 

@@ -16,7 +16,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import CountAttr, WordAttr
-from cinn_xdsl.dialects.hlir.base import Array, PureOp, Symbols, UnfusedOp
+from cinn_xdsl.dialects.hlir.base import Array, PureOp, Symbols, UnfusedOp, around
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.reducers import identity
@@ -132,11 +132,12 @@ class SortingOp(OrderingOp, ABC):
             )
 
     def positions(self, values: Array, symbols: Symbols) -> Array:
-        keys = values.astype(type_of(self.input).dtype.accumulator.numpy)
+        """With three axes, as `around` gives them."""
+        keys = around(values, self.axis.data).astype(type_of(self.input).dtype.accumulator.numpy)
         if self.descending:
             keys = -keys if keys.dtype.kind == "f" else ~keys
-        order = np.argsort(keys, self.axis.data, kind="stable")
-        return order.take(np.arange(self.count.evaluate(symbols)), self.axis.data).astype(np.int64)
+        order = np.argsort(keys, 1, kind="stable")
+        return order.take(np.arange(self.count.evaluate(symbols)), 1).astype(np.int64)
 
 
 @irdl_op_definition
@@ -146,7 +147,8 @@ class SortOp(SortingOp):
     name = "hlir.sort"
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
-        return np.take_along_axis(operands[0], self.positions(operands[0], symbols), self.axis.data)
+        rows, positions = around(operands[0], self.axis.data), self.positions(operands[0], symbols)
+        return np.take_along_axis(rows, positions, 1).reshape(self.concrete_shape(symbols))
 
 
 @irdl_op_definition
@@ -157,7 +159,7 @@ class ArgSortOp(SortingOp):
     RESULT: ClassVar = DType.i64
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
-        return self.positions(operands[0], symbols)
+        return self.positions(operands[0], symbols).reshape(self.concrete_shape(symbols))
 
 
 @irdl_op_definition
@@ -213,17 +215,18 @@ class ScatterOp(OrderingOp):
         self.expect_result(source)
 
     def reference(self, operands: Sequence[Array], symbols: Symbols) -> Array:
-        source, indices, updates = operands
-        result, axis = source.copy(), self.axis.data
+        spread = operands[0], np.broadcast_to(operands[1], operands[2].shape), operands[2]
+        source, indices, updates = (around(operand, self.axis.data) for operand in spread)
+        result = source.copy()
         places: list[Array] = list(np.indices(updates.shape, sparse=True))
-        places[axis] = np.broadcast_to(indices, updates.shape)
-        if np.any((places[axis] < -source.shape[axis]) | (places[axis] >= source.shape[axis])):
+        places[1] = indices
+        if np.any((indices < -source.shape[1]) | (indices >= source.shape[1])):
             raise CinnIndexError(self.out_of_range, place=place_of(self))
         if self.combine is not None:
             COMBINERS[self.combine.data].at(result, tuple(places), updates)
-            return result
+            return result.reshape(operands[0].shape)
         # NumPy does not promise which of several assignments to one element is kept.
         last = np.full(source.shape, -1)
         np.maximum.at(last, tuple(places), np.arange(updates.size).reshape(updates.shape))
         result[last >= 0] = updates.ravel()[last[last >= 0]]
-        return result
+        return result.reshape(operands[0].shape)

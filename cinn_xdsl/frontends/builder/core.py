@@ -66,6 +66,7 @@ class CoreBuilder:
             self.inserter, self.ranges, self._required = outside
 
     def emit(self, op: hlir.PureOp) -> SSAValue:
+        limits.RANK.check(op.type.rank)
         self.insert(op)
         return op.results[0]
 

@@ -10,6 +10,7 @@ from typing import Any, NoReturn, TypeAlias
 
 import numpy as np
 
+from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError, CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import ZERO, Expr
@@ -249,6 +250,7 @@ def _extent(what: str, extent: Any) -> Index:
 def _shape(name: str, shape: Any) -> list[Index]:
     listed = shape if isinstance(shape, Iterable) and not isinstance(shape, str) else [shape]
     extents = [_extent(f"an extent of {name}", extent) for extent in listed]
+    limits.RANK.check(len(extents), here())
     for extent in extents:
         if extent.free or (extent.expr.const or 0) < 0:
             fault = "uses an index" if extent.free else "is negative"

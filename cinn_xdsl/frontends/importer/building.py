@@ -110,7 +110,7 @@ class ModelBuilder(Builder):
     def ints(self, value: SSAValue) -> list[int]:
         """The elements as a flat list."""
         limits.LISTED_ELEMENTS.check((array := self.known(value)).size)
-        return [int(number) for number in array.flat]
+        return [int(number) for number in array.ravel()]
 
     def extents(self, value: SSAValue) -> list[Expr]:
         """The elements as a flat list of expressions, which may use the symbols."""
@@ -120,9 +120,9 @@ class ModelBuilder(Builder):
         if isinstance(result, Opaque):
             raise self._undetermined(result.symbols)
         limits.LISTED_ELEMENTS.check(result.size)
-        if opaque := [element.symbols for element in result.flat if isinstance(element, Opaque)]:
+        if opaque := [element.symbols for element in result.ravel() if isinstance(element, Opaque)]:
             raise self._undetermined(frozenset().union(*opaque))
-        return [self.ranges.simplify(Expr.of(element)) for element in result.flat]
+        return [self.ranges.simplify(Expr.of(element)) for element in result.ravel()]
 
     def number(self, extent: Expr | int) -> int:
         """The value of an extent. If it is symbolic, the model is compiled for each value that calls give."""
@@ -194,7 +194,7 @@ class ModelBuilder(Builder):
             return value
         if result.dtype != object:
             return self.constant(result, dtype_of(value))
-        if result.size == 1 and isinstance(element := result.flat[0], Expr | Ratio):
+        if result.size == 1 and isinstance(element := result.ravel()[0], Expr | Ratio):
             if isinstance(element, Ratio) and element.denominator != 1:
                 return value
             extent = element.numerator if isinstance(element, Ratio) else element

@@ -38,7 +38,7 @@ _MOST_EXPRESSIONS = 4096
 def open_symbols(value: Partial) -> frozenset[str]:
     if isinstance(value, Opaque):
         return value.symbols
-    return frozenset().union(*map(symbols_of, value.flat)) if value.dtype == object else frozenset()
+    return frozenset().union(*map(symbols_of, value.ravel())) if value.dtype == object else frozenset()
 
 
 class Evaluator:
@@ -98,7 +98,7 @@ class Evaluator:
             function, dtype = _FOLDS[type(op)], op.type.dtype
             rows = np.moveaxis(elements[0], op.axes.data, range(-len(op.axes.data), 0))
             for index in np.ndindex(result.shape):
-                row = list(rows[(*index, ...)].flat)
+                row = list(rows[(*index, ...)].ravel())
                 result[index] = reduce(lambda a, b: self._apply(function, [a, b], dtype, dtype), row)
         else:
             return None
@@ -129,11 +129,11 @@ def _as_elements(array: Array) -> Array:
     if array.dtype == object:
         return array
     convert = float if DType.of(array.dtype).kind == "f" else Expr.of
-    return np.array([convert(number) for number in array.flat], object).reshape(array.shape)
+    return np.array([convert(number) for number in array.ravel()], object).reshape(array.shape)
 
 
 def _settled(array: Array, dtype: DType) -> Array:
     """An array of `dtype`, if no element has a symbol."""
-    if any(isinstance(element, Opaque) or symbols_of(element) for element in array.flat):
+    if any(isinstance(element, Opaque) or symbols_of(element) for element in array.ravel()):
         return array
-    return np.array([number_of(element) for element in array.flat], dtype.numpy).reshape(array.shape)
+    return np.array([number_of(element) for element in array.ravel()], dtype.numpy).reshape(array.shape)

@@ -32,7 +32,7 @@ def _given(value: SSAValue | None) -> SSAValue | None:
 def _rescaled(b: ModelBuilder, node: MappedNode) -> SSAValue:
     x: SSAValue = node.inputs[0]
     given = node.input(1)
-    scales = list(node.attributes["scales"] if given is None else b.known(given).flat)
+    scales = list(node.attributes["scales"] if given is None else b.known(given).ravel())
     if len(scales) != len(shape_of(x)):
         raise CinnValueError(f"there are {len(scales)} scales for the shape {describe(shape_of(x))}")
     mode = chosen(node, "mode", _MODES, "nearest")
@@ -62,7 +62,7 @@ def _resize(b: ModelBuilder, node: MappedNode) -> SSAValue:
     axes = normal_axes(attribute("axes"), len(shape))
     options: dict[str, Any]
     if scales is not None and sizes is None:
-        options = {"scales": list(b.known(scales).flat)}
+        options = {"scales": list(b.known(scales).ravel())}
     elif sizes is not None and scales is None and len(wanted := b.extents(sizes)) == len(axes):
         options = _fitted(b, node, [shape[axis] for axis in axes], wanted)
     else:

@@ -201,7 +201,7 @@ def _interpolate(
     mode = chosen("interp_method", interp_method, _INTERPOLATIONS)
     x = b.moveaxis(x, axis := channel_axis(data_format), 1)
     space = shape_of(x)[2:]
-    factors = [float(f) for f in (b.known(scale).flat if isinstance(scale, SSAValue) else scale) if f > 0]
+    factors = [float(f) for f in (b.known(scale).ravel() if isinstance(scale, SSAValue) else scale) if f > 0]
     if (given := size_tensor or out_size) is not None or not factors:
         sizes = extents(b, [out_d, out_h, out_w][-len(space) :] if given is None else given)
         scales = list(zip(sizes, space, strict=True))
