@@ -3,8 +3,6 @@
 ;                data dtype code rank shape
 %Record = type { ptr, i64,       i64, ptr }
 
-declare i32 @memcmp(ptr, ptr, i64)
-
 ; Takes one record for each input, each output and the scratch, all dense and aligned as signature.py says.
 ; Gives the host function's status, or a negative one if the records do not fit the signature.
 define i32 @cinn_boxed(ptr %layout, ptr %records, i64 %count, ptr %ticks) {

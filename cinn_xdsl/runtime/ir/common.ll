@@ -1,5 +1,6 @@
 ; Declarations that several of the other files need. All the files are compiled as one module.
 
+declare i32 @memcmp(ptr, ptr, i64)
 declare ptr @memcpy(ptr, ptr, i64)
 declare ptr @memset(ptr, i32, i64)
 declare i64 @llvm.ctlz.i64(i64, i1)
