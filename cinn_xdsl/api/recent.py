@@ -18,7 +18,7 @@ class Recent:
     def __init__(self) -> None:
         self.latest: tuple[Hashable, Program] | None = None
         self._programs: OrderedDict[Hashable, Program] = OrderedDict()
-        self._looking, self._compiling = forks.renewed(threading.Lock()), forks.renewed(threading.RLock())
+        self._looking, self._compiling = forks.renewed(threading.RLock()), forks.renewed(threading.RLock())
 
     def __len__(self) -> int:
         return len(self._programs)

@@ -20,6 +20,8 @@ from types import FrameType
 from typing import Any, TypeAlias, TypeVar
 from weakref import WeakSet, WeakValueDictionary
 
+from cinn_xdsl.base import imports
+
 _Lock = TypeVar("_Lock")
 _Value = TypeVar("_Value")
 _Releases: TypeAlias = list[Callable[[], None]]
@@ -28,7 +30,6 @@ _POLL_SECONDS = 0.002
 _FIRST_LOCK_PATIENCE_SECONDS = 0.25
 # The import may be a user's, under a traced function, and be waiting for the thread that forks.
 _IMPORT_PATIENCE_SECONDS = 30.0
-_PACKAGE = __name__.partition(".")[0]
 
 _renewed: WeakSet[Any] = WeakSet()
 # Whoever waits takes this first, so that threads cannot keep it waiting by turns.
@@ -106,7 +107,8 @@ def _before_fork() -> None:
         releases.append(_imp.release_lock)
         if not (stacks := _stacks_within_package()):
             releases.pop()()
-        if all("importlib._bootstrap" not in stack for stack in stacks) or time.monotonic() > deadline:
+        is_importing = imports.is_another_importing() or any("importlib._bootstrap" in s for s in stacks)
+        if not is_importing or time.monotonic() > deadline:
             return
         _let_go(releases)
 
@@ -116,7 +118,7 @@ def _stacks_within_package() -> list[list[str]]:
     stacks = []
     for thread, frame in sys._current_frames().items():
         modules = _modules_of(frame)
-        ours = [depth for depth, name in enumerate(modules) if name.partition(".")[0] == _PACKAGE]
+        ours = [depth for depth, name in enumerate(modules) if name.partition(".")[0] == imports.PACKAGE]
         if ours and thread != threading.get_ident():
             stacks.append(modules[ours[0] :])
     return stacks

@@ -9,6 +9,8 @@ import os
 import sys
 import threading
 import time
+from concurrent import futures
+from importlib import import_module
 
 import numpy as np
 
@@ -23,6 +25,13 @@ def compile_and_call(**options):
     result = cinn.jit(lambda x: x * factor, **options)(X)
     np.testing.assert_array_equal(result, X * factor)
     return result
+
+
+def save_load_and_call():
+    import cinn_xdsl as cinn
+
+    cinn.jit(lambda x: -x).compile(X).save(path := os.path.join(sys.argv[1], "saved.cinn"))
+    np.testing.assert_array_equal(cinn.load(path)(X), -X)
 
 
 def in_background(function):
@@ -40,6 +49,38 @@ def in_a_child(title, function, then=lambda: None):
         sys.exit()
     then()
     print(title, os.waitpid(child, 0)[1], flush=True)
+
+
+def import_a_package_and_a_module_in_it():
+    """With a lock for each, one thread would hold the package and the other the module, and need both."""
+    package, module = "cinn_xdsl.frontends.tracer", "cinn_xdsl.frontends.tracer.array"
+    others = []
+
+    def on_event(event, arguments):
+        if event == "import" and arguments[0].startswith(f"{package}.") and not others:
+            others.append(futures.ThreadPoolExecutor(1).submit(import_module, module))
+            futures.wait(others, timeout=1)
+
+    sys.addaudithook(on_event)
+    import_module(package)
+    others[0].result()
+
+
+def fork_while_writing():
+    """The child neither spoils the parent's entry nor minds it. The cache is on from here on."""
+    import cinn_xdsl as cinn
+    from cinn_xdsl.runtime.storage.container import Writer
+
+    def stuck_writing(wait):
+        Writer.finish = lambda *arguments: (wait(), finish(*arguments))
+        return cinn.jit(lambda x: np.abs(x) + 1)
+
+    finish, os.environ["CINN_CACHE_DIR"] = Writer.finish, sys.argv[1]
+    fork_while_stuck("writing", stuck_writing)
+    Writer.finish, hits = finish, cinn.stats().cache_hits
+    gc.collect()
+    np.testing.assert_array_equal(cinn.jit(lambda x: np.abs(x) + 1)(X), X + 1)
+    print("entry", cinn.stats().cache_hits - hits - 1, flush=True)
 
 
 def fork_during_the_first_imports():
@@ -128,11 +169,14 @@ def last_words():
 
 if __name__ == "__main__":
     atexit.register(last_words)
+    in_a_child("imports", import_a_package_and_a_module_in_it)
     fork_during_the_first_imports()
     fork_while_stuck("tracing", stuck_tracing)
     fork_while_stuck("pass", stuck_in_a_pass)
+    fork_while_writing()
     start_workers()
     kept, call_model, endless = compile_and_call(), model_with_a_foreign_op(), endless_call()
     for activity in call_model, endless, compile_and_call, lambda: compile_and_call(target="c"):
         repeating(activity)
-    in_a_child("busy", lambda: (call_model(), compile_and_call(target="c")))
+    repeating(save_load_and_call)
+    in_a_child("busy", lambda: (call_model(), save_load_and_call(), compile_and_call(target="c")))

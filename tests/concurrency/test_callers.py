@@ -1,11 +1,13 @@
 """Many threads in one process."""
 
 import gc
+import pickle
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import onnx.parser
 import pytest
 
 import cinn_xdsl as cinn
@@ -71,6 +73,42 @@ def test_of_eight_first_calls_one_compiles(options):
     assert [set(y) for y in results] == [{number * 77 + len(str(options))} for number in range(CALLERS)]
     after = cinn.stats()
     assert (after.plans_built - before.plans_built, after.plans_shared) == (1, before.plans_shared)
+
+
+def model_file(folder, number):
+    """The reduction needs the values of an input, so each new one is a compile."""
+    header = '<ir_version: 10, opset_import: ["": 18]>'
+    body = f"{{ k = Constant<value_float={number}.0>() t = Mul(x, k) y = ReduceSum(t, axes) }}"
+    text = f"{header} g (float[2, 3] x, int64[1] axes) => (float[a, b] y) {body}"
+    onnx.save(onnx.parser.parse_model(text), path := folder / "model.onnx")
+    return path
+
+
+def test_eight_threads_compile_a_model_once_for_each_variant(tmp_path, monkeypatch):
+    monkeypatch.setenv("CINN_CACHE_DIR", str(tmp_path / "cache"))
+    path, x, before = model_file(tmp_path, 8101), np.ones((2, 3), np.float32), cinn.stats()
+    programs = all_at_once(lambda _: cinn.compile(path))
+    results = all_at_once(lambda n: programs[n // 4](x * n, np.array([n % 2])))
+    for number, result in enumerate(results):
+        np.testing.assert_array_equal(result, (x * number * 8101).sum(number % 2, keepdims=True))
+    assert cinn.stats().plans_built - before.plans_built == 2
+
+
+def test_eight_threads_save_load_and_look_inside_one_program(tmp_path, monkeypatch):
+    monkeypatch.setenv("CINN_CACHE_DIR", str(tmp_path / "cache"))
+    weight, path = np.arange(70_000.0), tmp_path / "program.cinn"
+    program = cinn.jit(lambda x: x * weight + 8102).compile(weight)
+    program.save(path)
+    shared, text = cinn.load(path), program.ir("hlir")
+
+    def use(number):
+        shared.save(path)
+        for each in shared, cinn.load(path), pickle.loads(pickle.dumps(shared)):
+            np.testing.assert_array_equal(each(weight + number), (weight + number) * weight + 8102)
+        return shared.ir("hlir")
+
+    assert set(all_at_once(use)) == {text}
+    assert {file.name for file in tmp_path.iterdir()} <= {"cache", path.name}
 
 
 def test_traces_that_overlap_stay_apart_and_are_counted():

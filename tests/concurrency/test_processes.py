@@ -7,15 +7,32 @@ from pathlib import Path
 
 import pytest
 
+CHECKS = [
+    "imports",
+    "importing",
+    "tracing",
+    "pass",
+    "writing",
+    "entry",
+    "busy",
+    "spawn",
+    "forkserver",
+    "atexit",
+]
+
 
 @pytest.fixture(scope="module")
-def lifetime():
+def lifetime(tmp_path_factory):
     variables = {"CINN_CACHE_DIR": "off", "CINN_NUM_THREADS": "3", "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-W", "ignore::DeprecationWarning", Path(__file__).with_name("lifetime.py")]
+    command.append(tmp_path_factory.mktemp("lifetime"))
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=600)
 
 
-@pytest.mark.parametrize("check", ["importing", "tracing", "pass", "busy", "spawn", "forkserver", "atexit"])
+@pytest.mark.parametrize(
+    "check",
+    CHECKS,
+)
 def test_a_child_or_an_exit_handler_compiles_and_calls(lifetime, check):
     assert f"{check} 0" in lifetime.stdout.splitlines(), lifetime.stderr
 
