@@ -1,6 +1,6 @@
 """Compare the pool with one thread, on a quiet machine and on one with more threads than CPUs.
 
-Each figure is the pool's calls a second over one thread's, under the same crowding, so below 1 the pool loses.
+Each figure is the pool's calls a second over one thread's, under the same crowding, so below 1 it loses.
 The two take short turns, in step in every process. The last line is the CPU time that an idle pool uses.
 """
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,9 +16,12 @@ def settings(controller: str, old: Sequence[str], new: Sequence[str], root: Path
         _, controllers, group = line.split(":", 2)
         if controllers and controller not in controllers.split(","):
             continue
-        path = Path(group.lstrip("/"))
+        path, mount = Path(group.lstrip("/")), root / "sys/fs/cgroup" / controllers
+        if controllers and not os.path.isdir(mount):
+            # Some kernels list "cpuacct,cpu" for the folder "cpu,cpuacct", to which "cpu" is a link.
+            mount = mount.with_name(controller)
         for level in (path, *path.parents):
-            folder = root / "sys/fs/cgroup" / controllers / level
+            folder = mount / level
             files = [read(folder / name).split() for name in (old if controllers else new)]
             words = [word for file in files for word in file]
             # No limit is spelled "max" or "-1".

@@ -57,6 +57,10 @@ _TUNING = {
     "YIELD_AFTER_NS": 20_000,
     # Longer than the Python between the calls of a loop, and a few times the cost of waking a worker.
     "SLEEP_AFTER_NS": 200_000,
+    # Asking for the caller's CPUs is a system call, which would show in a short launch.
+    "MASK_LASTS_NS": 10_000_000,
+    # Linux counts up to 8,192 CPUs.
+    "MASK_BYTES": 1024,
     # Below this, malloc reuses memory well. Above it, malloc starts to give pages back to the system.
     "LARGE_BYTES": 64 << 10,
     # Keeps the search for a block short.
@@ -90,10 +94,10 @@ _PLATFORM = {
 # The hint that a loop is waiting, by architecture.
 _PAUSE = {"x86_64": "call void @llvm.x86.sse2.pause()", "aarch64": "call void @llvm.aarch64.hint(i32 1)"}
 
-_FILES = ("common", "threads", "waves", "signals", "memory", "arrays", "frame", "boxed", "direct")
+_FILES = ("common", "threads", "affinity", "waves", "signals", "memory", "arrays", "frame", "boxed", "direct")
 _EXPORTS = (
     *("cinn_launch", "cinn_launch_alone", "cinn_now", "cinn_threads", "cinn_forget_workers"),
-    "cinn_memory_limit",
+    *("cinn_threads_a_cpu", "cinn_memory_limit"),
     *("cinn_pool_limit", "cinn_pooled_bytes", "cinn_trim_pool", "cinn_make_handler", "cinn_new_array"),
     *("cinn_run_wave", "cinn_tick", "cinn_interrupted", "cinn_boxed", "cinn_direct_method"),
     "cinn_main_thread",

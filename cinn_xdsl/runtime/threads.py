@@ -13,6 +13,9 @@ from cinn_xdsl.base import cgroups
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.runtime import native, under_dask
 
+# A count that was asked for is kept up to here. With more, waking the workers costs more than they do.
+_MOST_THREADS_A_CPU = 4
+
 _chosen: int | None = None
 _default: int | None = None
 
@@ -24,7 +27,8 @@ def set_num_threads(n: int) -> None:
         raise CinnTypeError(f"the number of threads must be an integer, not {n!r}")
     if not 1 <= n <= native.MAX_THREADS:
         raise CinnValueError(f"the number of threads must be from 1 to {native.MAX_THREADS}, not {n}")
-    _chosen = native.variable("cinn_threads").value = int(n)
+    _chosen = int(n)
+    _resize(is_asked_for=True)
 
 
 def get_num_threads() -> int:
@@ -36,8 +40,8 @@ def configure_pool() -> None:
     """Give the pool its default size, unless one was chosen."""
     global _default
     if _chosen is None:
-        size, _default = native.variable("cinn_threads"), _find_default()
-        size.value = _chosen or _default
+        _default = _find_default()
+        _resize(is_asked_for=_from_environment() is not None)
 
 
 def reconsider_default() -> None:
@@ -48,8 +52,16 @@ def reconsider_default() -> None:
 
 def usable_cpus(root: Path = Path("/")) -> int:
     """The CPUs in the affinity mask, or fewer under a cgroup quota. `root` holds `proc` and `sys`."""
-    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # The main thread's, since one that is pinned must not shrink the pool for the others.
+    cpus = len(os.sched_getaffinity(os.getpid())) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return min([cpus, *(math.ceil(quota) for quota in _cgroup_quotas(root))])
+
+
+def _resize(*, is_asked_for: bool) -> None:
+    size, crowding = native.variable("cinn_threads"), native.variable("cinn_threads_a_cpu")
+    # Another thread may have chosen while the runtime was compiled.
+    size.value = get_num_threads()
+    crowding.value = _MOST_THREADS_A_CPU if is_asked_for or _chosen else 1
 
 
 def _find_default() -> int:

@@ -176,6 +176,42 @@ def test_workers_start_lazily_sleep_when_idle_and_wake_again():
     assert run_script(script, CINN_NUM_THREADS="3").split() == ["0", "2"]
 
 
+@linux_only
+def test_an_idle_pool_uses_no_cpu_time():
+    script = """
+    import time
+    visits()(np.arange(100), 1000)
+    before = time.process_time()
+    time.sleep(0.5)
+    print(time.process_time() - before)
+    """
+    assert float(run_script(script, CINN_NUM_THREADS="4")) < 0.02
+
+
+@linux_only
+@pytest.mark.skipif(threads.usable_cpus() < 2, reason="needs two CPUs")
+def test_the_pool_follows_the_affinity_of_its_caller():
+    script = """
+    import os, time
+    from cinn_xdsl.runtime import threads
+    def tasks():
+        return {int(task) for task in os.listdir("/proc/self/task")}
+    def team(cpus, delay=0):
+        os.sched_setaffinity(0, cpus)
+        time.sleep(0.02)
+        return set(visits()(np.arange(200), delay)[1])
+
+    before, (first, second, *_) = tasks(), os.sched_getaffinity(0)
+    team({first, second})
+    print(len(tasks() - before), len(team({first}, 100_000)))
+    threads.set_num_threads(100)
+    for cpus in {first}, {second}, {first, second}:
+        team(cpus)
+        print(len(tasks() - before), all(os.sched_getaffinity(task) == cpus for task in tasks() - before))
+    """
+    assert run_script(script).splitlines() == ["1 1", "3 True", "3 True", "7 True"]
+
+
 def test_a_child_forked_during_launches_has_a_working_pool():
     script = """
     import os, threading
@@ -226,6 +262,10 @@ def test_the_environment_gives_the_default_and_a_call_overrides_it(monkeypatch):
     assert threads.get_num_threads() == 3
 
 
+def version_1(folder, quota):
+    return {f"{folder}/cpu.cfs_quota_us": f"{quota}\n", f"{folder}/cpu.cfs_period_us": "100000\n"}
+
+
 @pytest.mark.parametrize(
     ("group", "files", "expected"),
     [
@@ -236,6 +276,11 @@ def test_the_environment_gives_the_default_and_a_call_overrides_it(monkeypatch):
         ("0::/outside/the/container", {"cpu.max": "400000 100000"}, 4),
         ("0::/", {"cpu.max": "6400000 100000"}, 16),
         ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
+        ("4:cpu,cpuacct:/docker/a\n3:memory:/\n0::/", version_1("cpu,cpuacct", 150000), 2),
+        ("4:cpuacct,cpu:/a/b", version_1("cpu/a/b", 800000) | version_1("cpu/a", 300000), 3),
+        ("4:cpuset:/", version_1("cpuset", 100000), 16),
+        ("0::/", {"cpu.max": "100000 0"}, 16),
+        ("0::/", {"cpu.max": ""}, 16),
         ("2:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 16),
     ],
 )

@@ -54,6 +54,14 @@ done:
   ret i64 %room
 }
 
+; In a forked child, whose copy may have been made in the middle of a change.
+define internal void @forget_mask() {
+  call ptr @memset(ptr @mask, i32 0, i64 $MASK_BYTES)
+  store i64 0, ptr @masked
+  store i64 1, ptr @confined
+  ret void
+}
+
 ; Gives the mask to each worker of a team that lacks it. An empty one, which was never read, is refused.
 define internal void @confine(i64 %team) {
 entry:

@@ -6,8 +6,8 @@
 
 ; A share holds its first unit in the low 32 bits and its end in the high ones, so that one compare-and-swap
 ; claims a piece. The state is 0 while spinning or working, 1 when called to work, and 2 when asleep.
-;                share state padding   mutex      condition  padding
-%Worker = type { i64,  i64,  [6 x i64], [8 x i64], [8 x i64], [8 x i64] }
+;                share state padding   mutex      condition  handle padding
+%Worker = type { i64,  i64,  [6 x i64], [8 x i64], [8 x i64], i64,   [7 x i64] }
 
 ; A unit is one block, unless there are too many blocks to count in 32 bits.
 ;             kernel context blocks blocks in a unit
@@ -91,11 +91,14 @@ borrow:
   call void %run(ptr @member_main, ptr null, i32 0, i32 0)
   br label %wait
 together:
+  %most = call i64 @room_for(i64 %caller)
+  %allowed = call i64 @llvm.smin.i64(i64 %threads, i64 %most)
   %others = load atomic i64, ptr @outside monotonic, align 8
-  %left = sub i64 %threads, %others
+  %left = sub i64 %allowed, %others
   %room = call i64 @llvm.smax.i64(i64 %left, i64 1)
   %fitting = call i64 @llvm.smin.i64(i64 %room, i64 %wanted)
   %team = call i64 @hire(i64 %fitting)
+  call void @confine(i64 %team)
   call void @deal(ptr %kernel, ptr %context, i64 %blocks, i64 %team)
   call void @summon(i64 %team)
   call void @work(i64 0)
@@ -125,6 +128,7 @@ define void @cinn_forget_workers() {
   store i64 1, ptr @started
   store i64 0, ptr @busy
   store i64 0, ptr @outside
+  call void @forget_mask()
   ret void
 }
 
@@ -132,7 +136,6 @@ define void @cinn_forget_workers() {
 define internal i64 @hire(i64 %wanted) {
 entry:
   %attributes = alloca [16 x i64]
-  %handle = alloca i64
   br label %check
 check:
   %index = load i64, ptr @started
@@ -141,6 +144,7 @@ check:
 start:
   %mutex = getelementptr %Worker, ptr @workers, i64 %index, i32 3
   %condition = getelementptr %Worker, ptr @workers, i64 %index, i32 4
+  %handle = getelementptr %Worker, ptr @workers, i64 %index, i32 5
   call i32 @pthread_mutex_init(ptr %mutex, ptr null)
   call i32 @pthread_cond_init(ptr %condition, ptr null)
   call i32 @pthread_attr_init(ptr %attributes)
