@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from cinn_xdsl.analysis.ranges import Ranges, extreme
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.base.expr import Expr, flatten, maximum
 from cinn_xdsl.dialects import loop as loop_dialect, sched
@@ -168,7 +168,7 @@ def offset_of(access: sched.AccessOp) -> Expr:
     return _offset(access.index.data, loop_dialect.buffer_of(access.buffers[0]).shape)
 
 
-@lru_cache(maxsize=4096)
+@memos.while_building
 def _offset(index: tuple[Expr, ...], shape: tuple[Expr, ...]) -> Expr:
     return Ranges().simplify(flatten(index, shape))
 

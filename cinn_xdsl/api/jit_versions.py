@@ -23,6 +23,8 @@ from cinn_xdsl.runtime import dlpack
 
 # Of the versions for one set of shapes. Without a limit, a global that keeps changing would fill the memory.
 _MOST_VERSIONS = 64
+# The same for a function that needs exact shapes, and keeps getting new ones. The oldest go first.
+_MOST_SHAPES = 1024
 
 
 class Version:
@@ -82,6 +84,8 @@ class Versions:
         table = self._symbolic if version.is_symbolic else self._exact
         key = form.keywords if version.is_symbolic else _key(form, values)
         table[key] = [version, *table.get(key, ())][:_MOST_VERSIONS]
+        if len(table) > _MOST_SHAPES:
+            del table[next(iter(table))]
         if not version.is_symbolic and not form.keywords:
             self._only_exact = version.fast if self._only_exact is miss else None
 

@@ -8,6 +8,8 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from cinn_xdsl.base import memos
+
 _pausing: set[int] = set()
 """The threads that have turned it off, and will turn it on again."""
 
@@ -29,6 +31,7 @@ def paused_collector() -> Iterator[None]:
     finally:
         gc.enable()
         _pausing.discard(thread)
+        memos.end_building()
 
 
 def _resume_in_child() -> None:

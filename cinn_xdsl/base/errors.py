@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import linecache
-import os
 from dataclasses import dataclass, field
 from typing import Any
+
+from cinn_xdsl.base.quoting import line_of
 
 _EXCERPT_REACH = 200
 
@@ -23,16 +23,9 @@ class Place:
     def __str__(self) -> str:
         return ":".join(str(part) for part in (self.file, self.line, self.column) if part)
 
-    def _line(self) -> str:
-        """`linecache` would read the whole of a file that has no lines, however large, or wait at a pipe."""
-        is_special = os.path.exists(self.file) and not os.path.isfile(self.file)
-        if not self.line or (is_special and self.file not in linecache.cache):
-            return ""
-        return linecache.getline(self.file, self.line)
-
     def excerpt(self) -> list[str]:
         """The line, and a caret under the column."""
-        text = (self._line() if self.text is None else self.text).rstrip()
+        text = (line_of(self.file, self.line) if self.text is None else self.text).rstrip()
         if not text:
             return []
         # A constant's line can be megabytes long.

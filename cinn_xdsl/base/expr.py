@@ -278,7 +278,7 @@ class Expr:
     __repr__ = __str__
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=256)
 def _constant(value: int) -> Expr:
     return Expr({(): value})
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import linecache
 import os
 import re
 from collections.abc import Mapping
@@ -12,7 +11,7 @@ from typing import BinaryIO
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
-from cinn_xdsl.base import limits
+from cinn_xdsl.base import limits, quoting
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.base.weights import Weight
 from cinn_xdsl.dialects.context import new_context
@@ -69,7 +68,7 @@ def parse_module(
     weights: Mapping[str, Weight] | None = None,
 ) -> ModuleOp:
     """The module in `text`, with our tensor types for builtin ones. It is not yet verified."""
-    _remember_lines(text, file)
+    quoting.remember(file, text)
     check_text_version(text, file)
 
     def parse() -> ModuleOp:
@@ -85,10 +84,3 @@ def parse_module(
             module = thread.submit(copy_context().run, parse).result()
     adopt_tensor_types(module)
     return module
-
-
-def _remember_lines(text: str, file: str) -> None:
-    """Errors quote their line through `linecache`, which cannot read a pipe, and may hold an older file."""
-    linecache.cache.pop(file, None)
-    if not os.path.isfile(file) or linecache.getline(file, 1).rstrip("\n") != text.partition("\n")[0]:
-        linecache.cache[file] = len(text), None, text.split("\n"), file

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
 from inspect import signature
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -18,6 +17,7 @@ from xdsl.pattern_rewriter import (
 from xdsl.rewriter import InsertPoint
 from xdsl.transforms.dead_code_elimination import is_trivially_dead
 
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.errors import CinnTypeError
 from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.dialects.locations import inherit_location
@@ -102,7 +102,7 @@ def apply_rules(root: Operation, rules: Sequence[Rule], *, recursively: bool, er
     return any([walker.rewrite_region(region) for region in root.regions])  # noqa: C419
 
 
-@cache
+@memos.while_alive
 def _matched_type(pattern: Pattern) -> Any:
     return next(iter(signature(pattern, eval_str=True).parameters.values())).annotation
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ArrayAttr, ModuleOp, SymbolRefAttr
@@ -15,6 +14,7 @@ from xdsl.passes import ModulePass
 from xdsl.rewriter import Rewriter
 
 from cinn_xdsl.analysis.structure import structure_of
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import loop, sched
 from cinn_xdsl.dialects.attributes import ArrayType
@@ -88,6 +88,6 @@ def _structure(kernel: sched.KernelOp, scripts: Sequence[sched.ScriptOp]) -> Has
     return structure_of([kernel, *scripts], spelling)
 
 
-@lru_cache(maxsize=1024)
+@memos.while_building
 def _renamed(value: Expr, names: frozenset[tuple[str, str]]) -> Expr:
     return value.substitute(dict(names))

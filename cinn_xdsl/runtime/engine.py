@@ -16,6 +16,7 @@ from llvmlite import binding
 from cinn_xdsl.base import forks, natives
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.target import CPU_VARIABLE, Target, detected_features
+from cinn_xdsl.runtime.pass_builders import pass_builder
 
 # LLVM runs without the GIL. A fork waits for it, so that the child does not inherit it half-way through.
 LOCK = forks.awaited(threading.RLock())
@@ -142,14 +143,13 @@ def _run_passes(module: Any, machine: Any, opt_level: int) -> None:
     inliner = binding.create_new_module_pass_manager()
     inliner.add_always_inliner_pass()
     inliner.add_global_dead_code_eliminate_pass()
-    with binding.create_pass_builder(machine, options) as builder:
+    with pass_builder(machine, options) as builder:
         _run_once(inliner, module, builder)
     if opt_level == 0:
         return
     for function in module.functions:
         if not function.is_declaration:
-            # A builder keeps pointers into its last run, so it cannot serve another.
-            with binding.create_pass_builder(machine, options) as builder:
+            with pass_builder(machine, options) as builder:
                 manager = builder.getFunctionPassManager()
                 manager.add_dead_store_elimination_pass()
                 _run_once(manager, function, builder)

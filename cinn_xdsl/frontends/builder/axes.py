@@ -5,12 +5,12 @@ from __future__ import annotations
 import operator
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import SupportsIndex, TypeAlias
 
 import numpy as np
 
 from cinn_xdsl.analysis.ranges import Ranges
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.errors import CinnIndexError, CinnValueError
 from cinn_xdsl.base.expr import ZERO, Expr, ExprLike, maximum, minimum
 
@@ -60,7 +60,7 @@ class Span:
     count: Expr
 
 
-@lru_cache(maxsize=256)
+@memos.while_building
 def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Expr, ranges: Ranges) -> Span:
     """The positions that Python's `start:stop:step` selects, for every value of the symbols."""
     if step == 0:

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import lru_cache
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -17,6 +16,7 @@ from numpy.typing import NDArray
 from xdsl.dialects.builtin import FileLineColLoc
 from xdsl.ir import Block, SSAValue
 
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr, ExprLike
@@ -141,7 +141,7 @@ class Trace:
         return source in self.inputs and self.inputs[source].number is not None
 
 
-@lru_cache(maxsize=1024)
+@memos.while_building
 def _location(file: str, line: int) -> FileLineColLoc:
     return location_of(Place(file, line))
 

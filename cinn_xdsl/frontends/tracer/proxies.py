@@ -8,12 +8,13 @@ import math
 import os
 import sys
 from collections.abc import Callable
-from functools import cache, partial, update_wrapper
+from functools import lru_cache, partial, update_wrapper
 from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from cinn_xdsl.base import memos
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.changing import Refused, changing_view, is_changing
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS
@@ -147,7 +148,7 @@ class LibraryProxy:
         return library_view(value) if callable(value) or isinstance(value, (ModuleType, *INDEXED)) else value
 
 
-@cache
+@lru_cache(maxsize=4096)
 def library_view(value: Any) -> Any:
     """Our view of a library's module, class or function."""
     module = module_of(value)
@@ -203,7 +204,7 @@ class Watched:
 _NOT_FORWARDED = {"__init__", "__del__", "__getattr__", "__getattribute__", "__setattr__", "__delattr__"}
 
 
-@cache
+@memos.while_alive
 def _watched_class(kind: type) -> type[Watched]:
     """Python looks operators up on the class, so the proxy's class needs those that `kind` has."""
 

@@ -7,7 +7,7 @@ import os
 import sys
 import sysconfig
 from collections import Counter
-from functools import cache, lru_cache
+from functools import lru_cache
 from importlib.util import find_spec
 from traceback import walk_tb
 from types import (
@@ -54,13 +54,13 @@ _COUNTERPARTS: dict[type[Exception], type[CinnError]] = {
 }
 
 
-@cache
+@lru_cache
 def is_library(file: str) -> bool:
     """Whether a file is ours, NumPy's or Python's. Any other is traced as the user's own."""
     return file.startswith(_PACKAGES) or (file.startswith(_STANDARD) and "-packages" not in file)
 
 
-@cache
+@lru_cache
 def _is_users(file: str) -> bool:
     return not (is_library(file) or file.startswith(_SCIPY))
 

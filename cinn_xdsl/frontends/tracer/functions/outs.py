@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -54,7 +54,7 @@ def _takes_out_itself(function: Callable[..., Any]) -> bool:
     return isinstance(function, np.ufunc) or function.__name__ in ("__pow__", "outer")
 
 
-@cache
+@lru_cache(maxsize=1024)
 def _positional(function: Callable[..., Any]) -> tuple[str, ...]:
     try:
         parameters = inspect.signature(function).parameters.values()
