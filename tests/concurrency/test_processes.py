@@ -7,18 +7,7 @@ from pathlib import Path
 
 import pytest
 
-CHECKS = [
-    "imports",
-    "importing",
-    "tracing",
-    "pass",
-    "writing",
-    "entry",
-    "busy",
-    "spawn",
-    "forkserver",
-    "atexit",
-]
+FORKS = ["imports", "importing", "tracing", "pass", "writing", "entry", "busy"]
 
 
 @pytest.fixture(scope="module")
