@@ -12,7 +12,7 @@ import numpy as np
 from cinn_xdsl.api.calls import Binding, Inputs
 from cinn_xdsl.api.device_arguments import device_spec
 from cinn_xdsl.api.spec import Spec
-from cinn_xdsl.api.stored.conventions import Convention, with_constants
+from cinn_xdsl.api.stored.conventions import Convention, storable
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.forks import cached_property
@@ -144,20 +144,21 @@ class FunctionBinding(Binding):
         return self._checked(self._find_hidden(*self._values, *self._as_traced(visible)))
 
     def convention(self) -> Convention:
+        names, keywords = self._form.names[len(self._leading) :], self._form.keywords
+        # What the function has captured may no longer fit, and a file would then refuse every call.
+        self._checked(self._recipe.script((), {REGISTRY}).split(len(names))[0].finder()(*self._leading))
         # The executable checks its inputs, and the saved program has its kernels with it.
         trusted = {*self._sources, REGISTRY, REQUIREMENTS}
-        names = self._form.names[len(self._leading) :]
         call = self._frozen(self._recipe.script(self._sources, trusted), self._leading)
         run = self._frozen(self._hidden_script(trusted), self._values)
-        keywords = len(self._form.keywords)
-        return Convention(
-            self._name, names, keywords, call, run, self._numbers, self._result, self._scalar_outputs
-        )
+        results = self._result, self._scalar_outputs
+        ordered = tuple(name for name in keywords if name not in self._function._signature.parameters)
+        return Convention(self._name, names, len(keywords), call, run, self._numbers, *results, ordered)
 
     def _frozen(self, script: Script, first: Sequence[Any]) -> Script:
         """With constants for the `first` arguments, and for all that needs no other."""
         fixed, rest = script.split(len(script.parameters) - len(first))
-        return with_constants(rest, dict(zip(fixed.sources, self._checked(fixed.finder()(*first)))))
+        return storable(self._name, rest, dict(zip(fixed.sources, self._checked(fixed.finder()(*first)))))
 
     def _hidden_script(self, trusted: Collection[str]) -> Script:
         return self._recipe.script(self._sources[self.visible :], trusted).given(self._fed)

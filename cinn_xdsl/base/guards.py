@@ -37,6 +37,11 @@ def is_among(number: float, numbers: Collection[float]) -> bool:
     return number in numbers
 
 
+def class_name(kind: type) -> str:
+    """With the fields of a named tuple, which are read by their positions."""
+    return " ".join((kind.__name__, *(getattr(kind, "_fields", ()) if issubclass(kind, tuple) else ())))
+
+
 def kind_of_layout(array: Any) -> object:
     if not isinstance(array, np.ndarray) or array.flags.c_contiguous:
         return "C"

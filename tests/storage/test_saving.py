@@ -202,6 +202,44 @@ def test_arguments_keep_their_structure(again):
         loaded(*arguments[:2], Layer(X, 3.0))
 
 
+def test_an_argument_of_another_class_is_refused(again):
+    def f(pair, layer):
+        return Pair(pair.low - pair.high, 1.0), Layer(layer.weight * (1 + isinstance(layer, Tied)))
+
+    class Tied(Layer):
+        pass
+
+    loaded = again(cinn.jit(f).compile(Pair(X, 2.0), Layer(X)))
+    pair, layer = loaded(*loaded(Pair(X, 2.0), Layer(X)))
+    np.testing.assert_array_equal((pair.low, layer.weight), (X - 2 - 1, X))
+    with pytest.raises(ValueError, match="`pair` is no longer of type Pair"):
+        loaded(namedtuple("Pair", "high low")(X, 2.0), Layer(X))
+    with pytest.raises(ValueError, match="`layer` is no longer of type Layer"):
+        loaded(Pair(X, 2.0), Tied(X))
+
+
+def test_keywords_keep_the_order_that_the_function_saw(reloaded):
+    function = cinn.jit(lambda *, k, **rest: np.stack([*rest.values()]) * k, target="reference")
+    loaded = reloaded(function.compile(k=np.longlong(2), a=X, b=X))
+    np.testing.assert_array_equal(loaded(a=X, k=np.longlong(-1), b=-X), [-X, X])
+    with pytest.raises(TypeError, match=r"takes the keywords \(a, b\), but got \(b, a\)"):
+        loaded(k=np.longlong(2), b=X, a=X)
+
+
+def test_the_name_of_an_attribute_need_not_be_ascii(reloaded):
+    holder = SimpleNamespace(λ=X, größe=X + 1)
+    program = cinn.jit(lambda h: h.λ * h.größe).compile(holder)
+    np.testing.assert_array_equal(reloaded(program)(SimpleNamespace(λ=-X, größe=X)), -X * X)
+
+
+def test_a_program_whose_captured_array_no_longer_fits_is_not_saved(reloaded):
+    table = X
+    program = cinn.jit(lambda x: x + table, target="reference").compile(X)
+    table = X[:2]
+    with pytest.raises(ValueError, match="`table` no longer has the shape"):
+        reloaded(program)
+
+
 def test_a_method_takes_its_object_along(again):
     np.testing.assert_array_equal(again(Layer(X + 1).apply.compile(X))(X), X * (X + 1) * 2)
 
@@ -242,7 +280,11 @@ def test_results_keep_their_structure_and_a_pickle_keeps_their_classes(reloaded)
         (lambda x: np.linalg.inv(x[:, :5]) + np.linalg.det(x[:, :5]), (X,), "foreign ops: .*inv, .*det"),
         (lambda x, f: f(x), (X, softmax), "a call in which `f` is another function"),
         (lambda x: (x, f"{x.sum()}"), (X,), "the text of a traced value"),
-        (lambda x: (x, Layer), (X,), "needs a Python type for its arguments or its result"),
+        (lambda x: (x, Layer), (X,), "its result holds a Python type"),
+        (lambda x, layer: layer.apply(x), (X, Layer(X)), "a call in which `layer.apply.*` is"),
+        (lambda a, b: np.add(a, b, out=a), [X.copy()] * 2, "a call in which `a` no longer shares memory"),
+        (lambda x, t: x, (X, np.dtype(ml_dtypes.float8_e5m2)), "a call in which `t` is no longer"),
+        (lambda x, t: x, (X, np.str_()), "a call in which `t` is no longer"),
     ],
 )
 def test_what_needs_python_is_refused(function, arguments, message, tmp_path):

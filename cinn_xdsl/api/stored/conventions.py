@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
+from types import SimpleNamespace
 from typing import Any
 
 from cinn_xdsl.api.calls import Binding, Inputs, in_order
+from cinn_xdsl.api.stored.encoding import is_encodable
 from cinn_xdsl.api.stored.vocabulary import name_of
-from cinn_xdsl.base.errors import CinnTypeError
-from cinn_xdsl.base.recipe import Script, pruned
+from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
+from cinn_xdsl.base.guards import class_name
+from cinn_xdsl.base.recipe import Script, Step, pruned
 from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.runtime import dlpack
 
@@ -22,6 +26,10 @@ _SYNTAX = (
     *(ast.Subscript, ast.Attribute, ast.Call),
     *(ast.Compare, ast.cmpop, ast.BoolOp, ast.boolop, ast.BinOp, ast.operator, ast.UnaryOp, ast.unaryop),
 )
+_PLAIN_VALUES = (
+    "take and return arrays, numbers, strings and containers of them; the function may capture the rest"
+)
+_AS_COMPILED = "give it the same arguments as `compile` had"
 
 
 @dataclass(frozen=True)
@@ -38,6 +46,8 @@ class Convention:
     """For each input that is a number, its type."""
     result: Structure
     scalar_outputs: tuple[int, ...] = ()
+    ordered: tuple[str, ...] = ()
+    """The parameters that went to `**kwargs`, where the function saw their order."""
 
 
 class StoredBinding(Binding):
@@ -50,8 +60,8 @@ class StoredBinding(Binding):
             convention.result,
             convention.scalar_outputs,
         )
-        check_script(convention.call)
-        check_script(convention.run)
+        _check_script(convention.call)
+        _check_script(convention.run)
         self._find, self._find_hidden = convention.call.finder(), convention.run.finder()
 
     def inputs(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Inputs:
@@ -60,9 +70,13 @@ class StoredBinding(Binding):
             raise CinnTypeError(
                 f"this program takes {most} arguments by position ({', '.join(names[:most])}), "
                 f"but got {len(args)}",
-                hint="give it the same arguments as `compile` had",
+                hint=_AS_COMPILED,
             )
-        return self._checked(self._find(*in_order(names, args, kwargs, "argument")))
+        values, ordered = in_order(names, args, kwargs, "argument"), self._convention.ordered
+        if ordered and (given := tuple(name for name in kwargs if name in ordered)) != ordered:
+            message = f"this program takes the keywords ({', '.join(ordered)}), but got ({', '.join(given)})"
+            raise CinnTypeError(message, hint=_AS_COMPILED)
+        return self._checked(self._find(*values))
 
     def hidden(self, visible: Sequence[Any]) -> Inputs:
         return self._checked(self._find_hidden(*self._as_traced(visible)))
@@ -71,15 +85,41 @@ class StoredBinding(Binding):
         return self._convention
 
 
-def with_constants(script: Script, values: Mapping[str, Any]) -> Script:
-    """A script that can be stored, if its constants can.
+def storable(name: str, script: Script, values: Mapping[str, Any]) -> Script:
+    """With `values` as more constants, and no user's class. Raises if function `name` needs Python."""
+    constants = {source: _on_host(value, source) for source, value in {**script.constants, **values}.items()}
+    steps = [kept for step in script.steps if (kept := _without_class(step, constants))]
+    script = pruned(script.parameters, constants, steps, script.sources)
+    known = _sources_in(script)
+    needy = {source for source, value in script.constants.items() if not is_encodable(value)}
+    for step in script.steps:
+        if not needy.isdisjoint(step.uses) or not _is_plain(step, known):
+            if step.defines is None:
+                raise refusal(name, f"it needs Python to refuse a call in which {step.failure}")
+            needy.add(step.defines)
+    if not needy.isdisjoint(script.sources):
+        raise refusal(name, "it needs Python to find its arrays")
+    return script
 
-    It has no user's class, so it takes any object that has the right attributes or items.
-    """
-    constants = {name: _on_host(value, name) for name, value in {**script.constants, **values}.items()}
-    classes = {name for name, value in constants.items() if isinstance(value, type) and not name_of(value)}
-    steps = [step for step in script.steps if step.types is None or classes.isdisjoint(step.uses)]
-    return pruned(script.parameters, constants, steps, script.sources)
+
+def refusal(name: str, cause: str, hint: str = _PLAIN_VALUES) -> CinnValueError:
+    return CinnValueError(f"cannot save or pickle this program of {name}: {cause}", hint=hint)
+
+
+def _without_class(step: Step, constants: dict[str, Any]) -> Step | None:
+    """A guard on a class that a file cannot name goes by the class's name, which joins `constants`."""
+    kind = constants.get(step.uses[-1]) if step.types is not None else None
+    if not isinstance(kind, type) or name_of(kind):
+        return step
+    if dlpack.is_foreign(kind):
+        # The steps that follow read any library's array.
+        return None
+    # What stands for such an object in a result may come back as an argument.
+    stand_in = kind if issubclass(kind, tuple) else dict if issubclass(kind, dict) else SimpleNamespace
+    free = (source for number in count(len(constants)) if (source := f"c{number}") not in constants)
+    value, spell, names = step.uses[0], next(free), next(free)
+    constants |= {spell: class_name, names: (class_name(kind), class_name(stand_in))}
+    return Step(f"{spell}(type({value})) not in {names}", (value, spell, names), None, step.failure)
 
 
 def _on_host(value: Any, name: str) -> Any:
@@ -92,14 +132,24 @@ def _on_host(value: Any, name: str) -> Any:
     return on_host(view)
 
 
-def check_script(script: Script) -> None:
-    """Raise `ValueError` unless it only indexes, computes, compares, and calls what a file may name."""
-    known = {*script.parameters, *script.constants, *(step.defines for step in script.steps if step.defines)}
+def _check_script(script: Script) -> None:
+    known = _sources_in(script)
     if not all(map(_SOURCE.fullmatch, known)) or not known.issuperset(script.sources):
         raise ValueError("a script has a name that is no source")
     for step in script.steps:
-        for node in ast.walk(ast.parse(step.code, mode="eval")):
-            is_unknown = isinstance(node, ast.Name) and node.id not in known and node.id not in _FUNCTIONS
-            is_special = isinstance(node, ast.Attribute) and node.attr.startswith("__")
-            if is_unknown or is_special or not isinstance(node, _SYNTAX):
-                raise ValueError(f"`{step.code}` is more Python than a saved program may hold")
+        if not _is_plain(step, known):
+            raise ValueError(f"`{step.code}` is more Python than a saved program may hold")
+
+
+def _sources_in(script: Script) -> set[str]:
+    return {*script.parameters, *script.constants, *(step.defines for step in script.steps if step.defines)}
+
+
+def _is_plain(step: Step, known: Collection[str]) -> bool:
+    """Whether it only indexes, computes, compares, and calls what a file may name."""
+    for node in ast.walk(ast.parse(step.code, mode="eval")):
+        is_unknown = isinstance(node, ast.Name) and node.id not in known and node.id not in _FUNCTIONS
+        is_special = isinstance(node, ast.Attribute) and node.attr.startswith("__")
+        if is_unknown or is_special or not isinstance(node, _SYNTAX):
+            return False
+    return True

@@ -65,11 +65,28 @@ _COMPOUNDS: dict[type, tuple[Callable[[Any], Any], Callable[[list[Any]], Any]]] 
 _MAKERS = {kind.__name__: make for kind, (_, make) in _COMPOUNDS.items()}
 # A longer string has a section, which keeps the index short, and easy to read.
 _LONG_TEXT = 1024
+_USER_DEFINED = 2
 
 
 class Unencodable(Exception):
     def __init__(self, value: object) -> None:
         self.value = value
+
+
+class _Discarding(Writer):
+    def __init__(self) -> None:
+        pass
+
+    def add(self, data: bytes | memoryview) -> int:
+        return 0
+
+
+def is_encodable(value: object) -> bool:
+    try:
+        Encoder(_Discarding())(value)
+    except Unencodable:
+        return False
+    return True
 
 
 class Encoder:
@@ -199,9 +216,8 @@ class Decoder:
             case "class", [_, "dict", *_]:
                 return {}
             case "class", [_, kind, name, names]:
-                return SimpleNamespace if kind == "object" else namedtuple(name, names, rename=True), tuple(
-                    names
-                )
+                stand_in = SimpleNamespace if kind == "object" else namedtuple(name, names, rename=True)
+                return stand_in, tuple(names)
         raise ValueError(f"{key} is no kind of value")
 
     def _flat(self, number: int, dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -215,7 +231,8 @@ def _bytes_of(array: NDArray[Any]) -> memoryview:
 def _spelled(dtype: np.dtype[Any]) -> str:
     if dtype == DType.bf16.numpy:
         return DType.bf16.name
-    if dtype.kind in "OVT":
+    # The types that other libraries add have no spelling that NumPy reads.
+    if dtype.kind in "OVT" or dtype.isbuiltin == _USER_DEFINED or not dtype.itemsize:
         raise Unencodable(dtype)
     return dtype.str
 

@@ -13,13 +13,12 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.printer import Printer
 
 from cinn_xdsl.api.program import Instance
-from cinn_xdsl.api.stored.conventions import Convention, check_script
+from cinn_xdsl.api.stored.conventions import Convention, refusal
 from cinn_xdsl.api.stored.encoding import Encoder, Unencodable
 from cinn_xdsl.api.stored.loading import RUNTIME_VERSION, path_of, unpickled
 from cinn_xdsl.base.collector import paused_collector
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.base.files import replacing
-from cinn_xdsl.base.recipe import Script
 from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.dialects.weight_files import weights_of
 from cinn_xdsl.runtime.storage.container import Writer
@@ -48,14 +47,14 @@ def save(instance: Instance, convention: Convention | None, path: str | os.PathL
         with replacing(destination) as stream:
             if old is not None:
                 os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
-            _write(stream, instance, convention, "save")
+            _write(stream, instance, convention)
     except OSError as error:
         raise CinnValueError(f"cannot write the file: {error.strerror}", place=Place(name, text="")) from None
 
 
 def pickled(instance: Instance, convention: Convention | None) -> tuple[Callable[..., Any], tuple[Any, ...]]:
     """A program that `save` refuses travels as IR, and is compiled where it arrives."""
-    extras = _write(stream := BytesIO(), instance, convention, "pickle")
+    extras = _write(stream := BytesIO(), instance, convention)
     return unpickled, (stream.getvalue(), extras)
 
 
@@ -65,11 +64,11 @@ def _natives(instance: Instance) -> list[str]:
     return [] if instance.options.is_for_gpu else list(dict.fromkeys(names))
 
 
-def _write(stream: BinaryIO, instance: Instance, convention: Convention | None, verb: str) -> list[object]:
+def _write(stream: BinaryIO, instance: Instance, convention: Convention | None) -> list[object]:
     encode = Encoder(writer := Writer(stream))
     contents = {
         "target": instance.options.target,
-        "call": convention and _encoded(convention, encode, verb),
+        "call": convention and _encoded(convention, encode),
         "write_backs": sorted(instance.write_backs.items()),
     }
     image = None if _natives(instance) else instance.image
@@ -98,33 +97,14 @@ def _text(module: ModuleOp) -> str:
     return stream.getvalue()
 
 
-def _encoded(convention: Convention, encode: Encoder, verb: str) -> Any:
-    failure = f"cannot {verb} this program of {convention.name}"
+def _encoded(convention: Convention, encode: Encoder) -> Any:
     if _has_text(convention.result):
         hint = "return the values, and format them outside the function"
-        raise CinnValueError(f"{failure}: it prints or returns the text of a traced value", hint=hint)
-    hint = (
-        "take and return arrays, numbers, strings and containers of them; the function may capture the rest"
-    )
-    scripts = convention.call, convention.run
+        raise refusal(convention.name, "it prints or returns the text of a traced value", hint)
     try:
-        encoded = encode(convention)
-    except Unencodable as refusal:
-        reasons = [reason for script in scripts for reason in _guards_on(refusal.value, script)]
-        need = f"to refuse a call in which {reasons[0]}" if reasons else "for its arguments or its result"
-        message = f"{failure}: it needs a Python {type(refusal.value).__name__} {need}"
-        raise CinnValueError(message, hint=hint) from None
-    try:
-        for script in scripts:
-            check_script(script)
-    except ValueError as error:
-        raise CinnValueError(f"{failure}: {error}", hint=hint) from None
-    return encoded
-
-
-def _guards_on(value: object, script: Script) -> list[str]:
-    names = {name for name, constant in script.constants.items() if constant is value}
-    return [step.failure for step in script.steps if step.failure and not names.isdisjoint(step.uses)]
+        return encode(convention)
+    except Unencodable as error:
+        raise refusal(convention.name, f"its result holds a Python {type(error.value).__name__}") from None
 
 
 def _has_text(structure: Structure) -> bool:

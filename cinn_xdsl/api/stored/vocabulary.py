@@ -16,7 +16,14 @@ _OPERATORS = (
     "add sub mul truediv floordiv mod pow lshift rshift and_ or_ xor eq ne lt le gt ge neg pos abs invert"
 )
 _BUILTINS = bool, int, float, complex, str, bytes, tuple, list, dict, len, abs, round, min, max, pow, divmod
-_GUARDS = guards.same, guards.fits, guards.is_within, guards.is_among, guards.kind_of_layout
+_GUARDS = (
+    guards.same,
+    guards.fits,
+    guards.is_within,
+    guards.is_among,
+    guards.kind_of_layout,
+    guards.class_name,
+)
 _NUMPY = np.ndarray, np.array, np.asarray, np.empty, np.from_dlpack, np.array_equal
 
 
@@ -30,6 +37,7 @@ def _table() -> dict[str, Any]:
         "numpy": [
             *_NUMPY,
             *(dtype.numpy.type for dtype in DType),
+            *(np.dtype(code).type for code in np.typecodes["AllInteger"]),
             *(value for value in vars(np).values() if isinstance(value, np.ufunc)),
         ],
     }

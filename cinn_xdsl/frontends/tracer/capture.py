@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from enum import Enum, auto
 from functools import cache, partial
+from keyword import iskeyword
 from types import (
     BuiltinFunctionType,
     CellType,
@@ -24,6 +25,7 @@ from types import (
     ModuleType,
 )
 from typing import Any, NamedTuple
+from unicodedata import is_normalized
 
 import numpy as np
 from xdsl.ir import SSAValue
@@ -389,7 +391,8 @@ class Capture:
         return CachedFunction(function, self._recipe, view, origin)
 
     def _attribute(self, path: Path, attribute: str, name: str) -> Path:
-        if attribute.isidentifier() and attribute.isascii():
+        # Python's parser normalises names.
+        if attribute.isidentifier() and not iskeyword(attribute) and is_normalized("NFKC", attribute):
             return self._step(path, "{}." + attribute, name)
         return self._step(path, "getattr({}, {})", name, attribute)
 
