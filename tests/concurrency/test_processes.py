@@ -18,10 +18,7 @@ def lifetime(tmp_path_factory):
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True, timeout=600)
 
 
-@pytest.mark.parametrize(
-    "check",
-    CHECKS,
-)
+@pytest.mark.parametrize("check", [*FORKS, "spawn", "forkserver", "atexit"])
 def test_a_child_or_an_exit_handler_compiles_and_calls(lifetime, check):
     assert f"{check} 0" in lifetime.stdout.splitlines(), lifetime.stderr
 
