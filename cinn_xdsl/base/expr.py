@@ -18,6 +18,9 @@ from cinn_xdsl.base import limits
 Monomial: TypeAlias = tuple[str, ...]
 ExprLike: TypeAlias = "Expr | int | str"
 
+# Passes ask the same of the same few indices again and again, so the latest answers are kept.
+_remembered = lru_cache(maxsize=1024, typed=True)
+
 
 class Call(str):
     """An atom that applies `kind` to `args`. It is its own text, so it sorts and hashes like a symbol."""
@@ -69,7 +72,7 @@ class Expr:
         """A constant from an integer, or a symbol from its name."""
         if isinstance(value, Expr):
             return value
-        return Expr({(value,): 1}) if isinstance(value, str) else _constant(int(value))
+        return _atom(value) if isinstance(value, str) else _constant(int(value))
 
     def __reduce__(self) -> tuple[type[Expr], tuple[dict[Monomial, int]]]:
         return Expr, (dict(self.terms),)
@@ -86,7 +89,7 @@ class Expr:
         other = Expr.of(other)
         if self.const is not None and other.const is not None:
             return _constant(self.const + other.const)
-        return total((self, other))
+        return _sum(self, other)
 
     __radd__ = __add__
 
@@ -97,10 +100,7 @@ class Expr:
         other = Expr.of(other)
         if self.const is not None and other.const is not None:
             return _constant(self.const - other.const)
-        terms = dict(self.terms)
-        for monomial, coefficient in other.terms:
-            terms[monomial] = terms.get(monomial, 0) - coefficient
-        return Expr(terms)
+        return _difference(self, other)
 
     def __rsub__(self, other: ExprLike) -> Expr:
         return Expr.of(other) - self
@@ -111,14 +111,7 @@ class Expr:
             return self
         if self.const is not None and other.const is not None:
             return _constant(self.const * other.const)
-        if len(other.terms) > 1:
-            limits.PRODUCT_TERMS.check(len(self.terms) * len(other.terms))
-        terms: dict[Monomial, int] = {}
-        for right, b in other.terms:
-            for left, a in self.terms:
-                monomial = tuple(sorted(left + right)) if left and right else left + right
-                terms[monomial] = terms.get(monomial, 0) + a * b
-        return Expr(terms)
+        return _product(self, other)
 
     __rmul__ = __mul__
 
@@ -153,6 +146,7 @@ class Expr:
     def ceil_div(self, divisor: ExprLike) -> Expr:
         return (self + divisor - 1) // divisor
 
+    @_remembered
     def split_multiples(self, divisor: Expr) -> tuple[Expr, Expr]:
         """`q` and `r` with `self == q * divisor + r`, where `q` takes what is plainly a multiple."""
         lead, factor = max(divisor.terms, key=_term_order, default=((), 1))
@@ -165,6 +159,7 @@ class Expr:
         rest = self - whole * divisor
         return (whole, rest) if len(divisor.terms) == 1 or len(rest.terms) < len(self.terms) else (ZERO, self)
 
+    @_remembered
     def exact_div(self, divisor: ExprLike) -> Expr | None:
         """The quotient, if `self` is a multiple of `divisor` for all values of the symbols."""
         quotient, rest, divisor = ZERO, self, Expr.of(divisor)
@@ -207,6 +202,7 @@ class Expr:
         atoms = (atom for monomial, _ in self.terms for atom in monomial)
         return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Call)))
 
+    @_remembered
     def linear_in(self, atom: str) -> tuple[Expr, Expr] | None:
         """`a` and `b` with `self == a * atom + b`, if neither needs `atom`."""
         slope: dict[Monomial, int] = {}
@@ -242,14 +238,7 @@ class Expr:
             return self
         if (symbol := self.symbol) is not None:
             return Expr.of(values[symbol])
-
-        def replace(atom: str) -> Expr | None:
-            if isinstance(atom, Call):
-                args = tuple(arg.substitute(values) for arg in atom.args)
-                return None if args == atom.args else apply(atom.kind, args)
-            return Expr.of(values[atom]) if atom in values else None
-
-        return self.map_atoms(replace)
+        return _substituted(self, *[(name, Expr.of(values[name])) for name in self.symbols if name in values])
 
     def evaluate(self, values: Mapping[str, int]) -> int:
         def value(atom: str) -> int:
@@ -281,6 +270,49 @@ class Expr:
 @lru_cache(maxsize=256)
 def _constant(value: int) -> Expr:
     return Expr({(): value})
+
+
+@_remembered
+def _atom(atom: str) -> Expr:
+    return Expr({(atom,): 1})
+
+
+@_remembered
+def _sum(first: Expr, second: Expr) -> Expr:
+    return total((first, second))
+
+
+@_remembered
+def _difference(first: Expr, second: Expr) -> Expr:
+    terms = dict(first.terms)
+    for monomial, coefficient in second.terms:
+        terms[monomial] = terms.get(monomial, 0) - coefficient
+    return Expr(terms)
+
+
+@_remembered
+def _product(first: Expr, second: Expr) -> Expr:
+    if len(second.terms) > 1:
+        limits.PRODUCT_TERMS.check(len(first.terms) * len(second.terms))
+    terms: dict[Monomial, int] = {}
+    for right, b in second.terms:
+        for left, a in first.terms:
+            monomial = tuple(sorted(left + right)) if left and right else left + right
+            terms[monomial] = terms.get(monomial, 0) + a * b
+    return Expr(terms)
+
+
+@_remembered
+def _substituted(value: Expr, *pairs: tuple[str, Expr]) -> Expr:
+    values = dict(pairs)
+
+    def replace(atom: str) -> Expr | None:
+        if isinstance(atom, Call):
+            args = tuple(arg.substitute(values) for arg in atom.args)
+            return None if args == atom.args else apply(atom.kind, args)
+        return values.get(atom)
+
+    return value.map_atoms(replace)
 
 
 ZERO, ONE = Expr.of(0), Expr.of(1)
