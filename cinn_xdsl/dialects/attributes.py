@@ -18,6 +18,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr, ExprLike, product
 from cinn_xdsl.base.weights import Weight
 from cinn_xdsl.dialects import syntax
+from cinn_xdsl.dialects.operation import Nominal
 
 
 @irdl_attr_definition
@@ -225,7 +226,7 @@ class ArrayLayout:
     shape: tuple[Expr, ...]
 
 
-class ArrayType(Data[ArrayLayout], TypeAttribute):
+class ArrayType(Data[ArrayLayout], TypeAttribute, metaclass=Nominal):
     """The base of tensor and buffer types: a dtype and symbolic extents, as in `<f32[n, 1024]>`."""
 
     @property

@@ -6,13 +6,15 @@ from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr, SymbolNameConstraint
 from xdsl.ir import Block, BlockArgument, Region
-from xdsl.irdl import IRDLOperation, prop_def, region_def, traits_def
+from xdsl.irdl import prop_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import HasParent, IsolatedFromAbove, NoTerminator, SymbolOpInterface
 
+from cinn_xdsl.dialects.operation import Op
 
-class NamedKernel(IRDLOperation):
+
+class NamedKernel(Op):
     sym_name = prop_def(SymbolNameConstraint())
     body = region_def("single_block")
     traits = traits_def(IsolatedFromAbove(), NoTerminator(), SymbolOpInterface(), HasParent(ModuleOp))

@@ -5,18 +5,19 @@ from __future__ import annotations
 from abc import ABC
 
 from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, StringAttr
-from xdsl.irdl import IRDLOperation, opt_prop_def, prop_def
+from xdsl.irdl import opt_prop_def, prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.errors import Failure
 from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects.attributes import CountAttr, ExprAttr, ExprsAttr
 from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.operation import Op
 
 CUDA_FORMAT = "(`blocks` $blocks^ `threads` $threads `integers` $integers `source` $source)?"
 
 
-class NativeCall(IRDLOperation, ABC):
+class NativeCall(Op, ABC):
     """Calls a C function of `base.natives`, or else launches the `__global__` function in `source`."""
 
     title = prop_def(StringAttr)

@@ -6,15 +6,16 @@ from abc import ABC
 
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Attribute
-from xdsl.irdl import IRDLOperation, prop_def
+from xdsl.irdl import prop_def
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.errors import FAILURE_KINDS, Failure
 from cinn_xdsl.dialects.attributes import WordAttr
 from cinn_xdsl.dialects.locations import place_of
+from cinn_xdsl.dialects.operation import Op
 
 
-class ReportingOp(IRDLOperation, ABC):
+class ReportingOp(Op, ABC):
     error = prop_def(WordAttr)
     message = prop_def(StringAttr)
 

@@ -46,6 +46,7 @@ _OF_INTEGERS: dict[str, type[Operation]] = {
 }
 _UPSTREAM = {"f": _OF_FLOATS, "i": _OF_INTEGERS, "u": _OF_INTEGERS, "b": _OF_BITS}
 _FUNCTION_OF = {kind: {op: name for name, op in ops.items()} for kind, ops in _UPSTREAM.items()}
+_ANY_FUNCTION_OF = {op: name for functions in _FUNCTION_OF.values() for op, name in functions.items()}
 
 
 def apply(function: str, dtype: DType, operands: Sequence[SSAValue]) -> Operation:
@@ -72,8 +73,9 @@ def function_of(op: Operation) -> tuple[str, DType] | None:
 
 def cost_of(op: Operation) -> int:
     """Roughly, the vector instructions of a scalar op."""
-    if found := function_of(op):
-        return FUNCTIONS[found[0]].COST
+    function = op.function.data if isinstance(op, loop.ApplyOp) else _ANY_FUNCTION_OF.get(type(op))
+    if function is not None:
+        return FUNCTIONS[function].COST
     return int(not isinstance(op, arith.ConstantOp))
 
 

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
 from numpy.typing import NDArray
-from xdsl.irdl import IRDLOperation, traits_def
+from xdsl.irdl import traits_def
 from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.dialects.hlir.types import TensorType, type_of
+from cinn_xdsl.dialects.operation import Op
 
 Array: TypeAlias = NDArray[Any]
 Symbols: TypeAlias = Mapping[str, int]
@@ -24,7 +25,7 @@ def around(array: Array, axis: int) -> Array:
     return array.reshape(math.prod(shape[:axis]), shape[axis], math.prod(shape[axis + 1 :]))
 
 
-class UnfusedOp(IRDLOperation, ABC):
+class UnfusedOp(Op, ABC):
     """An op that becomes kernels of its own, or holds some, and never joins a fusion."""
 
     @property
@@ -33,7 +34,7 @@ class UnfusedOp(IRDLOperation, ABC):
         return self.name
 
 
-class PureOp(IRDLOperation, ABC):
+class PureOp(Op, ABC):
     """A pure op with one tensor as its result."""
 
     traits = traits_def(Pure())

@@ -24,6 +24,7 @@ from cinn_xdsl.dialects.attributes import ExprsAttr
 from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, type_of
+from cinn_xdsl.dialects.operation import Op
 
 _EXTENTS = "(`extents` $extents^)?"
 _RESULTS = "attr-dict (`:` type($outputs)^)?"
@@ -47,7 +48,7 @@ class _PureUnlessOrdered(MemoryEffect):
 
 
 @irdl_op_definition
-class ForeignOp(IRDLOperation):
+class ForeignOp(Op):
     """An op that its framework runs, as a step of the host between compiled subgraphs.
 
     `call` has what the framework needs besides the operands, and may refer to the values of `extents`. A new
@@ -106,7 +107,7 @@ class ForeignOp(IRDLOperation):
 
 
 @irdl_op_definition
-class SubgraphOp(IRDLOperation):
+class SubgraphOp(Op):
     """Runs the module of that name, which is a program of its own at any stage.
 
     After the operands, the module takes an empty `bool[n, 0]` for each of `extents`, to learn its value.

@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ArrayAttr, StringAttr
 from xdsl.dialects.utils import AbstractYieldOperation
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     lazy_traits_def,
     operand_def,
@@ -33,6 +32,7 @@ from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
 from cinn_xdsl.dialects.hlir.bindings import parse_bindings, print_bindings
 from cinn_xdsl.dialects.hlir.loops import ForOp, WhileOp
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
+from cinn_xdsl.dialects.operation import Op
 from cinn_xdsl.dialects.reporting import ReportingOp
 
 
@@ -90,7 +90,7 @@ class YieldOp(AbstractYieldOperation[Attribute]):
 
 
 @irdl_op_definition
-class FusionOp(IRDLOperation):
+class FusionOp(Op):
     """The ops of one future kernel. `boundaries` says why it did not fuse with its neighbours."""
 
     name = "hlir.fusion"

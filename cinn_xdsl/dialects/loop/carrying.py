@@ -6,7 +6,7 @@ from typing import Self
 
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.irdl import IRDLOperation, irdl_op_definition, operand_def, region_def, traits_def
+from xdsl.irdl import irdl_op_definition, operand_def, region_def, traits_def
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.traits import NoTerminator
@@ -16,6 +16,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.dialects import kernels
 from cinn_xdsl.dialects.directives import Untyped, defined_value, untyped
 from cinn_xdsl.dialects.loop.types import BufferType, buffer_of
+from cinn_xdsl.dialects.operation import Op
 
 _OF_CALLS = "of_calls"
 
@@ -30,7 +31,7 @@ def is_loop_of_calls(op: Operation) -> bool:
 
 
 @irdl_op_definition
-class WhileOp(IRDLOperation):
+class WhileOp(Op):
     """`loop.while %flag { ... }`, in the host function. It reads the `bool[]` before each iteration.
 
     It also ends once a kernel has reported a failure.
@@ -66,7 +67,7 @@ class WhileOp(IRDLOperation):
 
 
 @irdl_op_definition
-class SwapOp(IRDLOperation):
+class SwapOp(Op):
     """In a loop of the host function, exchanges the addresses of two scratch buffers. Nothing is copied."""
 
     name = "loop.swap"

@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import i1
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -23,13 +22,14 @@ from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, ExprAttr, Expr
 from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.loop.types import BufferType, buffer_of, expect_type, lanes_of, value_type
 from cinn_xdsl.dialects.loop.values import FoldOp
+from cinn_xdsl.dialects.operation import Op
 from cinn_xdsl.dialects.reducers import REDUCERS, verify_state
 
 _NO_THREADS = ExprsAttr(())
 
 
 @irdl_op_definition
-class BarrierOp(IRDLOperation):
+class BarrierOp(Op):
     """Waits for all the threads of the block, which then see each other's stores."""
 
     name = "loop.barrier"
@@ -61,7 +61,7 @@ class ReduceThreadsOp(FoldOp):
 
 
 @irdl_op_definition
-class GridReduceOp(IRDLOperation):
+class GridReduceOp(Op):
     """Folds, in the order of the chunks, the partial results that the blocks of a tile have stored.
 
     `%s = loop.grid_reduce add %sums[c] over [c < 64] : f32`
@@ -121,7 +121,7 @@ class GridReduceOp(IRDLOperation):
 
 
 @irdl_op_definition
-class UpdateSemaphoreOp(IRDLOperation):
+class UpdateSemaphoreOp(Op):
     """Publishes this block's stores, and tells whether it is the last of `arrivals` to do so.
 
     The last block then sees the stores of all the others, and resets the counter. No block waits.

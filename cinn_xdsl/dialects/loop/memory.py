@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -20,6 +19,7 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, ElementsAttr, ExprAttr, ExprsAttr, WordAttr
 from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.loop.types import BufferType, buffer_of, expect_type, lanes_of, value_type
+from cinn_xdsl.dialects.operation import Op
 from cinn_xdsl.dialects.wording import counted
 
 KERNEL_SCOPES = ("local", "shared")
@@ -27,7 +27,7 @@ SCOPES = (*KERNEL_SCOPES, "output", "scratch", "semaphore")
 
 
 @irdl_op_definition
-class AllocOp(IRDLOperation):
+class AllocOp(Op):
     """A buffer.
 
     A `local` one belongs to a kernel's thread, and a `shared` one to all the threads of a GPU block. The host
@@ -55,7 +55,7 @@ class AllocOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ConstantOp(IRDLOperation):
+class ConstantOp(Op):
     """A read-only buffer of known elements, in the host function."""
 
     name = "loop.constant"
@@ -72,7 +72,7 @@ class ConstantOp(IRDLOperation):
             raise VerifyException(f"{counted(count, 'element')} of {dtype} cannot fill {type.brief}")
 
 
-class AccessOp(IRDLOperation):
+class AccessOp(Op):
     """The base of loads and stores, which touch only the lanes where the conditions hold.
 
     How the offset depends on `lane.id` makes a vector access contiguous, strided or a gather.

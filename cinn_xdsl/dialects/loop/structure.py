@@ -9,7 +9,6 @@ from typing import Self
 from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.ir import Attribute, Block, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     opt_operand_def,
     opt_prop_def,
@@ -30,6 +29,7 @@ from cinn_xdsl.dialects import kernels, syntax
 from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, ExprAttr, RangesAttr, WordAttr
 from cinn_xdsl.dialects.directives import Untyped, defined_value, untyped
 from cinn_xdsl.dialects.loop.types import BufferType, buffer_of, expect_type
+from cinn_xdsl.dialects.operation import Op
 
 MAX_UNROLL = 256
 
@@ -97,7 +97,7 @@ class KernelOp(kernels.NamedKernel):
 
 
 @irdl_op_definition
-class ForOp(IRDLOperation):
+class ForOp(Op):
     """`loop.for i in 0 to n { ... }`. An `unrolled` one has constant bounds.
 
     In the host function it repeats launches, whose kernels have its variable as a symbol.
@@ -148,7 +148,7 @@ class ForOp(IRDLOperation):
 
 
 @irdl_op_definition
-class IfOp(IRDLOperation):
+class IfOp(Op):
     """`loop.if %flag { ... }`, or `loop.if [i < n] { ... }`."""
 
     name = "loop.if"
@@ -188,7 +188,7 @@ class IfOp(IRDLOperation):
 
 
 @irdl_op_definition
-class LaunchOp(IRDLOperation):
+class LaunchOp(Op):
     """Runs a kernel to its end, `when` the conditions on the symbols hold."""
 
     name = "loop.launch"
@@ -208,7 +208,7 @@ class LaunchOp(IRDLOperation):
 
 
 @irdl_op_definition
-class BucketsOp(IRDLOperation):
+class BucketsOp(Op):
     """Variants of one launch, of which the first whose conditions hold runs."""
 
     name = "loop.buckets"

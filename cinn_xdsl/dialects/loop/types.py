@@ -64,11 +64,11 @@ def dtype_of(value: SSAValue) -> DType:
         and 1 < lanes_of(value) <= MAX_LANES
     ):
         element = element.element_type
-    if element not in _DTYPES:
+    if (dtype := _DTYPES.get(element)) is None:
         raise VerifyException(
             f"expected a scalar, or a vector of 2 to {MAX_LANES} lanes, but got {value.type}"
         )
-    return _DTYPES[element]
+    return dtype
 
 
 def expect_type(value: SSAValue, dtype: DType, lanes: int, role: str) -> None:

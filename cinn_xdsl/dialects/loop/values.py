@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from xdsl.ir import SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     prop_def,
@@ -24,6 +23,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, ExprAttr, IntsAttr, WordAttr
 from cinn_xdsl.dialects.directives import Untyped, untyped
 from cinn_xdsl.dialects.loop.types import dtype_of, expect_type, lanes_of, named_dtype, value_type
+from cinn_xdsl.dialects.operation import Op
 from cinn_xdsl.dialects.reducers import verify_state
 from cinn_xdsl.dialects.reporting import ReportingOp
 from cinn_xdsl.dialects.wording import counted
@@ -36,7 +36,7 @@ FUNCTIONS = {
 """The scalar form of each elementwise op, by NumPy's name for it."""
 
 
-class ValueOp(IRDLOperation):
+class ValueOp(Op):
     result = result_def()
     custom_directives = (Untyped,)
 
@@ -131,7 +131,7 @@ class HoldsOp(ValueOp):
 
 
 @irdl_op_definition
-class LetOp(IRDLOperation):
+class LetOp(Op):
     """Names an i64 that is not negative, so that the index expressions after it can use it."""
 
     name = "loop.let"
@@ -208,7 +208,7 @@ class ShuffleOp(ValueOp):
         expect_type(self.result, dtype, len(lanes), "the result")
 
 
-class FoldOp(IRDLOperation):
+class FoldOp(Op):
     """The base of the ops that give a reducer's state. `dtype` is that of its first value."""
 
     reducer = prop_def(WordAttr)

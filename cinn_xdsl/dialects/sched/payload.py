@@ -8,12 +8,11 @@ and the accumulator's index does not use it.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Self, TypeGuard
 
 from xdsl.dialects.builtin import ArrayAttr, StringAttr, SymbolRefAttr, UnitAttr
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_op_definition,
     operand_def,
     opt_prop_def,
@@ -46,6 +45,7 @@ from cinn_xdsl.dialects.attributes import (
 from cinn_xdsl.dialects.directives import Untyped, defined_value, untyped
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR
 from cinn_xdsl.dialects.loop.types import MAX_LANES, BufferType, buffer_of, expect_type, value_type
+from cinn_xdsl.dialects.operation import Op
 from cinn_xdsl.dialects.reducers import REDUCERS, verify_state
 from cinn_xdsl.dialects.wording import counted
 
@@ -81,6 +81,16 @@ class KernelOp(kernels.NamedKernel):
     @property
     def outputs(self) -> Sequence[BlockArgument]:
         return self.args[self.input_count.data :]
+
+    def is_input(self, value: SSAValue) -> bool:
+        """Unlike a search of `inputs`, it takes no longer in a kernel that has thousands."""
+        return self._is_argument(value) and value.index < self.input_count.data
+
+    def is_output(self, value: SSAValue) -> bool:
+        return self._is_argument(value) and value.index >= self.input_count.data
+
+    def _is_argument(self, value: SSAValue) -> TypeGuard[BlockArgument]:
+        return value.owner is self.body.block
 
     @property
     def updates(self) -> dict[int, int]:
@@ -161,7 +171,7 @@ class KernelOp(kernels.NamedKernel):
 
 
 @irdl_op_definition
-class CallOp(IRDLOperation):
+class CallOp(Op):
     """Runs a kernel on tensors: of several buckets, the first whose conditions hold."""
 
     name = "sched.call"
@@ -181,7 +191,7 @@ class CallOp(IRDLOperation):
 
 
 @irdl_op_definition
-class ForOp(IRDLOperation):
+class ForOp(Op):
     """`sched.for i < n { ... }`, perhaps marked `parallel`, `unrolled`, `vector 4` or `threadIdx.x 32`.
 
     The variable is also the loop's name, so it is unique in the kernel. It always counts from 0. A loop
@@ -270,7 +280,7 @@ class ForOp(IRDLOperation):
 
 
 @irdl_op_definition
-class AllocOp(IRDLOperation):
+class AllocOp(Op):
     """A temporary buffer. An accumulator is filled with `init` each time it is allocated.
 
     `in local`, `in shared` or `in scratch` says which memory it must have. Otherwise lowering chooses.
@@ -298,7 +308,7 @@ class AllocOp(IRDLOperation):
             raise VerifyException(f"{type.brief} is filled with one {type.dtype}, not {self.init.array}")
 
 
-class AccessOp(IRDLOperation):
+class AccessOp(Op):
     """The base of the ops that index buffers."""
 
     index = prop_def(ExprsAttr)
@@ -439,7 +449,7 @@ class ReduceOp(AccessOp):
 
 
 @irdl_op_definition
-class BlockOp(IRDLOperation):
+class BlockOp(Op):
     """One named statement: loads and scalar ops, and last the store or reduce that they are for."""
 
     name = "sched.block"

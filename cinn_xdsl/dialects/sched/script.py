@@ -8,7 +8,6 @@ from typing import ClassVar
 from xdsl.dialects.builtin import FlatSymbolRefAttrConstr, ModuleOp, SymbolRefAttr
 from xdsl.ir import Attribute, Block, ParametrizedAttribute, Region, TypeAttribute
 from xdsl.irdl import (
-    IRDLOperation,
     irdl_attr_definition,
     irdl_op_definition,
     operand_def,
@@ -24,6 +23,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import ALWAYS, ConditionsAttr, CountAttr, ExprAttr, ExprsAttr, WordAttr
+from cinn_xdsl.dialects.operation import Op
 
 
 @irdl_attr_definition
@@ -39,14 +39,14 @@ class BlockHandle(ParametrizedAttribute, TypeAttribute):
 LOOP, BLOCK = LoopHandle(), BlockHandle()
 
 
-class StepOp(IRDLOperation):
+class StepOp(Op):
     """The base of the ops in a script."""
 
     RESULTS: ClassVar[tuple[Attribute, ...]] = ()
 
 
 @irdl_op_definition
-class ScriptOp(IRDLOperation):
+class ScriptOp(Op):
     """A schedule for a kernel. Several, each with its `when`, make buckets; the last has none."""
 
     name = "sched.script"
