@@ -39,9 +39,9 @@ def conflict(
 
 def conflict_beside(loop: sched.ForOp) -> str | None:
     """What would race if `loop` were parallel. Each task runs what is beside it, and the first stores."""
-    parent, outputs = loop.parent_op(), loops.kernel_of(loop).outputs
+    parent, kernel = loop.parent_op(), loops.kernel_of(loop)
     assert parent is not None
-    accesses = [access for access in loops.accesses_in(parent) if access.buffers[0] in outputs]
+    accesses = [access for access in loops.accesses_in(parent) if kernel.is_output(access.buffers[0])]
     inside = set(loops.accesses_in(loop))
     for write in (access for access in accesses if not isinstance(access, sched.LoadOp)):
         for other in accesses:

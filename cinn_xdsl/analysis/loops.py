@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -185,10 +185,27 @@ def gathered_symbols(block: sched.BlockOp) -> set[str]:
 
 def gathers(access: sched.AccessOp) -> bool:
     """Whether the index of an access depends on loaded data."""
-    block = access.block
-    others = {symbol for position in access.index.data for symbol in position.symbols}
-    others.difference_update(loop.var for loop in loops_around(block))
-    return bool(others and others & gathered_symbols(block))
+    return next(_lets(access, access.index.data), None) is not None
+
+
+def lets_of(op: Operation) -> Iterator[loop_dialect.LetOp]:
+    """What names the loaded indices that an op of a block uses."""
+    return _lets(op, expressions_of(op))
+
+
+def _lets(user: Operation, values: Iterable[Expr]) -> Iterator[loop_dialect.LetOp]:
+    """The search is short, since a name is given just before its use, and most symbols are plainly none."""
+    names = {symbol for value in values for symbol in value.symbols}
+    if names:
+        names.difference_update(loop.var for loop in loops_around(user))
+    for buffer in user.buffers if names and isinstance(user, sched.AccessOp) else ():
+        names.difference_update(*(extent.symbols for extent in loop_dialect.buffer_of(buffer).shape))
+    op = user.prev_op
+    while names and op is not None:
+        if isinstance(op, loop_dialect.LetOp) and op.variable.data in names:
+            names.remove(op.variable.data)
+            yield op
+        op = op.prev_op
 
 
 def symbols_of(ops: Sequence[Operation]) -> set[str]:
@@ -242,4 +259,4 @@ def stores_beside(nest: sched.ForOp) -> bool:
     kernel, parent = kernel_of(nest), nest.parent_op()
     assert isinstance(parent, Parent)
     blocks = (block for op in children(parent) if op is not nest for block in blocks_in(op))
-    return any(block.write.buffers[0] in kernel.outputs for block in blocks)
+    return any(kernel.is_output(block.write.buffers[0]) for block in blocks)

@@ -29,7 +29,7 @@ class BlockLowering:
         self.emit = Accesses(scope, block, {LANE})
         self.values: dict[SSAValue, SSAValue] = {}
         # Written IR may name a loaded index that is negative, and guard its accesses against that.
-        for name in loops.gathered_symbols(block):
+        for name in buffers.outline(block).gathered:
             scope = scope.within(name, -(2**63), None)
         self.undecided = cache(scope.undecided)
         self.across = buffers.threads.reduced_by(block)
@@ -110,13 +110,14 @@ class BlockLowering:
         return [operand for operand in op.operands if not isinstance(operand.type, loop.BufferType)]
 
     def _needed(self) -> list[Operation]:
-        live: set[object] = set()
-        needed: list[Operation] = []
-        for op in reversed(loops.children(self.block)):
-            if not op.results or op in live:
-                needed.append(op)
-                live.update(operand.owner for operand in self._operands(op))
-        return needed[::-1]
+        outline = self.buffers.outline(self.block)
+        needed, pending = set(outline.effects), list(outline.effects)
+        while pending:
+            for source in (operand.owner for operand in self._operands(pending.pop())):
+                if isinstance(source, Operation) and source in outline.positions and source not in needed:
+                    needed.add(source)
+                    pending.append(source)
+        return sorted(needed, key=outline.positions.__getitem__)
 
     def _lanes(self, *values: Expr) -> int:
         return self.scope.lanes if self.emit.varies(*values) else 1
@@ -177,7 +178,7 @@ class BlockLowering:
         if op.buffer not in self.buffers.memory:
             self.buffers.registers[op.buffer] = self.values[op.value]
             return
-        once = self.scope.once if op.buffer in self.buffers.kernel.outputs else ()
+        once = self.scope.once if self.buffers.kernel.is_output(op.buffer) else ()
         offset = self.buffers.offset(op, op.buffer, self.scope)
         self.emit.store(
             self.values[op.value], self.buffers.memory[op.buffer], offset, once, bool(op.streaming)

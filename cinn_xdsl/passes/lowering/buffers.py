@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.ir import Block, SSAValue
 from xdsl.rewriter import InsertPoint, Rewriter
@@ -38,15 +39,27 @@ class Memory:
     """Whether each thread of a GPU block has its own."""
 
 
+class Outline:
+    """What is looked up in a block for each piece of its loops. A piece of a concat needs few of the ops."""
+
+    def __init__(self, block: sched.BlockOp) -> None:
+        self.positions = {op: position for position, op in enumerate(loops.children(block))}
+        self.effects = [op for op in self.positions if not op.results]
+        self.gathered = loops.gathered_symbols(block)
+        buffers = (op.buffers[0] for op in self.positions if isinstance(op, sched.AccessOp))
+        self.temporaries = {buffer for buffer in buffers if isinstance(buffer.owner, sched.AllocOp)}
+
+
 class Buffers(ABC):
     def __init__(self, kernel: sched.KernelOp, body: Block, grid: Sequence[tuple[str, Expr]]) -> None:
         self.kernel, self.body, self.grid = kernel, body, grid
         self.threads = Threads(kernel)
         self.memory: dict[SSAValue, Memory] = {
-            old: Memory(new, is_input=old in kernel.inputs) for old, new in zip(kernel.args, body.args)
+            old: Memory(new, is_input=kernel.is_input(old)) for old, new in zip(kernel.args, body.args)
         }
         self.registers: dict[SSAValue, SSAValue] = {}
         """The values of the temporaries that need no memory."""
+        self.outline = cache(Outline)
 
     def share(self, alloc: sched.AllocOp, tiles: Sequence[tuple[str, Expr]]) -> None:
         """Put partial results in scratch, with a copy for each spatial tile."""

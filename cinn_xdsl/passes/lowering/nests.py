@@ -156,7 +156,8 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
 def _needed_lanes(op: sched.ForOp, extent: Expr, buffers: Buffers, scope: Scope) -> int:
     """The last tile of a row may need fewer registers than the others."""
     most = scope.ranges.upper(extent)
-    memories = (buffers.memory.get(access.buffers[0]) for access in loops.accesses_in(op))
+    outlines = map(buffers.outline, loops.blocks_in(op))
+    memories = (buffers.memory.get(buffer) for outline in outlines for buffer in outline.temporaries)
     if most is None or not any(memory and memory.row_lanes for memory in memories):
         return op.lanes
     # A temporary within the loop has one layout for all the pieces.

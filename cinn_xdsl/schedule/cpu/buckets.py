@@ -18,10 +18,11 @@ def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
     """Rows of a symbolic length may be short enough to transpose, fit in the cache, or each be many tasks."""
     if (found := contraction_of(kernel)) is not None:
         return contractions.choose_buckets(found)
+    gathering = set(filter(loops.gathered_symbols, loops.blocks_in(kernel)))
     for access in loops.accesses_in(kernel):
         shape, nest = loop_dialect.buffer_of(access.buffers[0]).shape, loops.loops_around(access)
         # The indices of a lookup of whole rows say nothing of the rows' length.
-        picks_rows = loops.gathered_symbols(access.block) and nest and nest[-1].extent.const is not None
+        picks_rows = access.block in gathering and nest and nest[-1].extent.const is not None
         if (
             not picks_rows
             and isinstance(access.buffers[0], BlockArgument)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
@@ -26,7 +28,7 @@ def stream_large_outputs(schedule: KernelSchedule, costs: Costs) -> None:
         return
     for block in loops.blocks_in(kernel):
         write = block.write
-        if isinstance(write, sched.StoreOp) and write.buffer in kernel.outputs:
+        if isinstance(write, sched.StoreOp) and kernel.is_output(write.buffer):
             run = _run_length(write, costs) * loop_dialect.buffer_of(write.buffer).dtype.bytes
             if run >= _MIN_STREAMED_RUN_BYTES and _may_reach(large // 8, kernel, write.buffer):
                 schedule.stream_store(block)
@@ -50,37 +52,42 @@ def _run_length(write: sched.StoreOp, costs: Costs) -> int:
 def prefetch_inputs(schedule: KernelSchedule, costs: Costs) -> None:
     """The hardware's prefetcher stops at each page, and idles while a row is passed over again."""
     wanted: dict[tuple[sched.ForOp, int, tuple[Expr, ...]], None] = {}
+    large = _large_inputs(schedule.kernel, costs)
     for loop in loops.loops_in(schedule.kernel):
-        for load in _streamed_loads(loop, costs):
+        for load in _streamed_loads(loop, large, costs):
             place, index = _in_next_row(load, loop, costs) or (loop, _further_on(load, loop, costs))
-            wanted[place, schedule.kernel.inputs.index(load.buffer), index] = None
+            wanted[place, large[load.buffer], index] = None
     for place, number, index in wanted:
         schedule.prefetch(place, number, index)
 
 
-def _streamed_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
+def _streamed_loads(loop: sched.ForOp, large: Container[SSAValue], costs: Costs) -> list[sched.LoadOp]:
     """The loads of an innermost loop that walk through a large input, one for each stream."""
     if loop.kind != "serial" or loops.inner_loops(loop):
         return []
     if isinstance(rows := loop.parent_op(), sched.ForOp) and is_sweep(rows, costs):
         return []
-    kernel, streams = loops.kernel_of(loop), dict[tuple[SSAValue, Expr], sched.LoadOp]()
+    streams: dict[tuple[SSAValue, Expr], sched.LoadOp] = {}
     for block in loops.blocks_in(loop):
         for load in block.loads():
-            large = load.buffer in kernel.inputs and _is_large(load.buffer, kernel, costs)
-            if large and not loops.gathers(load) and costs.stride(load, loop) == 1:
+            if load.buffer in large and not loops.gathers(load) and costs.stride(load, loop) == 1:
                 offset = loops.offset_of(load)
                 shift = dict(offset.terms).get((), 0)
                 streams[load.buffer, offset - shift + round(shift / _SAME_STREAM) * _SAME_STREAM] = load
     return list(streams.values())
 
 
-def _is_large(buffer: SSAValue, kernel: sched.KernelOp, costs: Costs) -> bool:
-    """A symbolic vector beside a matrix is not: it is read again for each row, and so stays in the cache."""
-    type = loop_dialect.buffer_of(buffer)
-    if type.bytes.const is None:
-        return type.rank == max(loop_dialect.buffer_of(argument).rank for argument in kernel.inputs)
-    return type.bytes.const > costs.target.far_cache_bytes
+def _large_inputs(kernel: sched.KernelOp, costs: Costs) -> dict[SSAValue, int]:
+    """With their positions. A symbolic vector beside a matrix is none: each row finds it in the cache."""
+    types = {input: loop_dialect.buffer_of(input) for input in kernel.inputs}
+    rank = max((type.rank for type in types.values()), default=0)
+    return {
+        input: input.index
+        for input, type in types.items()
+        if (
+            type.rank == rank if type.bytes.const is None else type.bytes.const > costs.target.far_cache_bytes
+        )
+    }
 
 
 def _in_next_row(

@@ -29,12 +29,12 @@ def pack_strided_loads(schedule: KernelSchedule, costs: Costs) -> None:
 
 
 def _strided_loads(loop: sched.ForOp, costs: Costs) -> list[sched.LoadOp]:
-    inputs = loops.kernel_of(loop).inputs
+    kernel = loops.kernel_of(loop)
     return [
         load
         for block in loops.blocks_in(loop)
         for load in block.loads()
-        if load.buffer in inputs and is_strided(load, loop, costs)
+        if kernel.is_input(load.buffer) and is_strided(load, loop, costs)
     ]
 
 

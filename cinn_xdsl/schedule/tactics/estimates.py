@@ -11,6 +11,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.expr import Expr, total
 from cinn_xdsl.dialects import loop as loop_dialect, scalars, sched
+from cinn_xdsl.dialects.attributes import expressions_of
 
 # An instruction handles about this many bytes in the time that one byte takes to come from memory.
 _BYTES_PER_INSTRUCTION = 10
@@ -56,7 +57,8 @@ class Estimates:
     def heavy(self, parent: loops.Parent) -> list[sched.ForOp]:
         """The loops directly in `parent` whose work is not negligible beside the others'."""
         works = {loop: self.size(self.work(loop)) for loop in loops.inner_loops(parent)}
-        return [loop for loop, work in works.items() if work * 32 >= max(works.values())]
+        most = max(works.values(), default=0)
+        return [loop for loop, work in works.items() if work * 32 >= most]
 
 
 def instructions(op: Operation) -> int:
@@ -74,12 +76,18 @@ def widest(op: Operation) -> int:
 
 def _gathers_along(access: sched.AccessOp, loop: sched.ForOp) -> bool:
     """Whether a loaded index of `access` may change from one iteration of `loop` to the next."""
-    block, varying = access.block, set[object]([loop.var])
-    for op in loops.children(block):
+    pending: list[Operation] = [*loops.lets_of(access)]
+    seen = set(pending)
+    while pending:
+        op = pending.pop()
         local = isinstance(op, sched.LoadOp) and loops.lives_within(op.buffer, loop)
-        if local or varying & {*op.operands, *loops.symbols_of([op])}:
-            varying.update([op.variable.data] if isinstance(op, loop_dialect.LetOp) else op.results)
-    return bool((varying - {loop.var}) & loops.offset_of(access).symbols)
+        if local or any(loop.var in value.symbols for value in expressions_of(op)):
+            return True
+        sources = [*(value.owner for value in op.operands), *loops.lets_of(op)]
+        new = {each for each in sources if isinstance(each, Operation) and each.parent is op.parent} - seen
+        seen |= new
+        pending += new
+    return False
 
 
 def power_of_two_above(count: int) -> int:

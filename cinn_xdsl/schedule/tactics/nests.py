@@ -18,7 +18,7 @@ def order_by_stores(schedule: KernelSchedule, costs: Estimates) -> None:
     for leaf in loops.loops_in(schedule.kernel):
         writes = [block.write for block in loops.blocks_in(leaf)]
         wanted = {
-            contiguous_loop(write, costs) for write in writes if write.buffers[0] in schedule.kernel.outputs
+            contiguous_loop(write, costs) for write in writes if schedule.kernel.is_output(write.buffers[0])
         }
         if loops.inner_loops(leaf) or len(wanted) != 1 or (outer := wanted.pop()) in (None, leaf):
             continue
