@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -15,25 +16,26 @@ from xdsl.passes import ModulePass
 from cinn_xdsl.analysis.constants import is_table
 from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.analysis.fusion.barriers import levels_of
-from cinn_xdsl.analysis.fusion.contractions import is_prologue, is_tiled, stored_values
 from cinn_xdsl.analysis.fusion.instances import Unfusable
-from cinn_xdsl.analysis.fusion.partition import Group, Partition
+from cinn_xdsl.analysis.fusion.partition import MAX_TRIED_SINGLY, Group, Partition
 from cinn_xdsl.analysis.fusion.patches import constraints_of
-from cinn_xdsl.analysis.fusion.stages import WORTH_KEEPING, cost_of
+from cinn_xdsl.analysis.fusion.roots import MAX_RESHAPES, reshapes, roots_among
 from cinn_xdsl.analysis.overwriting import homes_of
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.loops import blocks_within, ops_within
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.passes.outlining import dissolve, replace_by_fusions, restore_order
 
-# Each merge plans the whole group again, and LLVM is slow on huge loops. These keep compile time linear.
-_MAX_MEMBERS = 400
+# Each merge plans the whole group again. These keep compile time linear.
+_MAX_MERGED_MEMBERS = 400
 # Small groups form first, and then merge whole, so that a large one is not planned again for every root.
 _MAX_ROOTS_BY_ROUND = (8, 48)
 _MAX_SIBLINGS_TRIED = 4
-# Each reshape that a transposition follows can double the length of an index expression.
-_MAX_RESHAPES = 4
-_REPEATING = hlir.BroadcastOp, hlir.GatherOp, hlir.WindowsOp
+# With more kernels than this downstream of a group, one of them is taken to lie between it and another.
+_MAX_SEARCHED = 256
+# A kernel has a loop for each piece of a concat. With many more, every element would compute all the pieces.
+_MAX_PIECES = 64
+_TOO_LARGE = "one kernel would be too large to compile quickly"
 _IN_PLACE = "apart, they let an array be updated in place"
 
 
@@ -57,16 +59,18 @@ def _fuse(block: Block) -> None:
     for fusion in [inner for inner in block.ops if isinstance(inner, hlir.FusionOp)]:
         dissolve(fusion)
     _copy_borrowed_results(block)
+    alone = dict.fromkeys(_divide_long_concats(block), _TOO_LARGE)
     ops, levels = _loose_ops(block), levels_of(block)
     calls = [inner for inner in block.ops if isinstance(inner, hlir.UnfusedOp)]
     results = {value for user in (*calls, block.last_op) for value in user.operands}
     if ops:
         in_place = constraints_of(list(block.ops), results, homes_of(block).values())
-        results |= in_place.stored
-        partition = Partition(ops, results, [[root] for root in _roots(ops, results)])
-        _merge_in_rounds(partition, levels, in_place.alone, _Merger.merge_producers)
+        results.update(in_place.stored, alone)
+        alone |= dict.fromkeys(in_place.alone, _IN_PLACE)
+        partition = Partition(ops, results, [[root] for root in roots_among(ops, results)])
+        _merge_in_rounds(partition, levels, alone, _Merger.merge_producers)
         partition.recompute_where_cheaper()
-        _merge_in_rounds(partition, levels, in_place.alone, _Merger.merge_siblings)
+        _merge_in_rounds(partition, levels, alone, _Merger.merge_siblings)
         for call in calls:
             reason = f"reads the result of {call.description}, which never fuses"
             partition.reasons.update(dict.fromkeys(call.results, reason))
@@ -102,69 +106,26 @@ def _copy_borrowed_results(block: Block) -> None:
         terminator.operands[position] = copy.result
 
 
-@dataclass(frozen=True)
-class _Use:
-    """How a root reaches a value. Two equal uses need it at the same index."""
-
-    root: SSAValue
-    last_view: tuple[Operation, int] | None = None
-    views: int = 0
-    """Tells apart the paths of index ops that end in the same one."""
-    reshapes: int = 0
-    broadcast: bool = False
-
-
-def _roots(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> list[SSAValue]:
-    """The values that cannot simply fold into their one consumer. Each starts as a group of its own."""
-    costs: dict[SSAValue, int] = defaultdict(int)
-    for op in ops:
-        if not isinstance(op, hlir.FoldOp):
-            costs[op.results[0]] = min(
-                cost_of(op) + sum(costs[operand] for operand in op.operands), WORTH_KEEPING
-            )
-    uses: dict[SSAValue, set[_Use]] = defaultdict(set)
-    paths: dict[_Use, int] = {}
-    sizes: dict[SSAValue, int] = {}
-    stored = stored_values(ops)
-    for op in reversed(ops):
-        value = op.results[0]
-        reaching, computes = uses.pop(value, set()), cost_of(op) > 0
-        if value in results or any(
-            isinstance(op, hlir.FoldOp)
-            or value in stored
-            or (is_tiled(use.root.owner) and not is_prologue(op))
-            or (_reshapes(op) and use.reshapes >= _MAX_RESHAPES)
-            or (computes and (len(reaching) > 1 or sizes[use.root] >= _MAX_MEMBERS))
-            or (computes and use.broadcast and costs[value] >= WORTH_KEEPING)
-            for use in reaching
-        ):
-            reaching, sizes[value] = {_Use(value)}, 0
-        for use in reaching:
-            sizes[use.root] += 1
-            for position, operand in enumerate(op.operands):
-                grows = estimate(op.type.size) > estimate(hlir.type_of(operand).size)
-                repeats = use.broadcast or (grows and isinstance(op, _REPEATING))
-                through = _Use(
-                    use.root,
-                    (op, position),
-                    paths.setdefault(use, len(paths)),
-                    use.reshapes + _reshapes(op),
-                    repeats,
-                )
-                uses[operand].add(use if isinstance(op, hlir.ElementwiseOp) else through)
-    return list(sizes)[::-1]
-
-
-def _reshapes(op: Operation) -> bool:
-    if not isinstance(op, hlir.ReshapeOp):
-        return False
-    return [n for n in op.source.shape if n != 1] != [n for n in op.type.shape if n != 1]
+def _divide_long_concats(block: Block) -> Iterator[SSAValue]:
+    """Join the pieces of each in parts, and then the parts. Gives the parts."""
+    for op in [op for op in block.ops if isinstance(op, hlir.ConcatOp)]:
+        while (count := len(pieces := op.inputs)) > _MAX_PIECES:
+            number = -(-count // _MAX_PIECES)
+            parts = [
+                hlir.ConcatOp(pieces[count * at // number : count * (at + 1) // number], op.axis.data)
+                for at in range(number)
+            ]
+            for part in parts:
+                part.location = op.location
+                block.insert_op_before(part, op)
+                yield part.result
+            op.operands = [part.result for part in parts]
 
 
 def _merge_in_rounds(
     partition: Partition,
     levels: Mapping[Operation, int],
-    alone: Collection[SSAValue],
+    alone: Mapping[SSAValue, str],
     merge: Callable[[_Merger], None],
 ) -> None:
     for max_roots in _MAX_ROOTS_BY_ROUND:
@@ -180,12 +141,13 @@ class _Merger:
         self,
         partition: Partition,
         levels: Mapping[Operation, int],
-        alone: Collection[SSAValue],
+        alone: Mapping[SSAValue, str],
         max_roots: int,
     ) -> None:
         self.partition = partition
         self.levels = levels
         self.alone = alone
+        """The values that are all that their kernel gives, and why."""
         self.max_roots = max_roots
         self.held_back = False
         """Whether a merge was refused for having more than `max_roots`."""
@@ -195,20 +157,39 @@ class _Merger:
         self.partition.reasons.clear()
         for group in self.partition.ordered():
             self.visited.add(group)
-            for producer in self.partition.producers(group):
+            producers = self.partition.producers(group)
+            if len(producers) > MAX_TRIED_SINGLY:
+                # Each try plans the group again, so all that fit go first, and then only a few singly.
+                with suppress(Unfusable):
+                    group = self._merge(self._that_fit(producers, group), group)
+                    producers = [producer for producer in producers if producer in self.partition]
+            for tries, producer in enumerate(producers):
                 try:
-                    group = self._merge(producer, group)
+                    if tries >= MAX_TRIED_SINGLY:
+                        raise Unfusable(_TOO_LARGE)
+                    group = self._merge([producer], group)
                 except Unfusable as reason:
-                    for value in set(producer.outputs) & set(group.inputs):
-                        assert isinstance(value.owner, Operation)
-                        self.partition.reasons[value] = f"reads a stored {value.owner.name}: {reason}"
+                    for value in producer.outputs:
+                        if group in self.partition.readers[value]:
+                            assert isinstance(value.owner, Operation)
+                            self.partition.reasons[value] = f"reads a stored {value.owner.name}: {reason}"
+
+    def _that_fit(self, producers: Sequence[Group], group: Group) -> list[Group]:
+        roots, members, found = len(group.roots), len(group.members), []
+        for producer in producers:
+            roots, members = roots + len(producer.roots), members + len(producer.members)
+            self.held_back |= roots > self.max_roots
+            if roots > self.max_roots or members > _MAX_MERGED_MEMBERS:
+                break
+            found.append(producer)
+        return found
 
     def merge_siblings(self) -> None:
         """Merge groups that read the same value, or whose largest values have the same shape."""
         recent: dict[object, list[SSAValue]] = defaultdict(list)
         for group in self.partition.ordered():
             self.visited.add(group)
-            if group.is_tiled or self._is_alone(group):
+            if group.is_tiled or self._why_alone(group):
                 continue
             values = sorted([*group.inputs, *group.outputs], key=lambda v: -estimate(hlir.type_of(v).size))
             keys: list[object] = [*values, hlir.type_of(values[0]).shape]
@@ -217,47 +198,50 @@ class _Merger:
                 :_MAX_SIBLINGS_TRIED
             ]:
                 try:
-                    group = self._merge(sibling, group, share_a_pass=True)
+                    group = self._merge([sibling], group, share_a_pass=True)
                 except Unfusable:
                     continue
             for key in keys:
                 recent[key].append(group.roots[-1])
 
-    def _merge(self, first: Group, second: Group, share_a_pass: bool = False) -> Group:
-        if self.levels.get(first.members[-1]) != self.levels.get(second.members[-1]):
+    def _merge(self, earlier: Sequence[Group], last: Group, share_a_pass: bool = False) -> Group:
+        parts = [*earlier, last]
+        if len({self.levels.get(part.members[-1]) for part in parts}) > 1:
             raise Unfusable("it is needed before an op that never fuses, and this kernel runs after that")
-        if self._is_alone(first):
-            raise Unfusable(_IN_PLACE)
-        too_many_roots = len(first.roots) + len(second.roots) > self.max_roots
+        for reason in filter(None, map(self._why_alone, earlier)):
+            raise Unfusable(reason)
+        too_many_roots = sum(len(part.roots) for part in parts) > self.max_roots
         self.held_back |= too_many_roots
-        if too_many_roots or len(first.members) + len(second.members) > _MAX_MEMBERS:
-            raise Unfusable("one kernel would be too large to compile quickly")
-        if self._has_detour(first, second) or self._has_detour(second, first):
+        if too_many_roots or sum(len(part.members) for part in parts) > _MAX_MERGED_MEMBERS:
+            raise Unfusable(_TOO_LARGE)
+        if self._has_detour(parts):
             raise Unfusable("another kernel must run between the two")
-        merged = self.partition.merged(first, second)
-        if self._is_alone(second) and merged.outputs != second.outputs:
-            raise Unfusable(_IN_PLACE)
-        if sum(map(_reshapes, merged.members)) > 2 * _MAX_RESHAPES:
+        merged = self.partition.merged(parts)
+        if (why := self._why_alone(last)) and merged.outputs != last.outputs:
+            raise Unfusable(why)
+        if sum(map(reshapes, merged.members)) > 2 * MAX_RESHAPES:
             raise Unfusable("the index arithmetic of so many reshapes would grow too long")
-        if merged.plan.cost > first.plan.cost + second.plan.cost:
+        if merged.plan.cost > sum(part.plan.cost for part in parts):
             raise Unfusable("computing it again would cost more than storing it")
-        if share_a_pass and merged.plan.passes > max(first.plan.passes, second.plan.passes):
+        if share_a_pass and merged.plan.passes > max(part.plan.passes for part in parts):
             raise Unfusable("they would not share a pass over the data")
-        self.partition.replace([first, second], [merged])
+        self.partition.replace(parts, [merged])
         self.visited.add(merged)
         return merged
 
-    def _is_alone(self, group: Group) -> bool:
-        return any(root in self.alone for root in group.roots)
+    def _why_alone(self, group: Group) -> str | None:
+        return next((self.alone[root] for root in group.roots if root in self.alone), None)
 
-    def _has_detour(self, start: Group, end: Group) -> bool:
-        """Whether `end` depends on `start` through a third group. No unvisited group feeds a visited one."""
-        stack = [group for group in self.partition.consumers(start) if group is not end]
+    def _has_detour(self, parts: Sequence[Group]) -> bool:
+        """Whether one depends on another through a third group. No unvisited group feeds a visited one."""
+        stack = [group for part in parts for group in self.partition.consumers(part) if group not in parts]
         seen: set[Group] = set()
         while stack:
-            if (group := stack.pop()) is end:
+            if (group := stack.pop()) in parts:
                 return True
-            if group in self.visited and group not in seen:
+            if group in self.visited and group not in seen and (later := self.partition.consumers(group)):
                 seen.add(group)
-                stack += self.partition.consumers(group)
+                stack += later
+                if len(seen) > _MAX_SEARCHED:
+                    return True
         return False

@@ -81,17 +81,17 @@ class Instances:
     def _distinct(self, value: SSAValue) -> list[Instance]:
         """The instances of `value` that remain once all that can be made equal are."""
         kept: list[Instance] = []
+        by_place: dict[tuple[Index, Index], Instance] = {}
         for instance in self._wanted.pop(value, []):
             self._update(instance)
-            instance.same_as = next(
-                (k for k in kept if (k.index, k.guard) == (instance.index, instance.guard)), None
-            )
+            instance.same_as = by_place.get(place := (instance.index, instance.guard))
             for other in kept[:_MAX_PARTNERS] if instance.same_as is None else ():
                 if len(other.guard) == len(instance.guard) and self._unify(other, instance):
                     instance.same_as = other
                     break
             if instance.same_as is None:
                 kept.append(instance)
+                by_place[place] = instance
         for instance in kept:
             self._update(instance)
         self.ordered += kept

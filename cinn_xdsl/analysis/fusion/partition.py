@@ -22,6 +22,10 @@ from cinn_xdsl.dialects import hlir
 
 # Trying to recompute a value plans each of its readers again.
 _MAX_RECOMPUTING_READERS = 8
+MAX_TRIED_SINGLY = 12
+"""A kernel with more stored operands than this is planned with all of them at once, not again for each."""
+MAX_MEMBERS = 2400
+"""Schedules and LLVM take more than linear time on larger kernels. Real formulas have a few hundred ops."""
 
 
 @dataclass(eq=False)
@@ -39,7 +43,7 @@ class Group:
             raise Unfusable(f"the epilogue of {plan.tiled.name} stores only in the layout of its result")
         return plan
 
-    @property
+    @cached_property
     def is_tiled(self) -> bool:
         return any(map(is_tiled, self.members))
 
@@ -64,6 +68,9 @@ class Partition:
         """Why a root goes through memory."""
         self._roots = {root for values in roots for root in values}
         self.replace([], self._draft(roots, []))
+
+    def __contains__(self, group: Group) -> bool:
+        return self.owner.get(group.roots[0]) is group
 
     def order(self, value: SSAValue) -> int:
         assert isinstance(value.owner, Operation)
@@ -92,9 +99,9 @@ class Partition:
         assert len(result) == len(groups), "the groups form a cycle"
         return result
 
-    def merged(self, first: Group, second: Group) -> Group:
-        """The two as one group, which is not yet part of the partition."""
-        return self._draft([first.roots + second.roots], [first, second])[0]
+    def merged(self, groups: Sequence[Group]) -> Group:
+        """Them as one group, which is not yet part of the partition."""
+        return self._draft([[root for group in groups for root in group.roots]], groups)[0]
 
     def cut(self, group: Group, early: Collection[SSAValue]) -> list[Group] | None:
         """Make two groups of one. The first computes `early`, and the roots that they need."""
@@ -118,20 +125,34 @@ class Partition:
 
     def recompute_where_cheaper(self, allowed: Callable[[Plan], bool] = lambda plan: True) -> None:
         """Let its readers compute a root themselves, wherever that costs less than storing it."""
+        tried: set[SSAValue] = set()
+
+        def is_open(root: SSAValue) -> bool:
+            return root not in tried and self._may_recompute(root)
+
         for root in sorted(self.owner, key=self.order, reverse=True):
-            readers = list(self.readers[root])
-            fixed = root in self.results or isinstance(root.owner, hlir.FoldOp)
-            if fixed or root not in self.owner or not 0 < len(readers) <= _MAX_RECOMPUTING_READERS:
-                continue
-            old = [self.owner[root], *readers]
-            if any(group.is_tiled for group in old):
-                continue
-            self._roots.remove(root)
-            new = self._draft([[value for value in group.roots if value is not root] for group in old], old)
-            if _cost(new) < _cost(old) and all(allowed(group.plan) for group in new):
-                self.replace(old, new)
-            else:
-                self._roots.add(root)
+            if is_open(root):
+                beside = max((list(filter(is_open, group.inputs)) for group in self.readers[root]), key=len)
+                roots = beside if len(beside) > MAX_TRIED_SINGLY else [root]
+                tried.update(roots)
+                self._recompute_if_cheaper(dict.fromkeys(roots), allowed)
+
+    def _may_recompute(self, root: SSAValue) -> bool:
+        if root in self.results or root not in self.owner or isinstance(root.owner, hlir.FoldOp):
+            return False
+        readers = self.readers[root]
+        is_few = 0 < len(readers) <= _MAX_RECOMPUTING_READERS
+        return is_few and not any(group.is_tiled for group in (self.owner[root], *readers))
+
+    def _recompute_if_cheaper(self, roots: Collection[SSAValue], allowed: Callable[[Plan], bool]) -> None:
+        old = list(dict.fromkeys(g for root in roots for g in (self.owner[root], *self.readers[root])))
+        self._roots.difference_update(roots)
+        new = self._draft([[value for value in group.roots if value not in roots] for group in old], old)
+        fits = all(len(group.members) <= MAX_MEMBERS for group in new)
+        if fits and _cost(new) < _cost(old) and all(allowed(group.plan) for group in new):
+            self.replace(old, new)
+        else:
+            self._roots.update(roots)
 
     def replace(self, old: Sequence[Group], new: Sequence[Group]) -> None:
         for group in old:
@@ -146,14 +167,14 @@ class Partition:
 
     def _draft(self, roots: Sequence[Sequence[SSAValue]], instead_of: Sequence[Group]) -> list[Group]:
         groups = [self._behind(values) for values in roots if values]
-        read = {value for group in groups for value in group.inputs}
+        read, gone = {value for group in groups for value in group.inputs}, set(instead_of)
         for group in groups:
             group.outputs = [
                 root
                 for root in group.roots
                 if root in self.results
                 or root in read
-                or any(reader not in instead_of for reader in self.readers[root])
+                or any(reader not in gone for reader in self.readers[root])
             ]
         return groups
 

@@ -46,7 +46,8 @@ class Plan:
     def heavy(self, nodes: Sequence[Nest | Stage]) -> list[Nest]:
         """The nests among `nodes` whose work is not negligible beside the others'."""
         works = {node: self.work([node]) for node in nodes if isinstance(node, Nest)}
-        return [node for node, work in works.items() if work >= max(works.values()) * NEGLIGIBLE]
+        least = max(works.values(), default=0) * NEGLIGIBLE
+        return [node for node, work in works.items() if work >= least]
 
     def work(self, nodes: Iterable[Nest | Stage]) -> float:
         """The cost of one pass that runs `nodes`, over all the iterations of the loops around them."""
