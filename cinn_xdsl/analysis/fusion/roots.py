@@ -77,7 +77,7 @@ def roots_among(ops: Sequence[hlir.TensorOp], results: Collection[SSAValue]) -> 
 def _by_subtree(ops: Sequence[hlir.TensorOp]) -> list[hlir.TensorOp]:
     """Each op straight after the ops behind it, the deepest first. Few values cross a cut in that order."""
     depths: dict[SSAValue, int] = {}
-    waiting = {op.results[0]: op for op in ops}
+    waiting: dict[SSAValue, hlir.TensorOp] = {op.results[0]: op for op in ops}
     for value, op in waiting.items():
         depths[value] = 1 + max((depths.get(operand, 0) for operand in op.operands), default=0)
     ordered: list[hlir.TensorOp] = []

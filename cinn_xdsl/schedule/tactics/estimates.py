@@ -15,6 +15,8 @@ from cinn_xdsl.dialects.attributes import expressions_of
 
 # An instruction handles about this many bytes in the time that one byte takes to come from memory.
 _BYTES_PER_INSTRUCTION = 10
+# An index that comes from more lookups than this is taken to vary. Else each of a chain would search it all.
+_MAX_LOOKUPS = 8
 
 
 @dataclass
@@ -77,11 +79,12 @@ def widest(op: Operation) -> int:
 def _gathers_along(access: sched.AccessOp, loop: sched.ForOp) -> bool:
     """Whether a loaded index of `access` may change from one iteration of `loop` to the next."""
     pending: list[Operation] = [*loops.lets_of(access)]
-    seen = set(pending)
+    seen, lookups = set(pending), 0
     while pending:
         op = pending.pop()
+        lookups += isinstance(op, loop_dialect.LetOp)
         local = isinstance(op, sched.LoadOp) and loops.lives_within(op.buffer, loop)
-        if local or any(loop.var in value.symbols for value in expressions_of(op)):
+        if local or lookups > _MAX_LOOKUPS or any(loop.var in value.symbols for value in expressions_of(op)):
             return True
         sources = [*(value.owner for value in op.operands), *loops.lets_of(op)]
         new = {each for each in sources if isinstance(each, Operation) and each.parent is op.parent} - seen
