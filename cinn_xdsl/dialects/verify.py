@@ -33,7 +33,7 @@ _HLIR_FUNCTION_OPS = (
     *(hlir.ForeignOp, hlir.SubgraphOp),
 )
 _TENSOR_TYPES = hlir.TensorType, builtin.TensorType, hlir.OpaqueType
-_TERMINATORS = {
+_TERMINATORS: dict[type[Operation], str] = {
     FuncOp: "func.return",
     **dict.fromkeys((hlir.FusionOp, hlir.ForOp, hlir.WhileOp), "hlir.yield"),
 }

@@ -84,9 +84,11 @@ def test_other_json(tmp_path, text):
     assert "it is JSON, but holds no PIR program" in refusal(path)
 
 
-def test_bom_and_crlf(copy):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_json_as_editors_save_it(copy, encoding):
     expected = load(path := copy("linear"))(X)
-    path.write_text(json.dumps(json.loads(path.read_text()), indent=1), "utf-8-sig", newline="\r\n")
+    document = json.loads(path.read_text()) | {"comment": "Größe 行"}
+    path.write_text(json.dumps(document, indent="\t", ensure_ascii=False), encoding, newline="\r\n")
     np.testing.assert_array_equal(load(path)(X), expected)
 
 
