@@ -151,7 +151,7 @@ GRAPHS = {
     "chain that repeats": (chain_of(lambda x, rng: np.tanh(x * 0.9 + 0.1)), 100),
     "chain of diamonds": (chain_of(diamond), 60),
     "chain of reductions": (chain_of(reduction), 12),
-    "chain of reshapes": (chain_of(reshape), 40),
+    "chain of reshapes": (chain_of(reshape), 80),
     "chain of slices": (chain_of(shift), 20),
     "fan of outputs": (fan_of(lambda values, rng: values), 100),
     "fan of reductions": (fan_of(lambda values, rng: [rng.choice(REDUCTIONS)(x, 1) for x in values]), 40),

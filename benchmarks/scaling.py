@@ -3,7 +3,7 @@
 python benchmarks/scaling.py [WORD ...] [--scale 1] [--repeats 1] [--target cpu]
 
 Each compile has a fresh process, which has compiled one layer of a transformer before. Time is CPU time, and
-memory is the growth of the peak resident size. It exits with 1 if a ratio is above 12.
+memory is the growth of the peak resident size. It exits with 1 if an answer is wrong, or a ratio is above 12.
 """
 
 import argparse
@@ -17,18 +17,25 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-from large_graphs import GRAPHS, onnx_transformer, transformer
+import numpy as np
+from large_graphs import GRAPHS, WIDTH, normal, onnx_transformer, transformer
+
+import cinn_xdsl as cinn
 
 GROWTH, MOST = 10, 12
+TOKENS = normal(2, 9, WIDTH)
 
 
 def compiled(graph, target):
-    import cinn_xdsl as cinn
-
     if isinstance(graph, tuple):
         function, arguments = graph
         return cinn.jit(function, target=target).compile(*arguments)
     return cinn.compile(graph, target=target)
+
+
+def check(program, graph):
+    function, arguments = graph if isinstance(graph, tuple) else (compiled(graph, "reference"), [TOKENS])
+    np.testing.assert_allclose(program(*arguments), function(*arguments), rtol=1e-3, atol=1e-3)
 
 
 def megabytes(field):
@@ -44,7 +51,9 @@ def measure(name, size, target):
     Path("/proc/self/clear_refs").write_text("5")
     memory, start = megabytes("VmRSS"), time.process_time()
     program = compiled(graph, target)
-    return time.process_time() - start, megabytes("VmHWM") - memory, len(program.kernels)
+    figures = time.process_time() - start, megabytes("VmHWM") - memory, len(program.kernels)
+    check(program, graph)
+    return figures
 
 
 def least_of(repeats, *case):

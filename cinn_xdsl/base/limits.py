@@ -28,6 +28,7 @@ class Limit:
 
 # NumPy's own.
 RANK = Limit(64, "an array has {} axes", "NumPy allows no more, so merge some of them")
+ARRAY_BYTES = Limit(2**63 - 1, "an array has {} bytes")
 # A loop that never ends is traced for about a minute, and takes under 1 GB.
 OPS = Limit(
     500_000,

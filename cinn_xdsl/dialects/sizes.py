@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, ModuleOp, ShapedType
 from xdsl.ir import Attribute, Operation, ParametrizedAttribute
+from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base import limits
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.dialects.attributes import ArrayType
 from cinn_xdsl.dialects.contents import defined_values
+from cinn_xdsl.dialects.hlir.types import as_tensor_type
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 
@@ -41,6 +45,18 @@ def check_sizes(module: ModuleOp) -> None:
             pending += ((inner, depth + 1) for inner in reversed(block.ops))
 
 
+def check_array(type: Attribute) -> None:
+    """If it is the type of one. As in NumPy, the other extents of an empty array must fit too."""
+    if isinstance(type, ArrayType):
+        limits.RANK.check(type.rank)
+        extents = (max((abs(factor) for _, factor in extent.terms), default=1) for extent in type.shape)
+        limits.ARRAY_BYTES.check(math.prod(extents) * type.dtype.bytes)
+    elif isinstance(type, ShapedType):
+        limits.RANK.check(type.get_num_dims())
+        with suppress(VerifyException):
+            check_array(as_tensor_type(type))
+
+
 class AttributeSizes:
     """Visits each attribute once, however many others share it."""
 
@@ -50,10 +66,7 @@ class AttributeSizes:
 
     def check(self, attribute: Attribute, around: int = 0) -> tuple[int, int]:
         """Its depth and its number of parts. The limit on depth also ends this recursion."""
-        if isinstance(attribute, ArrayType | ShapedType):
-            limits.RANK.check(
-                attribute.rank if isinstance(attribute, ArrayType) else attribute.get_num_dims()
-            )
+        check_array(attribute)
         if not (parts := _parts_of(attribute)):
             return 0, 1
         if id(attribute) not in self._seen:

@@ -6,8 +6,11 @@ import numpy as np
 import pytest
 from execution.compare import assert_close, in_float64, normal
 from execution.work import calls, peak_memory
+from large_graphs import GRAPHS
 
 import cinn_xdsl as cinn
+from cinn_xdsl.analysis.fusion import partition, roots
+from cinn_xdsl.passes import hlir_fuse
 
 
 def chain(x, size):
@@ -59,3 +62,27 @@ def test_compile_work_is_linear(graph, measure):
 
     work(1)  # The first compile in a process also builds the runtime.
     assert work(20) <= 12 * work(2)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"),
+    [("fan into a concat", 70), ("fan of inputs", 40), ("chain of diamonds", 20)],
+)
+def test_a_graph_that_is_too_large_for_one_kernel(name, size, monkeypatch):
+    monkeypatch.setattr(partition, "MAX_MEMBERS", 60)
+    monkeypatch.setattr(roots, "_MAX_FOLDED", 50)
+    monkeypatch.setattr(hlir_fuse, "_MAX_MERGED_MEMBERS", 10)
+    function, arguments = GRAPHS[name][0](size)
+    program = cinn.jit(function).compile(*arguments)
+    assert len(program.kernels) > 1
+    assert_close(program(*arguments), in_float64(function, *arguments), ulps=64, scale=1)
+
+
+def test_many_stored_operands_join_their_reader_at_once():
+    def squares(x):
+        parts = [np.minimum(x, step / 8) for step in range(2 * partition.MAX_TRIED_SINGLY)]
+        return sum(part * part[::-1] for part in parts)
+
+    program = cinn.jit(squares).compile(x := normal(300))
+    assert len(program.kernels) == 1
+    assert_close(program(x), in_float64(squares, x), ulps=64, scale=1)

@@ -228,3 +228,17 @@ def test_standard_input(tool, lower, monkeypatch, capsys):
     monkeypatch.setattr(sys, "stdin", SimpleNamespace(buffer=endless))
     assert tool.main(["-"]) == 1
     assert capsys.readouterr().err.startswith("<stdin>: error: the file has at least")
+
+
+@pytest.mark.parametrize(
+    "type", ["!hlir.tensor<f32[2, 1152921504606846976*n]>", "tensor<0x2x1152921504606846976xf32>"]
+)
+def test_the_bytes_of_an_array_in_text(type):
+    with refused(limits.ARRAY_BYTES, "huge.mlir:1"):
+        parse_module(f"func.func @main(%x: {type}) {{ func.return }}", "huge.mlir")
+
+
+def test_the_bytes_of_an_array_in_a_model():
+    padded = "pads = Constant<value_ints = [0, 9223372036854775807]>() y = Pad(x, pads)"
+    with refused(limits.ARRAY_BYTES, "Pad"):
+        cinn.compile(model(f"(float[3] x) => (float[?] y) {{ {padded} }}"))

@@ -179,6 +179,18 @@ def test_unknown_value_of_an_attribute(copy, suffix):
     assert "padding_algorithm is 'WHOLE'" in refusal(path)
 
 
+def test_text_where_integers_belong(copy):
+    def spell(ops):
+        next(each for each in ops["1.full"]["A"] if each["N"] == "shape")["AT"] = {"#": "0.a_str", "D": "x"}
+
+    assert "has the text `x` where it needs integers" in refusal(edit(copy("dropout"), spell))
+
+
+def test_infinity_where_an_integer_belongs(copy):
+    path = edit(copy("linear"), lambda ops: ops["1.add"]["O"][0].update({"%": float("inf")}))
+    assert "is malformed" in refusal(path)
+
+
 def test_unknown_input(copy):
     assert "the input Fitter" in refusal(replace(copy("conv2d", "pdmodel"), b"Filter", b"Fitter"))
 

@@ -116,6 +116,13 @@ def test_an_error_in_the_stored_ir_names_the_saved_file(runtime, path):
         cinn.load(path).ir()
 
 
+def test_a_file_without_ir(path):
+    with edited(path) as contents:
+        contents["ir"] = []
+    with pytest.raises(cinn.CinnError, match=r"p.cinn: error: .*damaged"):
+        cinn.load(path).ir()
+
+
 @pytest.mark.parametrize("error", [KeyboardInterrupt(), OSError(errno.ENOSPC, "No space left on device")])
 def test_an_interrupted_save_leaves_the_old_file(error, program, path, monkeypatch):
     def fail(*_):

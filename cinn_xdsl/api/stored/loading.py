@@ -115,9 +115,8 @@ def _modules(reader: Reader, extras: list[object] | None, *, with_tuned: bool) -
 
     contents, decode = reader.contents, Decoder(reader, extras)
     with _blaming(reader):
-        texts = decode(
-            [*contents["ir"], *[contents["tuned"]] * (with_tuned and contents["tuned"] is not None)]
-        )
+        (given, *later), tuned = contents["ir"], contents["tuned"]
+        texts = decode([given, *later, *[tuned] * (with_tuned and tuned is not None)])
         return parsed(texts, dict(decode(contents["weights"])), reader.place.file)
 
 

@@ -21,11 +21,12 @@ from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.selection import Selection
 from cinn_xdsl.base.stretching import Shapes, Stretching
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.contents import exprs_of, whole_extents
+from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names
 from cinn_xdsl.dialects.names import Names
+from cinn_xdsl.dialects.sizes import check_array
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.importer.building import Facts, Learnt, ModelBuilder
 from cinn_xdsl.frontends.importer.errors import (
@@ -345,7 +346,7 @@ class _Importer:
 
     def _checked(self, result: Any, position: int) -> Any:
         if isinstance(result, SSAValue):
-            limits.RANK.check(len(exprs_of(result.type)))
+            check_array(result.type)
             return self._builder.folded(result)
         if result is None:
             # It matters only if something reads it.

@@ -22,7 +22,7 @@ _DTYPES = {
 }
 # An op whose name ends in `_` overwrites its first operand with its first result, except these.
 _OVERWRITTEN = {"assign_out_": 1} | dict.fromkeys(("batch_norm_", "sync_batch_norm_", "share_data_", "rnn_"))
-_MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, RecursionError)
+_MISSHAPEN = (LookupError, TypeError, ValueError, AttributeError, OverflowError, RecursionError)
 
 
 def read_program(document: Json) -> Program:

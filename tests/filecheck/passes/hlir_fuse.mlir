@@ -193,3 +193,25 @@ func.func @no_cycle(%x: !x, %i: !indices) -> !sums {
   %y = hlir.add %first, %again : !sums
   func.return %y : !sums
 }
+
+// -----
+
+!x = !hlir.tensor<f32[n, 2]>
+!y = !hlir.tensor<f32[n, 130]>
+
+// More than 64 pieces are joined in parts.
+// CHECK-LABEL: @long_concat
+// CHECK:       hlir.concat {{.*}} -> !hlir.tensor<f32[n, 64]>
+// CHECK:       hlir.concat {{.*}} -> !hlir.tensor<f32[n, 66]>
+// CHECK:       hlir.fusion
+// CHECK-NEXT:    hlir.concat {{.*}} -> !hlir.tensor<f32[n, 130]>
+func.func @long_concat(%x: !x) -> !y {
+  %y = hlir.concat
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x,
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x,
+    %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x, %x axis 1 :
+    !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x,
+    !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x,
+    !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x -> !y
+  func.return %y : !y
+}

@@ -109,6 +109,8 @@ def chosen(name: str, value: Any, choices: Mapping[Any, _T]) -> _T:
 
 
 def extents(b: ModelBuilder, given: Ints) -> list[Expr]:
+    if isinstance(given, str):
+        raise CinnValueError(f"it has the text {quoted(given)} where it needs integers")
     if isinstance(given, Sequence):
         return [extent for item in given for extent in extents(b, item)]
     return b.extents(given) if isinstance(given, SSAValue) else [Expr.of(given)]
