@@ -274,6 +274,12 @@ def test_results_keep_their_structure_and_a_pickle_keeps_their_classes(reloaded)
     assert [type(saved), type(saved["layer"])] == [dict, SimpleNamespace]
 
 
+def test_a_loaded_program_and_its_named_tuples_pickle(reloaded):
+    loaded = reloaded(cinn.jit(lambda x: Pair(x.min(), x.max())).compile(X))
+    for result in pickle.loads(pickle.dumps(loaded))(X), pickle.loads(pickle.dumps(loaded(X))):
+        assert (result.low, result.high, type(result)) == (X.min(), X.max(), type(loaded(X)))
+
+
 @pytest.mark.parametrize(
     ("function", "arguments", "message"),
     [

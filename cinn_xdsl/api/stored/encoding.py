@@ -11,7 +11,7 @@ import math
 from collections import namedtuple
 from collections.abc import Callable
 from dataclasses import fields
-from functools import partial
+from functools import cache, partial
 from importlib import import_module
 from types import SimpleNamespace
 from typing import Any
@@ -145,8 +145,10 @@ class Encoder:
         raise Unencodable(value)
 
     def _class(self, structure: Structure) -> Any:
-        self.extras.append(detail := structure.detail)
+        detail = structure.detail
         name, names = ("dict", ()) if structure.kind == "dict" else (detail[0].__name__, detail[1])
+        is_stand_in = structure.kind == "namedtuple" and detail[0].__module__ == __name__
+        self.extras.append(None if is_stand_in else detail)
         return {"class": [len(self.extras) - 1, structure.kind, name, names]}
 
     def _section_of(self, array: NDArray[Any]) -> int:
@@ -211,17 +213,30 @@ class Decoder:
                 return Constants([s.loaded() if isinstance(s, Weight) else s for s in map(self, sources)])
             case "name", name:
                 return named(name)
-            case "class", [number, *_] if self._extras is not None:
+            case "class", [number, *_] if self._extras is not None and self._extras[number] is not None:
                 return self._extras[number]
             case "class", [_, "dict", *_]:
                 return {}
             case "class", [_, kind, name, names]:
-                stand_in = SimpleNamespace if kind == "object" else namedtuple(name, names, rename=True)
+                stand_in = SimpleNamespace if kind == "object" else _tuple_class(name, tuple(names))
                 return stand_in, tuple(names)
         raise ValueError(f"{key} is no kind of value")
 
     def _flat(self, number: int, dtype: np.dtype[Any]) -> NDArray[Any]:
         return np.frombuffer(self._reader.section(number), dtype)
+
+
+@cache
+def _tuple_class(name: str, names: tuple[str, ...]) -> Any:
+    """No process can import it, so its instances pickle with its description."""
+    kind: Any = namedtuple(name, names, rename=True)  # type: ignore[misc]
+    kind.__reduce__ = lambda self: (_named_tuple, (name, names, tuple(self)))
+    return kind
+
+
+def _named_tuple(name: str, names: tuple[str, ...], items: tuple[Any, ...]) -> Any:
+    """Pickles name this function, so it must stay here."""
+    return _tuple_class(name, names)._make(items)
 
 
 def _bytes_of(array: NDArray[Any]) -> memoryview:
