@@ -149,16 +149,19 @@ class FunctionBinding(Binding):
         self._checked(self._recipe.script((), {REGISTRY}).split(len(names))[0].finder()(*self._leading))
         # The executable checks its inputs, and the saved program has its kernels with it.
         trusted = {*self._sources, REGISTRY, REQUIREMENTS}
-        call = self._frozen(self._recipe.script(self._sources, trusted), self._leading)
-        run = self._frozen(self._hidden_script(trusted), self._values)
+        call = self._frozen(self._recipe.script(self._sources, trusted), self._leading, {})
+        # Finding an array again may give another object, which would be saved, and written to, apart.
+        arrays = {source: value for source, value in call.constants.items() if isinstance(value, np.ndarray)}
+        run = self._frozen(self._hidden_script(trusted), self._values, arrays)
         results = self._result, self._scalar_outputs
         ordered = tuple(name for name in keywords if name not in self._function._signature.parameters)
         return Convention(self._name, names, len(keywords), call, run, self._numbers, *results, ordered)
 
-    def _frozen(self, script: Script, first: Sequence[Any]) -> Script:
+    def _frozen(self, script: Script, first: Sequence[Any], known: Mapping[str, Any]) -> Script:
         """With constants for the `first` arguments, and for all that needs no other."""
         fixed, rest = script.split(len(script.parameters) - len(first))
-        return storable(self._name, rest, dict(zip(fixed.sources, self._checked(fixed.finder()(*first)))))
+        found = dict(zip(fixed.sources, self._checked(fixed.finder()(*first))))
+        return storable(self._name, rest, {**found, **known})
 
     def _hidden_script(self, trusted: Collection[str]) -> Script:
         return self._recipe.script(self._sources[self.visible :], trusted).given(self._fed)

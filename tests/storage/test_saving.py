@@ -240,6 +240,25 @@ def test_a_program_whose_captured_array_no_longer_fits_is_not_saved(reloaded):
         reloaded(program)
 
 
+class Totals:
+    def __init__(self):
+        self._rows = np.zeros((2, 7), np.float32)
+
+    @property
+    def first(self):
+        return self._rows[0]
+
+    @cinn.jit
+    def add(self, x):
+        self.first[...] += x
+        return self.first + 0
+
+
+def test_a_captured_view_is_saved_once_for_calls_and_for_run(again):
+    loaded, x = again(Totals().add.compile(X[0])), np.ones(7, np.float32)
+    assert [loaded(x)[0], loaded.run({"x": x})["output0"][0], loaded(x)[0]] == [1, 2, 3]
+
+
 def test_a_method_takes_its_object_along(again):
     np.testing.assert_array_equal(again(Layer(X + 1).apply.compile(X))(X), X * (X + 1) * 2)
 
