@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from io import BytesIO, StringIO
 from typing import Any, BinaryIO
@@ -19,6 +19,7 @@ from cinn_xdsl.api.stored.loading import RUNTIME_VERSION, path_of, unpickled
 from cinn_xdsl.base.collector import paused_collector
 from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.base.files import replacing
+from cinn_xdsl.base.overlap import overlap
 from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.dialects.weight_files import weights_of
 from cinn_xdsl.runtime.storage.container import Writer
@@ -68,7 +69,7 @@ def _write(stream: BinaryIO, instance: Instance, convention: Convention | None) 
     encode = Encoder(writer := Writer(stream))
     contents = {
         "target": instance.options.target,
-        "call": convention and _encoded(convention, encode),
+        "call": convention and _encoded(convention, instance.write_backs.values(), encode),
         "write_backs": sorted(instance.write_backs.items()),
     }
     image = None if _natives(instance) else instance.image
@@ -97,7 +98,12 @@ def _text(module: ModuleOp) -> str:
     return stream.getvalue()
 
 
-def _encoded(convention: Convention, encode: Encoder) -> Any:
+def _encoded(convention: Convention, written: Iterable[int], encode: Encoder) -> Any:
+    captured = [convention.call.constants.get(source) for source in convention.call.sources]
+    # The program refuses such a call, but the file's copies would be apart.
+    if any(overlap(captured[at], other) for at in written for n, other in enumerate(captured) if n != at):
+        cause = "it writes to a captured array, which now shares memory with another"
+        raise refusal(convention.name, cause, "compile it again")
     if _has_text(convention.result):
         hint = "return the values, and format them outside the function"
         raise refusal(convention.name, "it prints or returns the text of a traced value", hint)
