@@ -127,8 +127,9 @@ class Partitioned:
         return module
 
     def to_store(self, *, has_code: bool) -> tuple[list[ModuleOp], None]:
-        """Its subgraphs as the user's passes left them, since another process will not run those."""
-        stages = (stage_of(each.inside().to_store(has_code=False)[0][-1]) for each in self._programs.values())
+        """Its subgraphs with the work of the user's passes and kernels, which another process lacks."""
+        stored = (each.inside().to_store(has_code=has_code)[0] for each in self._programs.values())
+        stages = (stage_of(modules[-1]) for modules in stored)
         return [self.at(max(stages, key=STAGES.index, default="hlir"))], None
 
     def source(self) -> str:

@@ -376,6 +376,15 @@ def test_a_dsl_kernel_is_kept_and_a_native_one_is_refused(tmp_path, monkeypatch)
     del registry.KERNELS["saved_native"]
 
 
+def test_a_dsl_kernel_is_kept_in_a_program_of_subgraphs(tmp_path):
+    thrice = cinn.register_kernel("saved_thrice")(lambda x: lang.compute("y", x.shape, lambda i: x[i] * 3))
+    cinn.jit(lambda x: -thrice(x), deny=["hlir.exp"]).compile(X[0]).save(tmp_path / "p")
+    pickled = pickle.dumps(cinn.jit(lambda x: thrice(abs(-x)), deny=["hlir.abs"]).compile(X[0]))
+    del registry.KERNELS["saved_thrice"]
+    np.testing.assert_array_equal(cinn.load(tmp_path / "p")(X[0]), X[0] * -3)
+    np.testing.assert_array_equal(pickle.loads(pickled)(X[0]), abs(X[0]) * 3)
+
+
 def test_a_model_that_is_specialised_at_the_call(reloaded):
     text = "(float[n, 5000] x, int64[2] shape) => (float[a, b] y) { t = Add(x, w) y = Reshape(t, shape) }"
     program = cinn.compile(proto := model(text, w=floats(5000)))

@@ -72,9 +72,10 @@ def _write(stream: BinaryIO, instance: Instance, convention: Convention | None) 
         "call": convention and _encoded(convention, instance.write_backs.values(), encode),
         "write_backs": sorted(instance.write_backs.items()),
     }
-    image = None if _natives(instance) else instance.image
+    image = None if (natives := _natives(instance)) else instance.image
+    has_code = not natives and instance.options.target != "reference"
     with paused_collector():
-        modules, tuned = instance.inside().to_store(has_code=image is not None)
+        modules, tuned = instance.inside().to_store(has_code=has_code)
         stored = modules if tuned is None else [*modules, tuned]
         weights = {weight.name: weight for module in stored for weight in weights_of(module)}
         contents |= {
