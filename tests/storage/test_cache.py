@@ -257,6 +257,14 @@ def test_the_entries_that_were_used_longest_ago_go_first(monkeypatch):
         outcome(scaled(14))
 
 
+def test_a_folder_relative_to_a_deleted_one_costs_a_compile(tmp_path, monkeypatch):
+    (gone := tmp_path / "gone").mkdir()
+    monkeypatch.chdir(gone)
+    monkeypatch.setenv("CINN_CACHE_DIR", "cache")
+    gone.rmdir()
+    assert outcome(scaled(3)) == MISS
+
+
 def test_off_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path))

@@ -399,6 +399,12 @@ def test_a_model_that_is_specialised_at_the_call(reloaded):
             call()
 
 
+def test_the_path_of_a_folder_does_not_become_a_file(tmp_path):
+    with pytest.raises(cinn.CinnError, match="not a regular file"):
+        cinn.jit(softmax, target="reference").compile(X).save(f"{tmp_path}/models/")
+    assert not list(tmp_path.iterdir())
+
+
 def test_the_same_program_gives_the_same_bytes():
     program = cinn.jit(lambda x, p: (x + X) ** p).compile(X, 3.5)
     assert pickle.dumps(program) == pickle.dumps(program)

@@ -43,7 +43,7 @@ def save(instance: Instance, convention: Convention | None, path: str | os.PathL
         destination, old = os.path.realpath(name), None
         with suppress(FileNotFoundError):
             old = os.stat(destination)
-        if old is not None and not stat.S_ISREG(old.st_mode):
+        if name.endswith(os.sep) or (old is not None and not stat.S_ISREG(old.st_mode)):
             raise OSError(0, "it is not a regular file")
         with replacing(destination) as stream:
             if old is not None:

@@ -15,7 +15,11 @@ _APPLICATION = "cinn-xdsl"
 def cache_folder(kind: str) -> Path | None:
     """It may not exist yet. `None` if CINN_CACHE_DIR is `off`, or the user has no home."""
     if given := os.environ.get("CINN_CACHE_DIR"):
-        return None if given == "off" else Path(os.path.expanduser(given), kind).absolute()
+        try:
+            return None if given == "off" else Path(os.path.expanduser(given), kind).absolute()
+        except OSError:
+            # It is relative to a folder that has been deleted.
+            return None
     if sys.platform == "linux" and not os.environ.get("XDG_CACHE_HOME"):
         # What platformdirs would say, without the milliseconds that importing it takes.
         folder = Path(os.path.expanduser("~/.cache"), _APPLICATION, kind)
