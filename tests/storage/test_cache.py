@@ -137,6 +137,21 @@ def test_a_new_tuning_record_misses(monkeypatch):
         assert changes == expected
 
 
+def test_a_copy_of_the_folder_hits_with_its_tuning_records(tmp_path, monkeypatch):
+    FakeWorker(monkeypatch)
+    tuned = cinn.compile(module := matmul(40, 30, 50), tune=1).source()
+    cinn.compile(module)
+    copy = shutil.copytree(os.environ["CINN_CACHE_DIR"], tmp_path / "image")
+    monkeypatch.setenv("CINN_CACHE_DIR", str(copy))
+    with counting() as changes:
+        assert cinn.compile(module).source() == tuned
+    assert changes == HIT
+    (record,) = copy.glob("tuning/*.mlir")
+    record.write_text("damaged")
+    with pytest.warns(RuntimeWarning, match="cannot use the tuning record"):
+        assert cinn.compile(module).source() != tuned
+
+
 def test_a_second_process_compiles_nothing_until_the_compiler_changes(tmp_path):
     copy = shutil.copytree(ROOT / "cinn_xdsl", tmp_path / "cinn_xdsl")
     script, options = f"{SOFTMAX}check()", {"cwd": tmp_path}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
+import stat
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +12,9 @@ from pathlib import Path
 CODE, TUNING = "code", "tuning"
 
 _APPLICATION = "cinn-xdsl"
+
+_hashes: dict[str, tuple[object, str]] = {}
+"""For each file, what `stat` said when it was read, and its hash."""
 
 
 def cache_folder(kind: str) -> Path | None:
@@ -37,11 +42,19 @@ def cached_names(kind: str) -> list[str]:
         return []
 
 
-def folder_version(kind: str) -> list[tuple[str, int, int, int]]:
-    """It changes whenever a file of that kind does."""
-    folder, stamps = cache_folder(kind), []
+def folder_version(kind: str) -> list[tuple[str, str]]:
+    """It changes whenever a file of that kind does, but a copy of the folder, as in an image, has the same."""
+    folder, hashes = cache_folder(kind), []
     for name in sorted(cached_names(kind)):
         with suppress(OSError):
-            status = os.stat(f"{folder}/{name}")
-            stamps.append((name, status.st_ino, status.st_size, status.st_ctime_ns))
-    return stamps
+            status = os.stat(path := f"{folder}/{name}")
+            stamp = status.st_ino, status.st_size, status.st_ctime_ns
+            if (known := _hashes.get(path)) is None or known[0] != stamp:
+                known = _hashes[path] = stamp, _hash(path) if stat.S_ISREG(status.st_mode) else ""
+            hashes.append((name, known[1]))
+    return hashes
+
+
+def _hash(path: str) -> str:
+    with open(path, "rb", buffering=0) as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
