@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from cinn_xdsl.api import builds
-from cinn_xdsl.api.images import machine_for
+from cinn_xdsl.api.images import Image, machine_for
 from cinn_xdsl.api.models import read_model
 from cinn_xdsl.api.models_stretching import StretchingProgram
 from cinn_xdsl.api.options import CompileOptions
@@ -109,7 +109,7 @@ def _recalled(key: str, name: str, shapes: Shapes, options: CompileOptions) -> P
         build.image, signature=replace(entry.signature, constants=build.image.signature.constants)
     )
     graph = cache(partial(_read_again, str(Path(name).absolute()), files))
-    inside = cache(lambda: _stages(graph(), shapes, options))
+    inside = cache(lambda: _stages(graph(), shapes, options, image))
     executable = build.executable.with_signature(image.signature)
     instance = Instance(options, executable, inside, {}, image.launches, (), image, None, entry.key, slot)
     if entry.stretching is None:
@@ -139,13 +139,15 @@ def _read_again(path: str, files: Mapping[str, OpenFile]) -> Graph:
         return read_model(path)
 
 
-def _stages(graph: Graph, shapes: Shapes, options: CompileOptions) -> Stages:
+def _stages(graph: Graph, shapes: Shapes, options: CompileOptions, image: Image) -> Stages:
+    """The IR of `image`, whatever mappers or processor have been chosen since."""
     from cinn_xdsl.api.instances import with_options
     from cinn_xdsl.api.models import import_model
     from cinn_xdsl.api.stages import Stages
     from cinn_xdsl.dialects.module import choose_target
+    from cinn_xdsl.frontends.importer.registry import without_users
 
-    choose_target(
-        module := with_options(import_model(graph, shapes, options)[0], options), machine_for(options)
-    )
+    with without_users():
+        module = with_options(import_model(graph, shapes, options)[0], options)
+    choose_target(module, image.machine)
     return Stages(module, options)

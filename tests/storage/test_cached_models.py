@@ -125,6 +125,15 @@ def test_a_cached_model_does_all_that_a_compiled_one_does_even_without_its_file(
     assert_agrees(pickle.loads(pickle.dumps(program)), proto, *INPUTS)
 
 
+def test_the_ir_of_a_cached_model_is_that_of_its_code(monkeypatch):
+    layer()
+    expected = cinn.compile("m.onnx").ir()
+    program = warm()
+    cinn.register_op_mapper("onnx", "Relu")(lambda builder, node: node.inputs[0])
+    monkeypatch.setenv("CINN_CPU", "aarch64")
+    assert program.ir() == expected
+
+
 def test_a_file_that_is_overwritten_later_is_not_mistaken_for_the_model():
     proto = layer()
     cinn.compile("m.onnx")

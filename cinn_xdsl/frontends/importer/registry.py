@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -48,6 +50,7 @@ _Mapper = TypeVar("_Mapper", bound=Mapper)
 
 _OURS: dict[tuple[str, str], Mapper] = {}
 _USERS: dict[tuple[str, str], Mapper] = {}
+_only_ours = ContextVar("only_ours", default=False)
 
 
 def register_op_mapper(format: str, op_name: str) -> Callable[[_Mapper], _Mapper]:
@@ -73,7 +76,7 @@ def register_op_mapper(format: str, op_name: str) -> Callable[[_Mapper], _Mapper
 
 def mappers_of(format: str) -> dict[str, Mapper]:
     import_module(_FORMATS[format])
-    return {op: mapper for (owner, op), mapper in (_OURS | _USERS).items() if owner == format}
+    return {op: mapper for (owner, op), mapper in {**_OURS, **_users()}.items() if owner == format}
 
 
 def has_users() -> bool:
@@ -81,4 +84,18 @@ def has_users() -> bool:
 
 
 def is_users(format: str, op_name: str) -> bool:
-    return (format, op_name) in _USERS
+    return (format, op_name) in _users()
+
+
+@contextmanager
+def without_users() -> Iterator[None]:
+    """For importing a model again as it was before any mapper was registered."""
+    token = _only_ours.set(True)
+    try:
+        yield
+    finally:
+        _only_ours.reset(token)
+
+
+def _users() -> Mapping[tuple[str, str], Mapper]:
+    return {} if _only_ours.get() else _USERS
