@@ -244,7 +244,7 @@ def test_captured_arrays_that_have_come_to_share_memory_are_not_saved(reloaded):
     arrays = [X[0].copy(), X[1].copy()]
     program = cinn.jit(lambda x: np.add(arrays[0], x, out=arrays[0]) * arrays[1]).compile(X[0])
     arrays[1] = arrays[0][::-1]
-    with pytest.raises(cinn.CinnError, match="cannot save .* now shares memory"):
+    with pytest.raises(cinn.CinnError, match=r"cannot save .* now shares memory"):
         reloaded(program)
 
 

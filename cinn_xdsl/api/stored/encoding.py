@@ -229,8 +229,12 @@ class Decoder:
 @cache
 def _tuple_class(name: str, names: tuple[str, ...]) -> Any:
     """No process can import it, so its instances pickle with its description."""
-    kind: Any = namedtuple(name, names, rename=True)  # type: ignore[misc]
-    kind.__reduce__ = lambda self: (_named_tuple, (name, names, tuple(self)))
+
+    def reduce(self: Any) -> tuple[Any, ...]:
+        return _named_tuple, (name, names, tuple(self))
+
+    kind = namedtuple(name, names, rename=True)  # type: ignore[misc]
+    kind.__reduce__ = reduce  # type: ignore[method-assign]
     return kind
 
 

@@ -43,7 +43,7 @@ def cached_names(kind: str) -> list[str]:
 
 
 def folder_version(kind: str) -> list[tuple[str, str]]:
-    """It changes whenever a file of that kind does, but a copy of the folder, as in an image, has the same."""
+    """It changes with the files of that kind, but a copy of the folder, as in an image, has the same."""
     folder, hashes = cache_folder(kind), []
     for name in sorted(cached_names(kind)):
         with suppress(OSError):
