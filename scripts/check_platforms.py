@@ -30,7 +30,8 @@ INTERPRETER = [
     *(f"tests/api/test_{name}.py" for name in ("jit", "program", "write_backs")),
     *(f"tests/frontends/test_{name}.py" for name in ("capture", "namespace", "notebooks", "numbers")),
     *(f"tests/frontends/test_{name}.py" for name in ("refusals", "native_loops")),
-    *("tests/cluster/test_pickling.py", "tests/concurrency", "tests/limits", "tests/storage"),
+    *("tests/cluster/test_pickling.py", "tests/concurrency", "tests/storage"),
+    *(f"tests/limits/test_{name}.py" for name in ("nesting", "sizes", "too_large")),
     *("tests/passes/test_authoring.py", "tests/tools/test_commands.py"),
 ]
 # Python is ten times slower under qemu.

@@ -16,9 +16,13 @@ from paddle_texts import sines
 
 import cinn_xdsl as cinn
 from cinn_xdsl import lang
+from cinn_xdsl.analysis.verification import verify_program
 from cinn_xdsl.base import limits
 from cinn_xdsl.base.expr import Expr, total
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.dialects.module import stage_of
 from cinn_xdsl.dialects.reading import parse_module
+from cinn_xdsl.passes.pipelines import compile_for
 from cinn_xdsl.tools import opt, run
 
 X = np.array([3, 1, 2], np.float32)
@@ -242,3 +246,11 @@ def test_the_bytes_of_an_array_in_a_model():
     padded = "pads = Constant<value_ints = [0, 9223372036854775807]>() y = Pad(x, pads)"
     with refused(limits.ARRAY_BYTES, "Pad"):
         cinn.compile(model(f"(float[3] x) => (float[?] y) {{ {padded} }}"))
+
+
+def test_the_verifier_tries_no_size_whose_offsets_overflow():
+    function = cinn.jit(lambda x: x.sum(2).argmin(1))
+    module = parse_module(str(function.trace(cinn.Spec((2**31 - 1, 32, "m"), np.float32))))
+    compile_for(Target(), module)
+    verify_program(module)
+    assert stage_of(module) == "loop"

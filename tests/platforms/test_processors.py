@@ -1,6 +1,7 @@
 """`CINN_CPU`, and the code for each processor that it names. `scripts/check_platforms.py` runs more."""
 
 import re
+import subprocess
 from pathlib import Path
 
 import ml_dtypes
@@ -93,3 +94,14 @@ def test_code_has_only_the_features_that_its_target_lists():
     amd, movntsd = Target(cpu="znver3"), b"\xf2\x0f\x2b"
     assert "movntsd" in engine.assembly(llvm_ir, amd)
     assert movntsd not in engine.object_code(llvm_ir, amd)
+
+
+@with_avx2
+def test_c_touches_memory_under_a_mask_only_with_moves(monkeypatch, tmp_path):
+    """Instructions such as vextracti32x4 fault on a page that only the lanes left out would reach."""
+    monkeypatch.setenv("CINN_CPU", "x86-64-v4")
+    (ir := tmp_path / "f.mlir").write_text(str(cinn.jit(lambda x: x.astype(np.int32)).trace(np.arange(2))))
+    source = tmp_path / "f.c"
+    assert not cinn_opt([str(ir), "-t", "c{simd=true}", "-o", str(source)])
+    assembly = subprocess.check_output(["gcc", "-O2", "-march=x86-64-v4", "-S", "-o", "-", source], text=True)
+    assert set(re.findall(r"(\w+)\t.*\(.*\{%k", assembly)) == {"vmovdqu32", "vmovdqu64"}

@@ -38,7 +38,9 @@ class _Accesses:
     def check_body(self, body: Block, samples: Samples) -> None:
         for op in body.ops:
             if isinstance(op, sched.ForOp):
-                self.check_body(op.body.block, samples.ranging(op.var, ZERO, op.extent))
+                # Lowering drops a loop that never runs, and its writes with it.
+                if op.extent != ZERO:
+                    self.check_body(op.body.block, samples.ranging(op.var, ZERO, op.extent))
             elif isinstance(op, loop.ForOp):
                 self.check_body(op.body.block, samples.ranging(op.variable.data, op.start.data, op.stop.data))
             elif isinstance(op, loop.IfOp):

@@ -61,8 +61,8 @@ class Samples:
         table = table[:, np.sort(np.unique(table, axis=1, return_index=True)[1])] if symbols else table[:, :1]
         calls = Samples(dict(zip(sorted(symbols), table)), np.zeros(table.shape[1], np.int64))
         possible = calls.hold(required)
-        for shape in shapes:
-            sizes = [np.maximum(calls.evaluate(extent), 1.0) for extent in shape if extent.symbols]
+        for shape in (shape for shape in shapes if any(extent.symbols for extent in shape)):
+            sizes = [np.maximum(calls.evaluate(extent), 1.0) for extent in shape]
             possible = possible & (np.prod(sizes, axis=0) <= _MAX_ELEMENTS)
         return calls.pick(np.flatnonzero(possible)[:_MAX_CALLS])
 

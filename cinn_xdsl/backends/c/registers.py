@@ -110,7 +110,8 @@ _OPERATIONS = {
         "memcpy(buffer + (offset + start), lanes + start, (stop - start) * sizeof *lanes);",
         _masked(
             f"__builtin_ia32_maskstore${{d}}@({_AT}, mask, (words)x);",
-            f"__builtin_ia32_storedqu$mode${{bits}}_mask({_AT}, (words)x, mask);",
+            # GCC would merge the store with a vextract before it, which faults on the lanes left out.
+            f'__asm__("" : "+v"(x));\n__builtin_ia32_storedqu$mode${{bits}}_mask({_AT}, (words)x, mask);',
         ),
         "if (start <= 0 && stop >= $N) { store_$V(buffer + offset, x); return; }\n"
         f"{_CLAMP}if (start >= stop) return;",

@@ -122,3 +122,24 @@ func.func @main(%x: !hlir.tensor<f32[n]>) -> !hlir.tensor<f32[n]> {
 builtin.module attributes {cinn.stage = "loop"} {
   sched.kernel @k(%x: !loop.buffer<f32[4]>) -> (%y: !loop.buffer<f32[4]>) {}
 }
+
+// -----
+
+// CHECK: error: sched.load reads %t before anything writes it
+sched.kernel @k(%x: !loop.buffer<f32[]>) -> (%y: !loop.buffer<f32[]>) {
+  %t = sched.alloc : !loop.buffer<f32[]>
+  sched.for i < 0 {
+    sched.block never {
+      %v = sched.load %x[] : f32
+      sched.store %v, %t[]
+    }
+  }
+  sched.block copy {
+    %w = sched.load %t[] : f32
+    sched.store %w, %y[]
+  }
+}
+func.func @main(%x: !hlir.tensor<f32[]>) -> !hlir.tensor<f32[]> {
+  %y = sched.call [@k](%x) : !hlir.tensor<f32[]>
+  func.return %y : !hlir.tensor<f32[]>
+}
