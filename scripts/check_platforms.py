@@ -81,8 +81,10 @@ def emulated_x86(setting: Setting) -> Iterator[Run]:
     qemu = tool("qemu-x86_64", "qemu-user")
     for model in ("Nehalem", "SandyBridge"):
         python = [qemu, "-cpu", f"{model},check=off", sys.executable]
-        yield moving(f"{model}, files", python)
-        yield Run(model, [SWEEPS, setting.fresh_seeds(0.5), "-k", WHEN_EMULATED], python=python)
+        # NumPy's own kernels must not be those of the real CPU either.
+        older = {"OPENBLAS_CORETYPE": model}
+        yield moving(f"{model}, files", python, **older)
+        yield Run(model, [SWEEPS, setting.fresh_seeds(0.5), "-k", WHEN_EMULATED], older, python)
 
 
 def avx512(setting: Setting) -> Iterator[Run]:
@@ -100,7 +102,8 @@ def aarch64(setting: Setting) -> Iterator[Run]:
     python = [for_arm64(setting.folder)]
     run = partial(Run, variables=compiler, python=python)
     yield moving("files", python, **compiler)
-    yield run("runtime", RUNTIME)
+    # qemu itself fails an assertion when a child that was forked beside busy threads starts one.
+    yield run("runtime", [*RUNTIME, "-k", "not forked_during_launches"])
     yield run("elements", [*ELEMENTS, "-k", "not sse2"])
     yield run("programs", [EDGE_CASES, SWEEPS, setting.fresh_seeds(0.5), "-k", WHEN_EMULATED])
 

@@ -15,7 +15,9 @@ def undefined_symbols(text, language, folder):
     made, flags = folder / "code.o", ["-O2", "-march=x86-64-v4", "-fno-math-errno", "-fno-stack-protector"]
     command = [os.environ.get("CC", "cc"), *flags, "-c", "-x", language, "-", "-o", made]
     subprocess.run(command, input=text, text=True, check=True)
-    return set(subprocess.check_output(["nm", "--undefined-only", "--just-symbols", made], text=True).split())
+    names = subprocess.check_output(["nm", "--undefined-only", "--just-symbols", made], text=True).split()
+    # The linker itself defines that one.
+    return set(names) - {"_GLOBAL_OFFSET_TABLE_"}
 
 
 def test_the_assembly_needs_no_library_of_the_compiler(sweep_seed, tmp_path):
