@@ -1,6 +1,7 @@
 """Seeded random NumPy programs, each with a bound on how far a right answer can be from NumPy's."""
 
 import random
+import re
 import warnings
 from dataclasses import dataclass, replace
 
@@ -316,5 +317,10 @@ def check(seed, thorough=False, target="cpu"):
         run_pipeline(module.clone(), verify=True)
         for stage in ("hlir", "fused", "sched", "loop"):
             resumed = cinn.compile(parse_module(program.ir(stage), stage), target=target)
-            assert resumed.source() == program.source(), stage
+            assert _code_of(resumed) == _code_of(program), stage
     return True
+
+
+def _code_of(program):
+    """C has the messages of its errors, and those of a resumed program name lines of the IR."""
+    return re.sub(r'"\S+:\d+: (?=\w+Error: )', '"', program.source())
