@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 # A fork must already wait while another thread loads the first of the names.
-from cinn_xdsl.base import forks as _forks  # noqa: F401
+from cinn_xdsl.base import forks as _forks, imports as _imports  # noqa: F401
 
 if TYPE_CHECKING:
     from cinn_xdsl.api.compiling import compile
@@ -70,3 +70,6 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
+
+
+_imports.share_the_lock()

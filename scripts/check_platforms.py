@@ -37,7 +37,7 @@ INTERPRETER = [
 # Python is ten times slower under qemu.
 WHEN_EMULATED = "not reference and not random_programs"
 # The other Pythons have neither extra.
-WITHOUT_EXTRAS = "not cuda and not gpu and not torch"
+WITHOUT_EXTRAS = "not cuda and not cubin and not gpu and not torch"
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 _PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-_FOR_TESTS = ["pytest", "hypothesis", "mpmath", "scipy"]
+_FOR_TESTS = ["pytest", "hypothesis", "filecheck", "mpmath", "scipy"]
 _PIP_INSTALL = ["-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
 _ARM_PLATFORMS = "manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"
 
@@ -32,7 +32,7 @@ def in_venv(version: str, folder: Path, oldest: bool = False) -> Path:
     """With the core and the `onnx` extra, at their newest versions or the oldest that they may have."""
     wanted = [*_PROJECT["dependencies"], *_PROJECT["optional-dependencies"]["onnx"]]
     wanted = [requirement.replace(">=", "==") if oldest else requirement for requirement in wanted]
-    venv, stamp = folder / f"python{version}", "\n".join([str(ROOT), *wanted])
+    venv, stamp = folder / f"python{version}", "\n".join([str(ROOT), *wanted, *_FOR_TESTS])
     python = venv / "bin" / "python"
     if not _is_made(venv, stamp):
         _run(_find_python(version), "-m", "venv", venv)

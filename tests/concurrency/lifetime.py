@@ -16,6 +16,7 @@ import numpy as np
 
 X = np.linspace(0, 1, 1 << 18, dtype=np.float32)
 FACTORS = itertools.count(2)
+TRACER = "cinn_xdsl.frontends.tracer"
 
 
 def compile_and_call(**options):
@@ -51,19 +52,29 @@ def in_a_child(title, function, then=lambda: None):
     print(title, os.waitpid(child, 0)[1], flush=True)
 
 
-def import_a_package_and_a_module_in_it():
-    """With a lock for each, one thread would hold the package and the other the module, and need both."""
-    package, module = "cinn_xdsl.frontends.tracer", "cinn_xdsl.frontends.tracer.array"
+def import_beside(first, second):
+    """Another thread imports `second`, once the import of `first` is at a module of the tracer."""
     others = []
 
     def on_event(event, arguments):
-        if event == "import" and arguments[0].startswith(f"{package}.") and not others:
-            others.append(futures.ThreadPoolExecutor(1).submit(import_module, module))
+        if event == "import" and arguments[0].startswith(f"{TRACER}.") and not others:
+            others.append(futures.ThreadPoolExecutor(1).submit(import_module, second))
             futures.wait(others, timeout=1)
 
     sys.addaudithook(on_event)
-    import_module(package)
+    import_module(first)
     others[0].result()
+
+
+def import_a_package_and_a_module_in_it():
+    """With a lock for each, one thread would hold the package and the other the module, and need both."""
+    import_module("cinn_xdsl.base.errors")
+    import_beside(TRACER, f"{TRACER}.array")
+
+
+def begin_with_an_inner_module():
+    """As unpickling does. That import has a lock of its own, which the other thread needs."""
+    import_beside(TRACER, "cinn_xdsl.api.jit")
 
 
 def fork_while_writing():
@@ -170,6 +181,7 @@ def last_words():
 if __name__ == "__main__":
     atexit.register(last_words)
     in_a_child("imports", import_a_package_and_a_module_in_it)
+    in_a_child("inner", begin_with_an_inner_module)
     fork_during_the_first_imports()
     fork_while_stuck("tracing", stuck_tracing)
     fork_while_stuck("pass", stuck_in_a_pass)

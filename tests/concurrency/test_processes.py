@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-FORKS = ["imports", "importing", "tracing", "pass", "writing", "entry", "busy"]
+FORKS = ["imports", "inner", "importing", "tracing", "pass", "writing", "entry", "busy"]
 
 
 @pytest.fixture(scope="module")

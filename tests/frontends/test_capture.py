@@ -274,5 +274,9 @@ def test_a_numpy_scalar_with_dlpack_stays_a_number():
         def __dlpack__(self, **options):
             return np.asarray(self).__dlpack__(**options)
 
+        def __repr__(self):
+            """That of NumPy 2.0.0 crashes on a subclass."""
+            return str(int(self))
+
     jitted, x = cinn.jit(lambda x, axis: x.sum(axis), target="reference"), np.arange(6).reshape(2, 3)
     assert [jitted(x, Exporting(axis)).tolist() for axis in (0, 1)] == [[3, 5, 7], [3, 12]]
