@@ -149,7 +149,10 @@ class Graph:
         """Something that broadcasts against `x`."""
 
         def fits(other):
-            return all(a == b or 1 in (a, b) for a, b in zip(x.array.shape[::-1], other.array.shape[::-1]))
+            pairs = zip(x.array.shape[::-1], other.array.shape[::-1])
+            broadcasts = all(a == b or 1 in (a, b) for a, b in pairs)
+            # NumPy computes the result before it is found to be too large.
+            return broadcasts and np.broadcast(x.array, other.array).size <= 10**8
 
         if self.random.random() < 0.7:
             return self.random.choice([value for value in self.values if fits(value)])

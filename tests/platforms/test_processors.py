@@ -96,6 +96,19 @@ def test_code_has_only_the_features_that_its_target_lists():
     assert movntsd not in engine.object_code(llvm_ir, amd)
 
 
+def masked_accesses(assembly):
+    return set(re.findall(r"(\w+)\t.*\(.*\{%k", assembly))
+
+
+def test_llvm_touches_memory_under_a_mask_only_with_moves(monkeypatch, tmp_path, capsys):
+    """It may split any other instruction into a load with no mask, and the rest."""
+    monkeypatch.setenv("CINN_CPU", "x86-64-v4")
+    module = cinn.jit(lambda x: x.max(axis=0)).trace(cinn.Spec(("n", "m"), np.int16))
+    (ir := tmp_path / "f.mlir").write_text(str(module))
+    assert not cinn_opt([str(ir), "-t", "asm"])
+    assert masked_accesses(capsys.readouterr().out) == {"vmovdqu16"}
+
+
 @with_avx2
 def test_c_touches_memory_under_a_mask_only_with_moves(monkeypatch, tmp_path):
     """Instructions such as vextracti32x4 fault on a page that only the lanes left out would reach."""
@@ -104,4 +117,4 @@ def test_c_touches_memory_under_a_mask_only_with_moves(monkeypatch, tmp_path):
     source = tmp_path / "f.c"
     assert not cinn_opt([str(ir), "-t", "c{simd=true}", "-o", str(source)])
     assembly = subprocess.check_output(["gcc", "-O2", "-march=x86-64-v4", "-S", "-o", "-", source], text=True)
-    assert set(re.findall(r"(\w+)\t.*\(.*\{%k", assembly)) == {"vmovdqu32", "vmovdqu64"}
+    assert masked_accesses(assembly) == {"vmovdqu32", "vmovdqu64"}

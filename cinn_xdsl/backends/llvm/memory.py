@@ -112,7 +112,26 @@ class Memory:
             builder.store(zero, staging, align=access.bytes)
             self._copy(access, staging, span, inward=True)
             return builder.load(staging, typ=access.type, align=access.bytes)
-        return self._masked("load" if self._is_contiguous(access) else "gather", access, zero)
+        if not self._is_contiguous(access):
+            return self._masked("gather", access, zero)
+        return self._fenced(access, self._masked("load", access, zero))
+
+    def _fenced(self, access: Access, loaded: Any) -> Any:
+        """LLVM 22 folds a masked load into a user with the same mask, and may unfold it again with none."""
+        if not self.target.has("avx512f"):
+            return loaded
+        # Only floats have a fence, so narrow elements are padded to fill the last.
+        builder, words = self.builder, max(-(-access.lanes * access.bytes // 4), 2)
+        padded, floats = self._resized(loaded, words * 4 // access.bytes), vector_of(ir.FloatType(), words)
+        fence = declare(builder.module, f"llvm.arithmetic.fence.v{words}f32", floats, [floats])
+        fenced = builder.call(fence, [builder.bitcast(padded, floats)])
+        return self._resized(builder.bitcast(fenced, padded.type), access.lanes)
+
+    def _resized(self, vector: Any, lanes: int) -> Any:
+        if (count := lane_count(vector)) == lanes:
+            return vector
+        picks = integers([min(lane, count) for lane in range(lanes)])
+        return self.builder.shuffle_vector(vector, ir.Constant(vector.type, None), picks)
 
     def _load_run(self, access: Access, lanes: range) -> Any:
         """LLVM loads an odd number of narrow elements one by one, so two loads that overlap cover those."""
