@@ -53,6 +53,8 @@ LEFT_OUT = """
     fromregex memmap tofile dump seterr seterrcall setbufsize set_printoptions printoptions errstate empty
     empty_like ndarray recarray str_ bytes_ longlong ulonglong
 """
+# It gave Python's int, where we and later releases give np.intp.
+LEFT_OUT += " count_nonzero" * (np.lib.NumpyVersion(np.__version__) < "2.3.0")
 
 
 def callables():

@@ -112,9 +112,9 @@ def test_loops_that_multiply_a_model(lower):
     body = "Neg(x)"
     for n in range(2):
         inner = f"(int64 i{n}, bool c{n}, float[3] s{n}) => (bool d{n}, float[3] t{n})"
-        body = f'Loop(count, "", x) <body = b {inner} {{ d{n} = Identity(c{n}) t{n} = {body} }}>'
+        body = f"Loop(count, go, x) <body = b {inner} {{ d{n} = Identity(c{n}) t{n} = {body} }}>"
     with refused(limits.NODES) as caught:
-        cinn.compile(model(f"(float[3] x) => (float[3] y) {{ y = {body} }}", count=np.int64(100)))
+        cinn.compile(model(f"(float[3] x) => (float[3] y) {{ y = {body} }}", count=np.int64(100), go=True))
     assert "at least 20," in str(caught.value)
 
 
