@@ -95,10 +95,15 @@ def _remember(
 def _recalled(key: str, name: str, shapes: Shapes, options: CompileOptions) -> Program | None:
     if (entry := disk.fetch(key, lambda reader, value: _Entry(*Decoder(reader)(value)))) is None:
         return None
+    absolute, files = str(Path(name).absolute()), {}
     try:
-        files = {path: OpenFile(path) for path in entry.hashes}
-        if any(_hash(file) != entry.hashes[path] for path, file in files.items()):
-            return None
+        for path, expected in entry.hashes.items():
+            file = files[path] = OpenFile(path)
+            # A model may have a file for each tensor.
+            if path != absolute:
+                file.close_if_small()
+            if _hash(file) != expected:
+                return None
     except (OSError, CinnError):
         return None
     try:
@@ -108,7 +113,7 @@ def _recalled(key: str, name: str, shapes: Shapes, options: CompileOptions) -> P
     image = replace(
         build.image, signature=replace(entry.signature, constants=build.image.signature.constants)
     )
-    graph = cache(partial(_read_again, str(Path(name).absolute()), files))
+    graph = cache(partial(_read_again, absolute, files))
     inside = cache(lambda: _stages(graph(), shapes, options, image))
     executable = build.executable.with_signature(image.signature)
     instance = Instance(options, executable, inside, {}, image.launches, (), image, None, entry.key, slot)
@@ -122,7 +127,7 @@ def _gone() -> NoReturn:
 
 
 def _hash(file: OpenFile) -> str:
-    digest, piece = hashlib.sha256(), memoryview(bytearray(_PIECE_BYTES))
+    digest, piece = hashlib.sha256(), memoryview(bytearray(min(file.size, _PIECE_BYTES)))
     for offset in range(0, file.size, _PIECE_BYTES):
         file.read_into(part := piece[: file.size - offset], offset)
         digest.update(part)

@@ -40,14 +40,23 @@ _held: ContextVar[Mapping[str, OpenFile]] = ContextVar("held", default=MappingPr
 class OpenFile:
     """It stays open while this object lives, so it may be deleted, or have another renamed over it."""
 
+    descriptor: int
+    status: os.stat_result
+    _contents: bytes | None = None
+
     def __init__(self, path: str) -> None:
         """Raises `OSError`."""
         self._absolute = str(Path(path).absolute())
-        held = _held.get().get(self._absolute)
-        # Opening a pipe would wait for a writer.
-        self.descriptor: int = os.dup(held.descriptor) if held else os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-        weakref.finalize(self, os.close, self.descriptor).atexit = False
-        self.status = status = os.fstat(self.descriptor)
+        self._held = held = _held.get().get(self._absolute)
+        if held:
+            self.descriptor, self.status, self._contents = held.descriptor, held.status, held._contents
+        else:
+            # Opening a pipe would wait for a writer.
+            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            self._close = weakref.finalize(self, os.close, self.descriptor)
+            self._close.atexit = False
+            self.status = os.fstat(self.descriptor)
+        status = self.status
         if not stat.S_ISREG(status.st_mode):
             raise OSError(0, "it is not a regular file")
         self.path, self.size, self.opened_ns = path, status.st_size, time.time_ns()
@@ -60,7 +69,15 @@ class OpenFile:
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopened, (self._absolute, self.size, self.version.modified_ns)
 
+    def close_if_small(self) -> None:
+        """Keep its bytes instead of a descriptor, of which a process has only so many."""
+        if self.size <= _OWN_PAGES_BYTES and not self._held:
+            self._contents = self.read(0, self.size)
+            self._close()
+
     def has_been_written(self) -> bool:
+        if self._contents is not None:
+            return False
         status = os.fstat(self.descriptor)
         return (status.st_size, status.st_mtime_ns) != (self.size, self.version.modified_ns)
 
@@ -74,6 +91,9 @@ class OpenFile:
         return memory
 
     def read_into(self, memory: memoryview, offset: int) -> None:
+        if self._contents is not None:
+            memory[:] = self._contents[offset : offset + len(memory)]
+            return
         done = 0
         while done < len(memory):
             if not (more := os.preadv(self.descriptor, [memory[done:]], offset + done)):

@@ -125,6 +125,20 @@ def test_a_cached_model_does_all_that_a_compiled_one_does_even_without_its_file(
     assert_agrees(pickle.loads(pickle.dumps(program)), proto, *INPUTS)
 
 
+def test_a_file_for_each_small_tensor_keeps_no_descriptor(reads):
+    weights = {f"w{at}": floats(3) + at for at in range(20)}
+    text = f"(float[3] x) => (float[3] y) {{ y = Sum(x, {', '.join(weights)}) }}"
+    apart = {"save_as_external_data": True, "all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(model(text, **weights), "m.onnx", **apart)
+    expected = cinn.compile("m.onnx").ir()
+    before = len(os.listdir("/dev/fd"))
+    program = warm()
+    assert len(reads) == 1 and len(os.listdir("/dev/fd")) <= before + 2
+    Path("w0").unlink(), Path("w1").write_bytes(b"other")
+    assert program.ir() == expected
+    assert_agrees(program, model(text, **weights), floats(3))
+
+
 def test_the_ir_of_a_cached_model_is_that_of_its_code(monkeypatch):
     layer()
     expected = cinn.compile("m.onnx").ir()
