@@ -35,6 +35,8 @@ _MAX_SIBLINGS_TRIED = 4
 _MAX_SEARCHED = 256
 # A kernel has a loop for each piece of a concat. With many more, every element would compute all the pieces.
 _MAX_PIECES = 64
+# A vector that starts in a piece of unknown length may reach all the later ones, so its loop has them too.
+_MAX_SYMBOLIC_PIECES = 6
 _TOO_LARGE = "one kernel would be too large to compile quickly"
 _IN_PLACE = "apart, they let an array be updated in place"
 
@@ -109,8 +111,10 @@ def _copy_borrowed_results(block: Block) -> None:
 def _divide_long_concats(block: Block) -> Iterator[SSAValue]:
     """Join the pieces of each in parts, and then the parts. Gives the parts."""
     for op in [op for op in block.ops if isinstance(op, hlir.ConcatOp)]:
-        while (count := len(pieces := op.inputs)) > _MAX_PIECES:
-            number = -(-count // _MAX_PIECES)
+        symbolic = sum(hlir.type_of(piece).shape[op.axis.data].const is None for piece in op.inputs)
+        most = _MAX_SYMBOLIC_PIECES if symbolic > _MAX_SYMBOLIC_PIECES else _MAX_PIECES
+        while (count := len(pieces := op.inputs)) > most:
+            number = -(-count // most)
             parts = [
                 hlir.ConcatOp(pieces[count * at // number : count * (at + 1) // number], op.axis.data)
                 for at in range(number)

@@ -86,3 +86,14 @@ def test_many_stored_operands_join_their_reader_at_once():
     program = cinn.jit(squares).compile(x := normal(300))
     assert len(program.kernels) == 1
     assert_close(program(x), in_float64(squares, x), ulps=64, scale=1)
+
+
+def test_a_concat_of_many_symbolic_lengths():
+    def joined(*pieces):
+        return np.concatenate(pieces) * 2
+
+    program = cinn.jit(joined).compile(*(cinn.Spec((f"n{at}",), np.float32) for at in range(9)))
+    assert len(program.kernels) == 3
+    for lengths in [range(9), [40, 0, 0, 1, 17, 0, 100, 3, 0]]:
+        pieces = [normal(length) for length in lengths]
+        np.testing.assert_array_equal(program(*pieces), joined(*pieces))

@@ -215,3 +215,19 @@ func.func @long_concat(%x: !x) -> !y {
     !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x, !x -> !y
   func.return %y : !y
 }
+
+// -----
+
+!x = !hlir.tensor<f32[n]>
+!y = !hlir.tensor<f32[n * 7]>
+
+// So are more than 6 of symbolic length.
+// CHECK-LABEL: @long_symbolic_concat
+// CHECK:       hlir.concat {{.*}} -> !hlir.tensor<f32[n * 3]>
+// CHECK:       hlir.concat {{.*}} -> !hlir.tensor<f32[n * 4]>
+// CHECK:       hlir.fusion
+// CHECK-NEXT:    hlir.concat {{.*}} -> !hlir.tensor<f32[n * 7]>
+func.func @long_symbolic_concat(%x: !x) -> !y {
+  %y = hlir.concat %x, %x, %x, %x, %x, %x, %x axis 0 : !x, !x, !x, !x, !x, !x, !x -> !y
+  func.return %y : !y
+}
