@@ -10,6 +10,7 @@ import pytest
 import cinn_xdsl as cinn
 from cinn_xdsl.frontends.importer import Stored, registry
 from cinn_xdsl.frontends.paddle import read_graph
+from cinn_xdsl.frontends.paddle.respelling import form_of
 
 X = np.arange(12, dtype=np.float32).reshape(2, 6)
 
@@ -184,6 +185,19 @@ def test_text_where_integers_belong(copy):
         next(each for each in ops["1.full"]["A"] if each["N"] == "shape")["AT"] = {"#": "0.a_str", "D": "x"}
 
     assert "has the text `x` where it needs integers" in refusal(edit(copy("dropout"), spell))
+
+
+def test_a_stride_beyond_64_bits(copy):
+    def widen(ops):
+        next(a for a in ops["1.max_pool2d_with_index"]["A"] if a["N"] == "strides")["AT"]["D"][1]["D"] = 2**70
+
+    assert "does not fit in the 64 bits of an index" in refusal(edit(copy("pool_indices"), widen))
+
+
+@pytest.mark.parametrize("wrong", [{"ends": 0}, {"strides": 1}, {"strides": ["x"]}, {"ends": [-1, 2]}])
+def test_the_reader_leaves_attributes_of_the_wrong_type_for_the_mapper_to_refuse(wrong):
+    attributes = {"ends": [-1], "strides": [-1], **wrong}
+    assert form_of("strided_slice", {}, {}).node({}, {}, attributes).attributes == attributes
 
 
 def test_infinity_where_an_integer_belongs(copy):

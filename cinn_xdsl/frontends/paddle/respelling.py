@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 from cinn_xdsl.frontends.importer import Node
 from cinn_xdsl.frontends.paddle.mappers import MAPPED, activations, elementwise, indexing
@@ -146,8 +146,9 @@ class Form:
         if text := attributes.pop("str_value", None):
             attributes["value"] = _number(text)
         # Paddle 2 ends `x[::-1]` at -1, which in PIR is the last element.
-        if steps := "ends" in attributes and attributes.get("strides", attributes.get("steps")):
-            bounds = zip(attributes["ends"], steps)
+        ends, steps = attributes.get("ends"), attributes.get("strides", attributes.get("steps"))
+        if _are_ints(ends) and _are_ints(steps) and len(ends) == len(steps):
+            bounds = zip(ends, steps)
             attributes["ends"] = [-indexing.OPEN if end == -1 and step < 0 else end for end, step in bounds]
         # An input that PIR has no place for must be refused, as an unknown attribute is.
         placed = {slot.rstrip("*") for choices in self.inputs for slot in choices.split("|")}
@@ -184,10 +185,14 @@ def _filled(places: Iterable[str], slots: Slots) -> list[str | list[str] | None]
     return [first(choices) for choices in places]
 
 
+def _are_ints(value: Any) -> TypeGuard[list[int]]:
+    return isinstance(value, list) and all(isinstance(each, int) for each in value)
+
+
 def _number(text: Any) -> Any:
-    for parse in (int, float):
+    for parse in (int, float) if isinstance(text, str) else ():
         try:
             return parse(text)
-        except (ValueError, TypeError):
+        except ValueError:
             continue
     return text
