@@ -193,6 +193,15 @@ def test_a_row_of_an_outer_product_of_weights_does_not_need_the_whole():
     assert_identical(cinn.compile(build(row, x))(x), x * (w[5] * w + 1))
 
 
+@pytest.mark.parametrize("empty", "bmkn")
+@pytest.mark.parametrize("batch", [2, "batch"])
+def test_a_batch_of_empty_products(empty, batch):
+    extents = {"b": 2, "m": 5, "k": 7, "n": 10, empty: 0}
+    a, b = (small_integers([extents[axis] for axis in axes]) for axes in ("bmk", "bkn"))
+    specs = (cinn.Spec((batch if len(x) else 0, *x.shape[1:]), x.dtype) for x in (a, b))
+    assert_identical(cinn.jit(matmul).compile(*specs)(a, b), a @ b)
+
+
 def test_a_narrow_tile_is_zeroed_one_row_at_a_time():
     a, b = small_integers((16, 50)), small_integers((50, 2), seed=1)
     program = compile_for("host", matmul, a, b)

@@ -52,6 +52,8 @@ def contraction_of(kernel: sched.KernelOp) -> Contraction | None:
         nest == loops.loops_in(kernel)
         and nest[len(spatial) :] == depth
         and not any(loop.extent.symbols & {outer.var for outer in nest} for loop in nest)
+        # The strides of an empty operand are 0, so every loop would seem to reuse it.
+        and not any(loop.extent == 0 for loop in nest)
     )
     if not (is_plain and depth and len(spatial) > 1 and len(loads) == 2):
         return None
