@@ -41,6 +41,8 @@ _TERMINATORS: dict[type[Operation], str] = {
 
 def verify_module(module: builtin.ModuleOp) -> None:
     """Raise a `CinnError` at the first op that is not valid."""
+    if len(module.body.blocks) != 1:
+        raise _error(module, f"a module has one block, not {len(module.body.blocks)}")
     check_version(module)
     _check_dominance(module, set())
     for function in module.ops:

@@ -116,6 +116,19 @@ func.func @f(%x: !hlir.tensor<f32[4]>) {
 
 // -----
 
+// CHECK: error: a module has one block, not 2
+"builtin.module"() ({
+^bb0:
+^bb1:
+}) : () -> ()
+
+// -----
+
+// CHECK: error: a module has one block, not 0
+"builtin.module"() ({}) : () -> ()
+
+// -----
+
 // CHECK: error: cinn.stage is "done", not one of hlir, fused, sched, loop
 builtin.module attributes {cinn.stage = "done"} {}
 
