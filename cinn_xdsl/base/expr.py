@@ -13,13 +13,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
-from cinn_xdsl.base import limits
+from cinn_xdsl.base import limits, memos
 
 Monomial: TypeAlias = tuple[str, ...]
 ExprLike: TypeAlias = "Expr | int | str"
 
-# Passes ask the same of the same few indices again and again, so the latest answers are kept.
-_remembered = lru_cache(maxsize=1024, typed=True)
+LONGEST_AXIS = 2**48
+"""No array in memory has a longer one, so sums of a few extents do not overflow."""
+
+# Passes ask the same of the same few indices again and again.
+_remembered = memos.while_building
 
 
 class Call(str):

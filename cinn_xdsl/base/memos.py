@@ -17,7 +17,7 @@ _clearers: list[Callable[[], None]] = []
 
 def while_building(function: _Function) -> _Function:
     """Remembers results until the IR is built, for arguments that the next program is unlikely to repeat."""
-    cached = lru_cache(_MOST_RESULTS)(function)
+    cached = lru_cache(_MOST_RESULTS, typed=True)(function)
     _clearers.append(cached.cache_clear)
     return cast(_Function, cached)
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from cinn_xdsl.base.expr import Expr
-from cinn_xdsl.dialects.attributes import ArrayType, ConditionsAttr, ExprAttr, ExprsAttr
+from cinn_xdsl.dialects.attributes import ArrayType, ConditionsAttr, ExprAttr, ExprsAttr, IntsAttr
 
 
 def defined_values(op: Operation) -> Iterator[SSAValue]:
@@ -30,6 +30,23 @@ def symbols_of(op: Operation) -> set[str]:
     """The symbols in the op's properties, and in the types of what it uses and defines."""
     attributes = *op.operand_types, *(value.type for value in defined_values(op)), *op.properties.values()
     return {symbol for attribute in attributes for expr in exprs_of(attribute) for symbol in expr.symbols}
+
+
+def numbers_in(value: Expr) -> Iterator[int]:
+    """Its coefficients and constants, at any depth."""
+    yield from (coefficient for _, coefficient in value.terms)
+    for call in value.calls():
+        for argument in call.args:
+            yield from numbers_in(argument)
+
+
+def index_numbers_of(op: Operation) -> Iterator[int]:
+    """The integers in the expressions and lists of the op's properties and results."""
+    for attribute in (*op.result_types, *op.properties.values()):
+        if isinstance(attribute, IntsAttr):
+            yield from attribute.data
+        for value in exprs_of(attribute):
+            yield from numbers_in(value) if value.const is None else (value.const,)
 
 
 def whole_extents(values: Iterable[SSAValue]) -> list[str]:

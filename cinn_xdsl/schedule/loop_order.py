@@ -10,7 +10,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.multiples import Multiples
 from cinn_xdsl.analysis.positions import stop_of
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import ZERO, Expr, choices_of, maximum, minimum
+from cinn_xdsl.base.expr import LONGEST_AXIS, ZERO, Expr, choices_of, maximum, minimum
 from cinn_xdsl.base.limits import REGION_DEPTH
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.dialects.attributes import substitute_in
@@ -36,6 +36,8 @@ def split(editor: Editor, loop: sched.ForOp, factor: Expr) -> tuple[sched.ForOp,
     require_serial(action, loop)
     if not ranges.holds(factor - 1) or not factor.symbols <= editor.symbols:
         raise ScheduleError(f"cannot {action}: a factor is at least 1, and uses only the kernel's symbols")
+    if (factor.const or 0) > max(LONGEST_AXIS, loop.extent.const or 0):
+        raise ScheduleError(f"cannot {action}: no array is that long, and its offsets would overflow")
     # The kernel, the new loop and the block each have a region too.
     depth = max((len(loops.loops_around(block)) for block in loops.blocks_in(loop)), default=0) + 3
     if depth > REGION_DEPTH.most:

@@ -17,6 +17,9 @@ from cinn_xdsl.base.expr import ZERO, Expr, ExprLike, maximum, minimum
 Shape: TypeAlias = tuple[Expr, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
+BEYOND_ANY_EXTENT = 2**62
+"""A position this far out only says "past the end", and arithmetic on it could overflow."""
+
 
 class CinnAxisError(CinnValueError, CinnIndexError, np.exceptions.AxisError):
     """Raised where NumPy raises `AxisError`."""
@@ -65,7 +68,11 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
     """The positions that Python's `start:stop:step` selects, for every value of the symbols."""
     if step == 0:
         raise CinnValueError("the step of a slice cannot be zero")
-    ends = [None if bound is None else Expr.of(bound) for bound in (start, stop)]
+    sign = 1 if step > 0 else -1
+    if abs(step) >= BEYOND_ANY_EXTENT:
+        every = span_of(start, stop, sign, extent, ranges)
+        return Span(every.start, sign, ranges.simplify(minimum(every.count, 1)))
+    ends = [None if bound is None else _nearer(Expr.of(bound), extent) for bound in (start, stop)]
     if extent.const is not None and not any(end.symbols for end in ends if end is not None):
         low, high = (None if end is None else end.const for end in ends)
         chosen = range(extent.const)[low:high:step]
@@ -75,11 +82,17 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
     for limits, bound in zip((firsts, lasts), ends):
         if bound is not None:
             limits.append(_from_front(bound, extent, step, ranges))
-    sign = 1 if step > 0 else -1
     length = ranges.simplify(minimum(*((last - first) * sign for first in firsts for last in lasts)))
     count = ranges.simplify(maximum(length, 0)).ceil_div(abs(step))
     first = ranges.simplify((maximum if step > 0 else minimum)(*firsts))
     return Span(ZERO if count == 0 else first, step, count)
+
+
+def _nearer(bound: Expr, extent: Expr) -> Expr:
+    """A bound such as `sys.maxsize` is replaced by the nearest one that says the same."""
+    if bound.const is None or abs(bound.const) < BEYOND_ANY_EXTENT:
+        return bound
+    return extent if bound.const > 0 else -extent - 1
 
 
 def _from_front(bound: Expr, extent: Expr, step: int, ranges: Ranges) -> Expr:

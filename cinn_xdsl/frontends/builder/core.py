@@ -16,6 +16,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike, maximum
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.contents import index_numbers_of
 from cinn_xdsl.frontends.builder.axes import Shape, as_shape, describe
 
 Operand: TypeAlias = "SSAValue | float | np.generic"
@@ -47,6 +48,9 @@ class CoreBuilder:
     def insert(self, op: Operation) -> None:
         self._inserted += 1
         limits.OPS.check(self._inserted)
+        for number in index_numbers_of(op):
+            if not -(2**63) <= number < 2**63:
+                raise CinnValueError(f"{number} does not fit in the 64 bits of an index")
         if self.location is not None:
             op.location = self.location
         self.inserter(op)

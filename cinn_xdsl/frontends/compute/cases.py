@@ -15,7 +15,7 @@ import numpy as np
 
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.base.expr import LONGEST_AXIS, ZERO, Expr, maximum, minimum
 from cinn_xdsl.frontends.compute import nodes
 from cinn_xdsl.frontends.compute.indexing import COMPARISONS
 from cinn_xdsl.frontends.compute.nodes import Apply, Holds, Node
@@ -27,8 +27,6 @@ Case: TypeAlias = tuple[Expr, ...]
 _MAX_CASES = 32
 _MAX_CONDITIONS = 48
 _MAX_TEXT = 200
-# No array in memory is longer, so sums of a few sizes do not overflow.
-_MAX_SIZE = 2**48
 
 _EXACT: dict[str, Callable[..., Expr]] = {
     "add": operator.add,
@@ -203,7 +201,7 @@ class Cases:
         variables = nodes.variables_in(values)
         symbols = {s for v in (*values, *(b for each in variables for b in each.bounds)) for s in v.symbols}
         sizes = sorted(symbols - variables - self.data.keys())
-        ranges = ranges_of(variables, self.space.sizes.assuming(_MAX_SIZE - Expr.of(s) for s in sizes))
+        ranges = ranges_of(variables, self.space.sizes.assuming(LONGEST_AXIS - Expr.of(s) for s in sizes))
         for symbol in sorted(symbols & self.data.keys()):
             ranges = ranges.within(symbol, self.data[symbol].low, self.data[symbol].high)
         return ranges

@@ -16,7 +16,7 @@ from xdsl.utils.exceptions import VerifyException
 from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.base.expr import ONE, Expr, ExprLike
+from cinn_xdsl.base.expr import LONGEST_AXIS, ONE, Expr, ExprLike
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.dialects.names import Names
@@ -35,8 +35,6 @@ SMALL_INPUT = 256
 _LARGEST_SETTING = 16
 # Up to this size, a value that no input affects is replaced by what it comes to.
 _LARGEST_FOLDED = 64
-# No axis is longer, so `x[:2**63 - 1]` is all of `x`.
-_LONGEST_AXIS = 2**48
 
 
 @dataclass
@@ -87,7 +85,7 @@ class ModelBuilder(Builder):
         }
         self._symbol_names = Names(self._axes)
         for symbol in sorted(self._axes):
-            self.ranges = self.ranges.within(symbol, 0, _LONGEST_AXIS)
+            self.ranges = self.ranges.within(symbol, 0, LONGEST_AXIS)
         self._evaluate = Evaluator(lambda: Arithmetic(self.ranges, self._ensure), self._given)
         self._fold = Evaluator(lambda: Arithmetic(self.ranges, self.ranges.holds), {}, _LARGEST_FOLDED)
         for conditions, message, error, self.location in facts.bounds:
@@ -97,7 +95,7 @@ class ModelBuilder(Builder):
     def new_symbol(self) -> Expr:
         """An extent of a foreign op's result that only running the op can tell."""
         symbol = self._symbol_names.fresh("found")
-        self.ranges = self.ranges.within(symbol, 0, _LONGEST_AXIS)
+        self.ranges = self.ranges.within(symbol, 0, LONGEST_AXIS)
         return Expr.of(symbol)
 
     def known(self, value: SSAValue) -> Array:

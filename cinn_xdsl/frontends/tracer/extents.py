@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from cinn_xdsl.analysis.ranges import Ranges
-from cinn_xdsl.base.expr import Expr, maximum, minimum, product
+from cinn_xdsl.base.expr import LONGEST_AXIS, Expr, maximum, minimum, product
 from cinn_xdsl.frontends.tracer.context import current
 
 COMPARISONS = (operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
@@ -23,8 +23,9 @@ ON_EXTENTS = (*COMPARISONS, *_EXACT, operator.pow, operator.floordiv, operator.m
 
 # A polynomial of a higher degree would overflow at once.
 _MOST_FACTORS = 8
-# No array in memory has an axis of more than two to this power.
-_LONGEST_BITS = 48
+_LONGEST_BITS = LONGEST_AXIS.bit_length() - 1
+# Two axes that are both longer would take many gigabytes.
+_USUAL_BITS = 31
 
 
 def extent_result(function: Callable[..., Any], operands: Sequence[Expr]) -> Expr | bool | None:
@@ -84,15 +85,24 @@ def _compare(function: Callable[..., Any], difference: Expr) -> bool | None:
 
 def _bounded(result: Expr) -> Expr:
     """Python's integers do not overflow, so a guard keeps the symbols small enough for 64 bits."""
-    trace = current()
-    if result.const is None and trace.symbols.value(result) is not None:
+    if result.const is not None:
+        return result
+    trace, message = current(), f"{result} may not fit in 64 bits"
+    if trace.symbols.value(result) is not None:
         for bits in range(_LONGEST_BITS, -1, -1):
-            ranges = Ranges().loops((symbol, Expr.of(2**bits)) for symbol in result.symbols)
-            if all(ranges.holds(2**62 + result * sign) for sign in (1, -1)):
+            if _fits(result, bits):
                 break
         else:
             trace.symbols.fix(result.symbols)
         if bits < _LONGEST_BITS:
-            limits = [2**bits - 1 - Expr.of(symbol) for symbol in sorted(result.symbols)]
-            trace.builder.require(limits, f"{result} may not fit in 64 bits")
+            trace.builder.require([2**bits - 1 - Expr.of(name) for name in sorted(result.symbols)], message)
+    elif result.symbols.isdisjoint(trace.loop_variables or ()) and not _fits(result, _USUAL_BITS):
+        # A `Spec` is never traced again, so it gets the exact condition, which refuses the fewest calls.
+        trace.builder.require([2**62 - result, 2**62 + result], message)
     return result
+
+
+def _fits(value: Expr, bits: int) -> bool:
+    """Whether it does while each symbol has so many bits."""
+    ranges = Ranges().loops((symbol, Expr.of(2**bits)) for symbol in value.symbols)
+    return all(ranges.holds(2**62 + value * sign) for sign in (1, -1))

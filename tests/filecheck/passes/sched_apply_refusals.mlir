@@ -65,6 +65,17 @@ sched.script @k {
 
 // -----
 
+// CHECK: error: cannot split loop `i` by 9223372036854775807: no array is that long, and its offsets would overflow
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
+  sched.for i < n {}
+}
+sched.script @k {
+  %i = sched.get_loop i
+  %io, %ii = sched.split %i by (9223372036854775807)
+}
+
+// -----
+
 // CHECK: error: cannot split loop `i` by 4: loop `i` is already parallel
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> () {
   sched.for i < n {}

@@ -24,7 +24,6 @@ from cinn_xdsl.frontends.onnx.mappers.operands import (
 
 # Exporters write the limits of i32, or numbers near those of i64, for "to the end".
 _INT32_LIMITS = 2**31 - 1, -(2**31) + 1, -(2**31)
-_BEYOND_ANY_EXTENT = 2**62
 
 
 @maps("Shape")
@@ -124,7 +123,7 @@ def _bound(bound: Expr, extent: Expr) -> Expr:
     """A bound that means "to the end" is replaced by the nearest one that says the same."""
     if (number := bound.const) is None or extent.const is not None:
         return bound
-    if number in _INT32_LIMITS or abs(number) >= _BEYOND_ANY_EXTENT:
+    if number in _INT32_LIMITS:
         return extent if number > 0 else -extent - 1
     return bound
 
