@@ -104,13 +104,13 @@ def keep(key: str, about: str, write: Callable[[Writer], object], least_bytes: i
 def entries(folder: Path) -> list[Entry]:
     """Those that were used last come first. Files that are not ours are left out. Raises `OSError`."""
     found = []
-    for each in list(os.scandir(folder)):
-        if _OURS.fullmatch(each.name):
-            try:
-                status = each.stat(follow_symlinks=False)
-            except FileNotFoundError:
-                continue
-            found.append(Entry(status.st_mtime_ns, status.st_size, each.path))
+    # One at a time, since each keeps its status, which would take megabytes for a full folder.
+    with os.scandir(folder) as listing:
+        for each in listing:
+            if _OURS.fullmatch(each.name):
+                with suppress(FileNotFoundError):
+                    status = each.stat(follow_symlinks=False)
+                    found.append(Entry(status.st_mtime_ns, status.st_size, each.path))
     return sorted(found, reverse=True)
 
 
