@@ -78,6 +78,17 @@ class TestMoments:
         assert_close(moments(layout, symbolic)(x), exact_moments(x, axis), ulps=REDUCTION_ULPS, scale=1)
 
 
+def test_a_variance_beside_stores_whose_order_cannot_be_proved_free():
+    def function(x):
+        flat = x.reshape(-1)
+        return np.stack([flat] * 5, -1).var(keepdims=True), flat.astype(np.float32), x.any(0, keepdims=True)
+
+    program = cinn.jit(function).compile(cinn.Spec(("n", "m"), np.float32))
+    for x in normal(13, 32) + 10, normal(3000, 32) + 10:
+        for found, expected in zip(program(x), function(x.astype(np.float64)), strict=True):
+            np.testing.assert_allclose(found, expected, 1e-5)
+
+
 @pytest.mark.parametrize("name", ["batch_norm_nhwc", "layer_norm_backward", "cross_entropy"])
 def test_fused_reductions_do_not_depend_on_the_threads(name, set_num_threads):
     assert_independent_of_threads(cinn.jit(getattr(workloads, name)), workloads.inputs(name), set_num_threads)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.errors import ScheduleError
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.estimates import Estimates
@@ -40,7 +42,9 @@ def bound_additions(
             and write.takes_samples
             and has_fixed_count(block)
         ):
-            schedule.two_pass(block)
+            # A refusal leaves the kernel as it was, and Chan's formula is stable too.
+            with suppress(ScheduleError):
+                schedule.two_pass(block)
 
 
 def _rounds(block: sched.BlockOp) -> bool:
