@@ -7,6 +7,7 @@ is checked. The exit status is 1 if anything grew.
 from __future__ import annotations
 
 import argparse
+import ctypes
 import gc
 import multiprocessing
 import os
@@ -57,6 +58,8 @@ def samples(step: Step, count: int) -> Iterator[tuple[int, list[float]]]:
         sys._clear_type_cache()
         while gc.collect():
             pass
+        # What malloc holds free comes and goes by more than a slow leak would add.
+        ctypes.CDLL(None).malloc_trim(0)
         yield done, [gauge.read() for gauge in GAUGES.values()]
 
 
