@@ -8,6 +8,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from cinn_xdsl.analysis.launches import arenas, buckets_of
+from cinn_xdsl.analysis.loops import loops_around
 from cinn_xdsl.analysis.planning.lifetimes import lifetimes_of
 from cinn_xdsl.analysis.verification.accesses import check_accesses
 from cinn_xdsl.analysis.verification.hosts import symbols_given
@@ -82,7 +83,7 @@ def _follow_call(call: sched.CallOp, kernels: Mapping[str, NamedKernel], calls: 
         chosen = calls.hold(kernel.conditions.data)
         updated = [kernel.outputs[position] for position in kernel.updates]
         for output in kernel.outputs:
-            if output not in written_buffers(kernel) and output not in updated:
+            if not _is_stored_to(output) and output not in updated:
                 _check_is_empty(kernel, output, calls.pick(chosen))
         check_accesses(kernel, calls.pick(chosen), [*kernel.inputs, *updated])
         calls = calls.pick(~chosen)
@@ -120,6 +121,14 @@ def _written_by(launches: list[loop.LaunchOp], kernels: Mapping[str, NamedKernel
         inner = written_buffers(kernel)
         written.update(outer for argument, outer in zip(kernel.args, launch.buffers) if argument in inner)
     return written
+
+
+def _is_stored_to(buffer: SSAValue) -> bool:
+    """By a block that is not in a loop of no iterations, which lowering drops."""
+    stores = (
+        use.operation for use in buffer.uses if isinstance(use.operation, sched.StoreOp | sched.ReduceOp)
+    )
+    return any(all(around.extent != 0 for around in loops_around(store)) for store in stores)
 
 
 def _has_elements(buffer: SSAValue, calls: Samples) -> bool:

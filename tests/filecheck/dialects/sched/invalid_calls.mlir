@@ -68,6 +68,22 @@ func.func @main(%x: !hlir.tensor<f32[n]>) -> !hlir.tensor<f32[n]> {
 
 // -----
 
+// CHECK: error: nothing writes the output %y
+sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
+  sched.for i < 0 {
+    sched.block b {
+      %v = sched.load %x[i] : f32
+      sched.store %v, %y[i]
+    }
+  }
+}
+func.func @main(%x: !hlir.tensor<f32[n]>) -> !hlir.tensor<f32[n]> {
+  %y = sched.call [@k](%x) : !hlir.tensor<f32[n]>
+  func.return %y : !hlir.tensor<f32[n]>
+}
+
+// -----
+
 // CHECK: error: sched.load is out of bounds when n = 1, i = 0: it reaches [1] in %x, which is f32[n]
 sched.kernel @k(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
   sched.for i < n {
