@@ -17,6 +17,7 @@ from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike, maximum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import index_numbers_of
+from cinn_xdsl.dialects.sizes import check_array
 from cinn_xdsl.frontends.builder.axes import Shape, as_shape, describe
 
 Operand: TypeAlias = "SSAValue | float | np.generic"
@@ -50,6 +51,9 @@ class CoreBuilder:
         limits.OPS.check(self._inserted)
         for number in index_numbers_of(op):
             if not -(2**63) <= number < 2**63:
+                # If the cause is the size of a result, that says more.
+                for type in op.result_types:
+                    check_array(type)
                 raise CinnValueError(f"{number} does not fit in the 64 bits of an index")
         if self.location is not None:
             op.location = self.location
