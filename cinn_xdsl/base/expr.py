@@ -9,7 +9,7 @@ that need ranges are in `analysis.ranges`.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import TypeAlias
 
@@ -199,6 +199,18 @@ class Expr:
         return max(
             [a.depth for monomial, _ in self.terms for a in monomial if isinstance(a, Call)], default=0
         )
+
+    @property
+    def fits_64_bits(self) -> bool:
+        """Whether every number that is written in it does."""
+        return all(abs(number) < 2**63 for number in self.numbers())
+
+    def numbers(self) -> Iterator[int]:
+        """Its coefficients and constants, at any depth."""
+        yield from (coefficient for _, coefficient in self.terms)
+        for call in self.calls():
+            for argument in call.args:
+                yield from argument.numbers()
 
     def calls(self) -> list[Call]:
         """The calls among the atoms, without those nested in them."""

@@ -32,21 +32,13 @@ def symbols_of(op: Operation) -> set[str]:
     return {symbol for attribute in attributes for expr in exprs_of(attribute) for symbol in expr.symbols}
 
 
-def numbers_in(value: Expr) -> Iterator[int]:
-    """Its coefficients and constants, at any depth."""
-    yield from (coefficient for _, coefficient in value.terms)
-    for call in value.calls():
-        for argument in call.args:
-            yield from numbers_in(argument)
-
-
 def index_numbers_of(op: Operation) -> Iterator[int]:
     """The integers in the expressions and lists of the op's properties and results."""
     for attribute in (*op.result_types, *op.properties.values()):
         if isinstance(attribute, IntsAttr):
             yield from attribute.data
         for value in exprs_of(attribute):
-            yield from numbers_in(value) if value.const is None else (value.const,)
+            yield from value.numbers() if value.const is None else (value.const,)
 
 
 def whole_extents(values: Iterable[SSAValue]) -> list[str]:

@@ -13,7 +13,7 @@ from cinn_xdsl.analysis.verification.wording import error
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.attributes import expressions_of
-from cinn_xdsl.dialects.contents import defined_values, exprs_of, numbers_in
+from cinn_xdsl.dialects.contents import defined_values, exprs_of
 from cinn_xdsl.dialects.kernels import NamedKernel
 from cinn_xdsl.dialects.verify import check_unreserved
 from cinn_xdsl.dialects.wording import counted
@@ -77,7 +77,7 @@ def _check_symbols(op: Operation, values: Iterable[Expr], defined: Collection[st
         if unknown := sorted(symbol for symbol in value.symbols if symbol not in defined):
             known = f"{op.name} can use {', '.join(sorted(defined)) or 'no symbols'} here"
             raise error(op, f"the symbol {unknown[0]} is not defined here", known)
-        if any(abs(number) >= 2**63 for number in numbers_in(value)):
+        if not value.fits_64_bits:
             raise error(op, f"{value} does not fit in the 64 bits of an index")
 
 

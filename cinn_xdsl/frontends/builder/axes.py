@@ -17,7 +17,7 @@ from cinn_xdsl.base.expr import ZERO, Expr, ExprLike, maximum, minimum
 Shape: TypeAlias = tuple[Expr, ...]
 Axes: TypeAlias = int | Sequence[int] | None
 
-BEYOND_ANY_EXTENT = 2**62
+_BEYOND_ANY_EXTENT = 2**62
 """A position this far out only says "past the end", and arithmetic on it could overflow."""
 
 
@@ -69,7 +69,7 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
     if step == 0:
         raise CinnValueError("the step of a slice cannot be zero")
     sign = 1 if step > 0 else -1
-    if abs(step) >= BEYOND_ANY_EXTENT:
+    if abs(step) >= _BEYOND_ANY_EXTENT:
         every = span_of(start, stop, sign, extent, ranges)
         return Span(every.start, sign, ranges.simplify(minimum(every.count, 1)))
     ends = [None if bound is None else _nearer(Expr.of(bound), extent) for bound in (start, stop)]
@@ -90,7 +90,7 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
 
 def _nearer(bound: Expr, extent: Expr) -> Expr:
     """A bound such as `sys.maxsize` is replaced by the nearest one that says the same."""
-    if bound.const is None or abs(bound.const) < BEYOND_ANY_EXTENT:
+    if bound.const is None or abs(bound.const) < _BEYOND_ANY_EXTENT:
         return bound
     return extent if bound.const > 0 else -extent - 1
 

@@ -59,7 +59,7 @@ def on_indices(function: Any, operands: Sequence[Index]) -> Index | Holds | None
             result *= exprs[0]
     else:
         return None
-    fits = len(str(result)) <= _MAX_TEXT and all(abs(factor) < 2**63 for _, factor in result.terms)
+    fits = len(str(result)) <= _MAX_TEXT and result.fits_64_bits
     return Index(result, needs) if fits and result.depth <= _MAX_DEPTH else None
 
 

@@ -91,7 +91,7 @@ class Arithmetic:
         value = self._ranges.simplify(value)
         if dtype in (DType.bool, DType.i64):
             # An index expression has 64 bits too.
-            return value if all(abs(coefficient) < 2**63 for _, coefficient in value.terms) else None
+            return value if value.fits_64_bits else None
         limits = np.iinfo(dtype.numpy)
         fits = self._ranges.holds(value - limits.min) or (
             dtype.bytes >= 4 and self._ensure(value - limits.min)
