@@ -10,6 +10,7 @@ from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
+from cinn_xdsl.base.files import file_name
 from cinn_xdsl.base.selection import Selection
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ _READERS = {"onnx": "cinn_xdsl.frontends.onnx.reading", "paddle": "cinn_xdsl.fro
 def format_of(source: object) -> str | None:
     """The format of a model, or `None` for anything else. It imports nothing."""
     if isinstance(source, str | os.PathLike):
-        return _FORMATS.get(PurePath(os.fsdecode(source)).suffix.lower())
+        return _FORMATS.get(PurePath(file_name(source)).suffix.lower())
     return "onnx" if isinstance(source, getattr(sys.modules.get("onnx"), "ModelProto", ())) else None
 
 

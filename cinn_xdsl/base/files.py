@@ -111,6 +111,18 @@ def _reopened(path: str, size: int, modified_ns: int) -> OpenFile | None:
     return file if (file.size, file.version.modified_ns) == (size, modified_ns) else None
 
 
+def file_name(path: str | os.PathLike[str]) -> str:
+    """A user's path, unless no file could have it."""
+    name = os.fsdecode(path)
+    try:
+        if b"\0" in os.fsencode(name):
+            raise CinnValueError(f"the path {name!r} has a null character")
+    except UnicodeEncodeError as error:
+        cause = f"has {name[error.start]!r}, which the file system's encoding lacks"
+        raise CinnValueError(f"the path {name!r} {cause}") from None
+    return name
+
+
 def allocate(size: int) -> memoryview:
     """Pages of its own, which go back to the system when it is freed, and which align its vectors."""
     expect_room(size, "the contents of a file")

@@ -13,6 +13,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base import limits, quoting
 from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.files import file_name
 from cinn_xdsl.base.weights import Weight
 from cinn_xdsl.dialects.context import new_context
 from cinn_xdsl.dialects.parser import LocatingParser, TooDeep
@@ -29,7 +30,7 @@ def read_module(path: str | os.PathLike[str]) -> ModuleOp:
 
 def read_text(path: str | os.PathLike[str]) -> str:
     """It may be a pipe."""
-    file = os.fsdecode(path)
+    file = file_name(path)
     try:
         with open(file, "rb") as stream:
             limits.TEXT_BYTES.check(os.fstat(stream.fileno()).st_size, Place(file))

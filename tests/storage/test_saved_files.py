@@ -50,6 +50,14 @@ def test_a_later_version_asks_for_an_upgrade(path):
         cinn.load(path)
 
 
+@pytest.mark.parametrize("suffix", [".cinn", ".mlir", ".onnx", ".json", ".pdmodel"])
+@pytest.mark.parametrize(("stem", "message"), [("a\0", "null character"), ("a\ud800", "encoding lacks")])
+def test_a_path_that_no_file_can_have(path, stem, suffix, message):
+    for use in (cinn.load, cinn.load(path).save, cinn.compile):
+        with pytest.raises(cinn.CinnError, match=message):
+            use(stem + suffix)
+
+
 def test_what_is_no_saved_program(path, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
     (pickled := tmp_path / "pickle").write_bytes(pickle.dumps(3))

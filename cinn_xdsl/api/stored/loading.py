@@ -15,7 +15,7 @@ from cinn_xdsl.api.stored.conventions import Convention, StoredBinding
 from cinn_xdsl.api.stored.encoding import Decoder
 from cinn_xdsl.api.stored.validation import check_type
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
-from cinn_xdsl.base.files import OpenFile
+from cinn_xdsl.base.files import OpenFile, file_name
 from cinn_xdsl.base.launches import Launch
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
@@ -58,9 +58,7 @@ def path_of(path: object) -> str:
         raise CinnTypeError(
             f"the path of a saved program must be a string or a Path, not {type(path).__name__}"
         )
-    if "\0" in (name := os.fsdecode(path)):
-        raise CinnValueError(f"the path {name!r} has a null character")
-    return name
+    return file_name(path)
 
 
 def _program(reader: Reader, extras: list[object] | None) -> Program:
