@@ -1,8 +1,9 @@
 """The file beside a module's text that holds the weights which the text names.
 
 That of `model.mlir` is `model.mlir.npz`, an uncompressed NumPy archive with a flat array `NAME.npy` for each
-weight. Its member `index.json` is `{"version": 1, "weights": {NAME: {"dtype", "count", "content"}}}`, where
-`content` is the hash of the elements. NumPy has no bf16, so that is stored as uint16.
+weight. Its member `index.json` is `{"version": 1, "weights": {NAME: {"dtype", "count", "content", "crc"}}}`.
+`content` is the hash of the elements, and the optional `crc` is the archive's CRC-32 of their member. NumPy
+has no bf16, so that is stored as uint16.
 """
 
 from __future__ import annotations
@@ -32,6 +33,7 @@ VERSION = 1
 
 _INDEX = "index.json"
 _PIECE_BYTES = 1 << 20
+_CHANGED = "the elements of the weight {} do not match their hash"
 _WRITE_AGAIN = "write the text again with cinn-opt -o, and keep the two files together"
 
 
@@ -65,10 +67,12 @@ def _write(archive: zipfile.ZipFile, weight: Weight) -> dict[str, object]:
     array = weight.array
     stored = array.view(np.uint16) if weight.dtype is DType.bf16 else array
     # A bare ZipInfo has a fixed date, so the same weights make the same file.
-    with archive.open(zipfile.ZipInfo(f"{weight.name}.npy"), "w", force_zip64=True) as member:
+    info = zipfile.ZipInfo(f"{weight.name}.npy")
+    with archive.open(info, "w", force_zip64=True) as member:
         np.lib.format.write_array_header_1_0(member, np.lib.format.header_data_from_array_1_0(stored))
         member.write(array.view(np.uint8).data)
-    return {"dtype": weight.dtype.name, "count": weight.count, "content": content_key(weight.dtype, array)}
+    content = content_key(weight.dtype, array)
+    return {"dtype": weight.dtype.name, "count": weight.count, "content": content, "crc": info.CRC}
 
 
 class WeightFinder:
@@ -103,13 +107,16 @@ class WeightFinder:
                     f"the weights file {path} is of version {index['version']}, not {VERSION}",
                     hint="upgrade cinn-xdsl",
                 )
-            return {name: _listed(path, name, entry) for name, entry in index["weights"].items()}
+            return {name: _listed(path, archive, name, entry) for name, entry in index["weights"].items()}
 
 
-def _listed(path: Path, name: str, entry: dict[str, Any]) -> Weight:
+def _listed(path: Path, archive: zipfile.ZipFile, name: str, entry: dict[str, Any]) -> Weight:
     dtype, count, key = DType[entry["dtype"]], int(entry["count"]), str(entry["content"])
     if not 0 <= count * dtype.bytes <= path.stat().st_size:
         raise ValueError(f"it cannot hold {count} elements of the weight {name}")
+    # With a hit in the cache the elements are never read, so a replaced member must show here.
+    if "crc" in entry and entry["crc"] != archive.getinfo(f"{name}.npy").CRC:
+        raise ValueError(_CHANGED.format(name))
     return Weight.saved(name, key, dtype, count, partial(_read, path, name, key, dtype, count))
 
 
@@ -124,7 +131,7 @@ def _read(path: Path, name: str, key: str, dtype: DType, count: int) -> NDArray[
             memory[start : start + len(piece)] = piece
         array = np.frombuffer(memory, dtype.numpy, count)
         if content_key(dtype, array) != key:
-            raise ValueError(f"the elements of the weight {name} do not match their hash")
+            raise ValueError(_CHANGED.format(name))
     return array
 
 

@@ -134,6 +134,13 @@ def test_a_bad_file_is_one_clear_error(saved, message):
     assert caught.value.place.file in (str(saved), str(weights_path(saved)))
 
 
+def test_a_replaced_member_is_noticed_though_the_cache_has_the_program(saved):
+    assert np.array_equal(cinn.compile(saved)(np.zeros(6, np.float32)), VALUES)
+    replacing(VALUES.tobytes(), (-VALUES).tobytes())(weights_path(saved))
+    with pytest.raises(cinn.CinnError, match="do not match their hash"):
+        cinn.compile(saved)
+
+
 def test_a_file_cannot_stretch_a_weight_that_is_resident(tmp_path):
     short = Weight.of(VALUES[:2])
     file = save(short, path := tmp_path / "model.mlir")
