@@ -227,3 +227,13 @@ def test_every_error_pickles():
         error.add_note("in a mapper")
         twin = again(error)
         assert (type(twin), str(twin), vars(twin)) == (kind, str(error), vars(error))
+
+
+def test_a_copy_blames_the_function_for_a_bad_argument():
+    function = cinn.jit(lambda x: x + 1)
+    places = []
+    for each in function, pickle.loads(pickle.dumps(function)):
+        with pytest.raises(cinn.CinnError, match="MaskedArray") as caught:
+            each(np.ma.ones(3))
+        places.append((caught.value.place.file, caught.value.place.line))
+    assert places == [(__file__, function.__wrapped__.__code__.co_firstlineno)] * 2

@@ -85,6 +85,11 @@ def trace(
             raise
 
 
+def place_of_definition(function: Callable[..., Any]) -> Place | None:
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    return None if code is None else Place(code.co_filename, code.co_firstlineno)
+
+
 def _trace(
     function: Callable[..., Any],
     arguments: Sequence[Argument],
@@ -95,8 +100,7 @@ def _trace(
     runtime_bools: bool,
     sharing: Sequence[Any],
 ) -> Traced:
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    place = None if code is None else Place(code.co_filename, code.co_firstlineno)
+    place = place_of_definition(function)
     state = Trace(len(arguments), choices)
     prints.clear()
     state.texts.prints = prints
