@@ -92,7 +92,8 @@ class Executable:
         results = self.direct(*inputs)
         if results is NotImplemented:
             arrays, _ = prepare(self.signature, inputs)
-            return self.direct(*arrays)
+            if (results := self.direct(*arrays)) is NotImplemented:
+                _raise_status((), native.Status.OVERFLOW)
         return results
 
     def entry(
