@@ -10,6 +10,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.analysis.launches import distinct_kernels
+from cinn_xdsl.analysis.verification.kernels import check_index_widths
 from cinn_xdsl.api import counters
 from cinn_xdsl.api.images import NO_SIGNATURE, Native, toolchain_of
 from cinn_xdsl.api.options import CompileOptions
@@ -74,6 +75,7 @@ def _translate(lowered: ModuleOp, options: CompileOptions) -> _Translation:
     machine, opt_level = target_of(lowered), options_of(lowered).opt_level
     # A module that was given at the loop stage has met no pass.
     check_bounds(lowered)
+    check_index_widths(lowered)
     if isinstance(machine, Gpu):
         from cinn_xdsl.backends.cuda.module import translate as translate_to_cuda
         from cinn_xdsl.runtime.cuda.executable import CudaExecutable

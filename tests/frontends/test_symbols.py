@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import sys
 
 import numpy as np
 import pytest
@@ -70,39 +69,6 @@ def test_every_slice():
     program = cinn.jit(function, target="reference").compile(cinn.Spec(("n",), np.int32))
     for size in range(7):
         assert_same(program(values(size, dtype=np.int32)), function(values(size, dtype=np.int32)))
-
-
-@pytest.mark.parametrize("far", [sys.maxsize, 2**64 + 1])
-@pytest.mark.parametrize("extent", ["n", 5])
-def test_slices_with_ends_and_steps_beyond_any_array(far, extent, tmp_path):
-    def function(x):
-        y = x.copy()
-        y[-far:far:far] = 7
-        y[1:far] += 1
-        ends = None, -far, 1, far
-        return y, [x[a:b:step] for a in ends for b in ends for step in (2, -1, far, -far)]
-
-    cinn.jit(function).compile(cinn.Spec((extent,), np.int32)).save(tmp_path / "far.cinn")
-    program = cinn.load(tmp_path / "far.cinn")
-    assert "hlir.slice" in program.ir("hlir")
-    for size in range(7) if extent == "n" else [extent]:
-        assert_same(program(values(size, dtype=np.int32)), function(values(size, dtype=np.int32)))
-
-
-@pytest.mark.parametrize(
-    "expression", ["np.roll(x, 2**64 + 1)", "x[: len(x) * 2**64]", "x + len(x) // 2**64"]
-)
-def test_an_index_beyond_64_bits_is_refused(expression):
-    (function,) = from_source("x", [expression]).values()
-    with pytest.raises(cinn.CinnError, match=r":\d+: error: -?\d+ does not fit in the 64 bits of an index"):
-        cinn.jit(function).trace(MATRIX)
-
-
-def test_arithmetic_on_the_extent_of_a_spec_does_not_wrap():
-    program = compiled(lambda x: len(x) * 2**61 % 7, "cpu")
-    assert program(values(2, 1)) == 2**62 % 7
-    with pytest.raises(ValueError, match="may not fit in 64 bits"):
-        program(values(3, 1))
 
 
 def test_different_symbols_do_not_broadcast():

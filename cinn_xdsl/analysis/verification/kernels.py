@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import FloatAttr, IntegerAttr
+from xdsl.dialects.builtin import FloatAttr, IntegerAttr, ModuleOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
@@ -72,13 +72,29 @@ def check_expressions(op: Operation, defined: Collection[str]) -> None:
     _check_symbols(op, (*expressions_of(op), *_extents(op)), defined)
 
 
+def check_index_widths(module: ModuleOp) -> None:
+    """A schedule multiplies the numbers in a program by strides and tiles, so they may outgrow an index."""
+    users = {value: op for op in module.walk() for value in (*expressions_of(op), *_extents(op))}
+    if all(value.fits_64_bits for value in users):
+        return
+    # With a buffer that no memory could hold, a call raises `MemoryError` before any kernel runs.
+    types = (op.results[0].type for op in module.walk() if isinstance(op, loop.AllocOp))
+    if not any(isinstance(each, loop.BufferType) and (each.bytes.const or 0) >= 2**63 for each in types):
+        for value, op in users.items():
+            _check_width(op, value)
+
+
+def _check_width(op: Operation, value: Expr) -> None:
+    if not value.fits_64_bits:
+        raise error(op, f"{value} does not fit in the 64 bits of an index")
+
+
 def _check_symbols(op: Operation, values: Iterable[Expr], defined: Collection[str]) -> None:
     for value in values:
         if unknown := sorted(symbol for symbol in value.symbols if symbol not in defined):
             known = f"{op.name} can use {', '.join(sorted(defined)) or 'no symbols'} here"
             raise error(op, f"the symbol {unknown[0]} is not defined here", known)
-        if not value.fits_64_bits:
-            raise error(op, f"{value} does not fit in the 64 bits of an index")
+        _check_width(op, value)
 
 
 def _extents(op: Operation) -> Iterator[Expr]:

@@ -12,13 +12,10 @@ import numpy as np
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base import memos
 from cinn_xdsl.base.errors import CinnIndexError, CinnValueError
-from cinn_xdsl.base.expr import ZERO, Expr, ExprLike, maximum, minimum
+from cinn_xdsl.base.expr import LONGEST_AXIS, ZERO, Expr, ExprLike, maximum, minimum
 
 Shape: TypeAlias = tuple[Expr, ...]
 Axes: TypeAlias = int | Sequence[int] | None
-
-_BEYOND_ANY_EXTENT = 2**62
-"""A position this far out only says "past the end", and arithmetic on it could overflow."""
 
 
 class CinnAxisError(CinnValueError, CinnIndexError, np.exceptions.AxisError):
@@ -69,7 +66,7 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
     if step == 0:
         raise CinnValueError("the step of a slice cannot be zero")
     sign = 1 if step > 0 else -1
-    if abs(step) >= _BEYOND_ANY_EXTENT:
+    if abs(step) > _longest(extent):
         every = span_of(start, stop, sign, extent, ranges)
         return Span(every.start, sign, ranges.simplify(minimum(every.count, 1)))
     ends = [None if bound is None else _nearer(Expr.of(bound), extent) for bound in (start, stop)]
@@ -83,14 +80,28 @@ def span_of(start: ExprLike | None, stop: ExprLike | None, step: int, extent: Ex
         if bound is not None:
             limits.append(_from_front(bound, extent, step, ranges))
     length = ranges.simplify(minimum(*((last - first) * sign for first in firsts for last in lasts)))
-    count = ranges.simplify(maximum(length, 0)).ceil_div(abs(step))
+    count = count_steps(length * sign, step, ranges)
     first = ranges.simplify((maximum if step > 0 else minimum)(*firsts))
     return Span(ZERO if count == 0 else first, step, count)
 
 
+def count_steps(distance: Expr, step: int, ranges: Ranges) -> Expr:
+    """The length of Python's `range(0, distance, step)`."""
+    length = ranges.simplify(maximum(distance if step > 0 else -distance, 0))
+    real = (LONGEST_AXIS - Expr.of(symbol) for symbol in length.symbols)
+    if abs(step) >= LONGEST_AXIS and ranges.assuming(real).holds(abs(step) - length):
+        return ranges.simplify(minimum(length, 1))
+    return length.ceil_div(abs(step))
+
+
+def _longest(extent: Expr) -> int:
+    """A position beyond this only says "past the end", and a schedule's arithmetic on it could overflow."""
+    return max(extent.const or 0, LONGEST_AXIS - 1)
+
+
 def _nearer(bound: Expr, extent: Expr) -> Expr:
     """A bound such as `sys.maxsize` is replaced by the nearest one that says the same."""
-    if bound.const is None or abs(bound.const) < _BEYOND_ANY_EXTENT:
+    if bound.const is None or abs(bound.const) <= _longest(extent):
         return bound
     return extent if bound.const > 0 else -extent - 1
 

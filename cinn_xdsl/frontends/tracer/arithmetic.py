@@ -122,8 +122,8 @@ def _result(
     if function is operator.pow and splat_of(values[1]) == 2:
         # Python's square is rounded once, and the op's need not be.
         op, values = hlir.MulOp, values[:1] * 2
-    is_data = any(number.is_data for number in numbers)
-    value = checked(b, function, op, values) if is_data else b.apply(op, *values)
+    may_raise = (known is None and kind is int) or any(number.is_data for number in numbers)
+    value = checked(b, function, op, values) if may_raise else b.apply(op, *values)
     number = Number(kind, value, min(numbers, key=lambda each: each.known is not None).name, known)
     number.roots = frozenset().union(*(operand.roots for operand in numbers))
     return number

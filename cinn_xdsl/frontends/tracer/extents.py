@@ -96,8 +96,8 @@ def _bounded(result: Expr) -> Expr:
             trace.symbols.fix(result.symbols)
         if bits < _LONGEST_BITS:
             trace.builder.require([2**bits - 1 - Expr.of(name) for name in sorted(result.symbols)], message)
-    elif result.symbols.isdisjoint(trace.loop_variables or ()) and not _fits(result, _USUAL_BITS):
-        # A `Spec` is never traced again, so it gets the exact condition, which refuses the fewest calls.
+    elif not _fits(result, _USUAL_BITS):
+        # A `Spec` or a loop's index is never traced again, so it gets the exact condition.
         trace.builder.require([2**62 - result, 2**62 + result], message)
     return result
 

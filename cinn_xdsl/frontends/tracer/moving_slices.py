@@ -17,7 +17,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr, maximum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import shape_of, splat_of
-from cinn_xdsl.frontends.builder.axes import Span, normal_axis
+from cinn_xdsl.frontends.builder.axes import Span, count_steps, normal_axis
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, current
 from cinn_xdsl.frontends.tracer.number import Number, as_extent
@@ -51,7 +51,7 @@ def span_in_loop(start: Expr | None, stop: Expr | None, step: int, extent: Expr)
     if start is None or stop is None or not step or start.symbols.isdisjoint(variables):
         return None
     start, stop = (end + extent if b.ranges.holds(-end - 1) else end for end in (start, stop))
-    count = _count(stop - start, step)
+    count = count_steps(stop - start, step, b.ranges)
     if not count.symbols.isdisjoint(variables):
         return None
     ends = start, start + (count - 1) * step
@@ -78,7 +78,7 @@ def positions_at_run_time(item: slice, step: int) -> SSAValue | None:
         if any(number is None for number in numbers.values()):
             return None
         length = length.substitute({name: as_extent(number) for name, number in numbers.items()})
-    count = _count(length, step)
+    count = count_steps(length, step, b.ranges)
     positions = b.apply(hlir.AddOp, b.apply(hlir.MulOp, b.iota(count), step), start)
     # The lookup checks the range, and counts from the end. But both ends must count from the same one.
     agree = b.apply(hlir.EqualOp, b.apply(hlir.LessOp, start, 0), b.apply(hlir.LessOp, stop, 0))
@@ -119,10 +119,6 @@ def rolled(value: SSAValue, shift: Any, axis: int) -> SSAValue:
     length = shape_of(value)[normal_axis(axis, len(shape_of(value)))]
     sources = b.apply(hlir.SubOp, b.iota(length), as_value(as_array(shift), DType.i64))
     return b.take(value, b.apply(hlir.ModOp, sources, b.extent(length)), axis)
-
-
-def _count(length: Expr, step: int) -> Expr:
-    return builder().ranges.simplify(maximum(length if step > 0 else -length, ZERO)).ceil_div(abs(step))
 
 
 def _is_computed(end: Any) -> bool:

@@ -1,6 +1,6 @@
-"""Where Python's arithmetic raises and NumPy's does not, for numbers that come from an array's elements.
+"""Where Python's arithmetic raises and NumPy's does not, for numbers that no guard sees before the call.
 
-No guard can see those before the call, so the compiled code checks them.
+Those come from an array's elements, a loop's index or a `Spec`'s extents. The compiled code checks them.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ from cinn_xdsl.frontends.builder import Builder, dtype_of, splat_of
 DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 
 _GROWING = (operator.add, operator.sub, operator.mul, operator.pow, operator.neg, operator.abs)
-_TOO_LARGE = "OverflowError", "a Python int that comes from an array does not fit in 64 bits"
+_TOO_LARGE = "OverflowError", "a Python int that the program computes does not fit in 64 bits"
 
 
 def checked(
@@ -69,6 +69,10 @@ def _conditions(
     elif kind == "i" and function in _GROWING:
         estimate = b.apply(op, *(b.cast(operand, DType.f64) for operand in operands))
         yield unless(_reaches(b, estimate, 2.0**63)), *_TOO_LARGE
+    elif kind == "i" and function in (operator.lshift, operator.rshift):
+        yield b.apply(hlir.GreaterEqualOp, last, 0), "ValueError", "negative shift count"
+        if function is operator.lshift:
+            yield b.apply(hlir.EqualOp, b.apply(hlir.ShiftRightOp, result, last), first), *_TOO_LARGE
     elif kind == "f" and (function is operator.pow or function.__module__ == "math"):
         are_numbers = [b.apply(hlir.EqualOp, operand, operand) for operand in operands]
         are_finite = [b.apply(hlir.LessOp, b.apply(hlir.AbsOp, operand), math.inf) for operand in operands]

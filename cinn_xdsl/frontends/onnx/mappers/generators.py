@@ -13,7 +13,7 @@ from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr, maximum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
-from cinn_xdsl.frontends.builder.axes import describe, normal_axis
+from cinn_xdsl.frontends.builder.axes import count_steps, describe, normal_axis
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder, Unsupported
 from cinn_xdsl.frontends.onnx.mappers.operands import (
     extent_in,
@@ -63,7 +63,7 @@ def _range(b: ModelBuilder, node: MappedNode) -> SSAValue:
         count = _count_floats(b, start, limit, step)
     else:
         span = extent_in(b, limit, "limit") - extent_in(b, start, "start")
-        count = b.ranges.simplify(maximum(span if step > 0 else -span, 0)).ceil_div(abs(step))
+        count = count_steps(span, step, b.ranges)
     values = b.cast(b.iota(count), dtype.accumulator)
     if step != 1:
         values = b.apply(hlir.MulOp, values, step)

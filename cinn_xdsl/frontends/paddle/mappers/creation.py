@@ -12,7 +12,7 @@ from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Expr, maximum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import dtype_of, shape_of
-from cinn_xdsl.frontends.builder.axes import describe
+from cinn_xdsl.frontends.builder.axes import count_steps, describe
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import ModelBuilder, Unsupported
 from cinn_xdsl.frontends.paddle.mappers.arguments import (
@@ -88,8 +88,7 @@ def _arange(
     bounds = [_before_cast(bound) for bound in (start, end)]
     whole = [dtype_of(bound).kind != "f" or float(number(b, bound)).is_integer() for bound in bounds]
     if all(whole) and float(stride).is_integer():
-        span = (extent(b, bounds[1]) - extent(b, bounds[0])) * (1 if stride > 0 else -1)
-        count = b.ranges.simplify(maximum(span, 0)).ceil_div(abs(int(stride)))
+        count = count_steps(extent(b, bounds[1]) - extent(b, bounds[0]), int(stride), b.ranges)
     else:
         first, last = (b.known(bound).reshape(()) for bound in (start, end))
         count = Expr.of(max(math.ceil((last - first) / stride), 0))

@@ -9,8 +9,8 @@ import numpy as np
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
-from cinn_xdsl.base.expr import maximum
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.frontends.builder.axes import count_steps
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import SHAPE_ONLY, implements
@@ -125,8 +125,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
     b, first, step = builder(), as_extent(bounds[0]), int(bounds[2])
     if step == 0:
         raise ZeroDivisionError("the step of np.arange cannot be zero")
-    length = b.ranges.simplify(maximum((as_extent(stop) - first) * (1 if step > 0 else -1), 0))
-    value = b.iota(length.ceil_div(abs(step)))
+    value = b.iota(count_steps(as_extent(stop) - first, step, b.ranges))
     if step != 1:
         value = b.apply(hlir.MulOp, value, step)
     if first != 0:
