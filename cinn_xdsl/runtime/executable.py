@@ -93,6 +93,7 @@ class Executable:
         if results is NotImplemented:
             arrays, _ = prepare(self.signature, inputs)
             if (results := self.direct(*arrays)) is NotImplemented:
+                # Every check holds, but one of them needs more than 64 bits.
                 _raise_status((), native.Status.OVERFLOW)
         return results
 

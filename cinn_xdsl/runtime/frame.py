@@ -66,7 +66,7 @@ class Layout:
             [
                 *(host, template_at, len(frame.template)),
                 *(rows_at, len(inputs), len(outputs)),
-                *(steps_at, len(frame.steps), frame.bytes_moved),
+                *(steps_at, len(frame.steps), frame.bytes_moved, frame.checking_steps),
             ],
             np.int64,
         )
@@ -101,6 +101,7 @@ class _Frame:
         self._check_inputs(signature.inputs, symbol_slots)
         for requirement, _ in signature.requirements:
             self.steps.append((Operation.AT_LEAST, 0, self._value(requirement), self._value(ZERO)))
+        self.checking_steps = len(self.steps)
         if signature.written:
             self._check_apart(signature, numbers)
         self.parameters += [self._size(p, first_result + i) for i, p in enumerate(results)]

@@ -56,9 +56,8 @@ check:
   br i1 %fits, label %each, label %miss
 size:
   %verdict = call i32 @evaluate(ptr %layout, ptr %frame)
-  ; What overflows may be a requirement or a size, and Python's integers can tell which.
-  %sized = icmp eq i32 %verdict, 0
-  br i1 %sized, label %allocate, label %miss
+  switch i32 %verdict, label %raise [ i32 0, label %allocate
+                                      i32 $MISMATCH, label %miss ]
 allocate:
   %allocated = call i1 @make_outputs(ptr %first.output, ptr %scratch, ptr %frame, ptr %arguments)
   br i1 %allocated, label %run, label %discard
@@ -73,8 +72,9 @@ give:
 done:
   ret ptr %results
 raise:
+  %failure = phi i32 [ %verdict, %size ], [ %status, %run ]
   %raiser = call ptr @PyTuple_GetItem(ptr %self, i64 1)
-  call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %raiser, ptr @one_int, i32 %status)
+  call ptr (ptr, ptr, ...) @PyObject_CallFunction(ptr %raiser, ptr @one_int, i32 %failure)
   br label %discard
 discard:
   call void @drop_outputs(ptr %first.output, ptr %scratch, ptr %frame)

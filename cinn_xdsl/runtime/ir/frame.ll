@@ -4,8 +4,8 @@
 ; arguments. After them come the shapes, and the values of the expressions that check and size them.
 
 ; `parameters` lists the inputs, the outputs, and then the scratch as an array of bytes.
-;               host   template slots parameters inputs outputs steps step count slot of bytes moved
-%Layout = type { ptr,  ptr,     i64,  ptr,       i64,   i64,    ptr,  i64,       i64 }
+;               host   template slots parameters inputs outputs steps step count slot of bytes moved checking steps
+%Layout = type { ptr,  ptr,     i64,  ptr,       i64,   i64,    ptr,  i64,       i64,                i64 }
 
 ; From the data to the spare, they are slots. The spare one holds an input's unboxed integer, or an output's
 ; object. The flags are those of NumPy that an input's array must have. The source is the input that an output
@@ -91,7 +91,13 @@ done:
 mismatch:
   ret i32 $MISMATCH
 overflow:
-  ret i32 $OVERFLOW
+  ; If it is a check that overflows, Python's integers can name the one that fails.
+  %checking.at = getelementptr %Layout, ptr %layout, i64 0, i32 9
+  %checking = load i64, ptr %checking.at
+  %checks.end = getelementptr %Step, ptr %steps, i64 %checking
+  %is.check = icmp ult ptr %step, %checks.end
+  %status = select i1 %is.check, i32 $MISMATCH, i32 $OVERFLOW
+  ret i32 %status
 }
 
 ; The address of the slot whose number a table's field holds.
