@@ -11,7 +11,7 @@ from xdsl.ir import Attribute, Operation, ParametrizedAttribute
 from xdsl.utils.exceptions import VerifyException
 
 from cinn_xdsl.base import limits
-from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.errors import CinnValueError, Place
 from cinn_xdsl.dialects.attributes import ArrayType
 from cinn_xdsl.dialects.contents import defined_values
 from cinn_xdsl.dialects.hlir.types import as_tensor_type
@@ -45,16 +45,16 @@ def check_sizes(module: ModuleOp) -> None:
             pending += ((inner, depth + 1) for inner in reversed(block.ops))
 
 
-def check_array(type: Attribute) -> None:
+def check_array(type: Attribute, place: Place | None = None) -> None:
     """If it is the type of one. As in NumPy, the other extents of an empty array must fit too."""
     if isinstance(type, ArrayType):
-        limits.RANK.check(type.rank)
+        limits.RANK.check(type.rank, place)
         extents = (max((abs(factor) for _, factor in extent.terms), default=1) for extent in type.shape)
-        limits.ARRAY_BYTES.check(math.prod(extents) * type.dtype.bytes)
+        limits.ARRAY_BYTES.check(math.prod(extents) * type.dtype.bytes, place)
     elif isinstance(type, ShapedType):
-        limits.RANK.check(type.get_num_dims())
+        limits.RANK.check(type.get_num_dims(), place)
         with suppress(VerifyException):
-            check_array(as_tensor_type(type))
+            check_array(as_tensor_type(type), place)
 
 
 class AttributeSizes:

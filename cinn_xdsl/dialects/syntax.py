@@ -17,7 +17,12 @@ def parse_expr(parser: AttrParser, depth: int = 0) -> Expr:
     start, terms = parser.pos, [_parse_product(parser, depth)]
     while sign := parser.parse_optional_punctuation("+") or parser.parse_optional_punctuation("-"):
         terms.append(_parse_product(parser, depth) * (1 if sign == "+" else -1))
-    return _checked(parser, total(terms), start) if len(terms) > 1 else terms[0]
+    value = _checked(parser, total(terms), start) if len(terms) > 1 else terms[0]
+    if depth == 0:
+        # Merging two calls multiplies the numbers in them.
+        for number in value.numbers():
+            _fitting(parser, number, start)
+    return value
 
 
 def _parse_product(parser: AttrParser, depth: int) -> Expr:
@@ -60,9 +65,6 @@ def _checked(parser: AttrParser, value: Expr, start: int) -> Expr:
     for monomial, coefficient in value.terms:
         limits.EXPRESSION_FACTORS.check(len(monomial))
         _fitting(parser, coefficient, start)
-    for call in value.calls():
-        for arg in call.args[1:]:
-            _fitting(parser, arg.const or 0, start)
     return value
 
 

@@ -248,6 +248,11 @@ def test_the_bytes_of_an_array_in_a_model():
         cinn.compile(model(f"(float[3] x) => (float[?] y) {{ {padded} }}"))
 
 
+def test_the_bytes_of_an_input_of_a_model():
+    with refused(limits.ARRAY_BYTES, r"\[x\]"):
+        cinn.compile(model(f"(float[n, {2**63 - 1}] x) => (int64[2] y) {{ y = Shape(x) }}"))
+
+
 def test_the_verifier_tries_no_size_whose_offsets_overflow():
     function = cinn.jit(lambda x: x.sum(2).argmin(1))
     module = parse_module(str(function.trace(cinn.Spec((2**31 - 1, 32, "m"), np.float32))))

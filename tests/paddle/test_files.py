@@ -187,6 +187,16 @@ def test_text_where_integers_belong(copy):
     assert "has the text `x` where it needs integers" in refusal(edit(copy("dropout"), spell))
 
 
+def test_half_a_character_in_a_name(copy):
+    def rename(ops):
+        next(each for each in ops["1.fetch"]["A"] if each["N"] == "name")["AT"]["D"] = name
+
+    name = "\U0001f600"
+    assert list(load(edit(copy("dropout"), rename)).outputs)[-1] == name
+    name = "y\ud800"
+    assert "\\ud800, which is half a character" in refusal(edit(copy("dropout"), rename))
+
+
 def test_a_stride_beyond_64_bits(copy):
     def widen(ops):
         next(a for a in ops["1.max_pool2d_with_index"]["A"] if a["N"] == "strides")["AT"]["D"][1]["D"] = 2**70

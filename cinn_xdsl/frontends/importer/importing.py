@@ -90,8 +90,10 @@ def import_with_stretching(
         raise Unsupported(refusal.message, place=place_in(graph.source), hint=refusal.hint)
     facts = Facts()
     types = input_shapes(graph, {**(shapes or {}), **{name: a.shape for name, a in (values or {}).items()}})
-    for name, shape in types.items():
-        limits.RANK.check(len(shape), place_in(graph.source, name))
+    for input in graph.fed:
+        if not input.is_opaque:
+            type = hlir.TensorType.of(input.dtype, types[input.name])
+            check_array(type, place_in(graph.source, input.name))
     while True:
         try:
             module = _Importer(graph, types, values or {}, facts, fallback).module()

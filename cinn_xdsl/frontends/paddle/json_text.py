@@ -24,7 +24,12 @@ def read_json(data: bytes, file: str, what: str) -> Any:
         if depth <= 0:
             break
     try:
-        return json.loads(text)
+        value = json.loads(text)
+        if "\\ud" in text.lower():
+            json.dumps(value, ensure_ascii=False).encode()
+        return value
+    except UnicodeEncodeError as error:
+        cause, place = f"a string has {error.object[error.start]}, which is half a character", Place(file)
     except json.JSONDecodeError as error:
         cause, place = error.msg.removesuffix(" at"), _place(text, error.pos, file)
     except ValueError:

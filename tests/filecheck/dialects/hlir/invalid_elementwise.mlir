@@ -111,6 +111,13 @@ func.func @f(%x: !hlir.tensor<f32[n floordiv 0]>) {
 
 // -----
 
+// CHECK: error: 18446744073709551614 does not fit in the 64 bits of an index
+func.func @f(%x: !hlir.tensor<f32[n floordiv (2 * m) floordiv (m + 9223372036854775807)]>) {
+  func.return
+}
+
+// -----
+
 // CHECK: error: 9223372036854775808 does not fit in the 64 bits of an index
 func.func @f(%x: !hlir.tensor<f32[9223372036854775808]>) {
   func.return
