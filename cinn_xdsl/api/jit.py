@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import pickle
 import sys
 import threading
@@ -25,9 +26,8 @@ from cinn_xdsl.api.progress import showing_progress
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.base import forks
 from cinn_xdsl.base.collector import paused_collector
-from cinn_xdsl.base.errors import CinnError, CinnTypeError
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, place_of_definition
 from cinn_xdsl.frontends.tracer import Choices, History, Inlined, hide_library_frames, is_tracing
-from cinn_xdsl.frontends.tracer.tracing import place_of_definition
 from cinn_xdsl.runtime import threads, under_dask
 
 _SIMPLE = (np.ndarray, np.generic, int, float)
@@ -199,8 +199,8 @@ class _Copy(Jitted):
         except CinnError as error:
             # The family's complaint about the arguments would count the function among them.
             self._own._function.arrange(args, kwargs)
-            if error.place == place_of_definition(self._family):
-                error.place = place_of_definition(self.__wrapped__)
+            if error.place == place_of_definition(self._family.__wrapped__):
+                error.place = place_of_definition(inspect.unwrap(self))
             hide_library_frames(error)
             raise
 

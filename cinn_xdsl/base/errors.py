@@ -37,6 +37,12 @@ class Place:
         return [text, margin + "^"]
 
 
+def place_of_definition(function: object) -> Place | None:
+    """The line of its `def`, if it is written in Python."""
+    code = getattr(function, "__code__", None)
+    return None if code is None else Place(code.co_filename, code.co_firstlineno)
+
+
 class CinnError(Exception):
     """The base of every error that the compiler raises."""
 

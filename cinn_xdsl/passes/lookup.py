@@ -16,7 +16,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.arg_spec import ArgSpec, ArgSpecConvertible, parse_pipeline
 from xdsl.utils.exceptions import ArgSpecParseError
 
-from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, place_of_definition
 from cinn_xdsl.frontends.blame import blamed
 from cinn_xdsl.passes.registry import load_pass, pass_names
 from cinn_xdsl.passes.running import defined_at, stage_for
@@ -194,10 +194,9 @@ def _instances(given: Any) -> list[ModulePass]:
         return parse_passes(given)
     kind = given if isinstance(given, type) else type(given)
     if not issubclass(kind, ModulePass):
-        code = getattr(given, "__code__", None)
         raise CinnTypeError(
             f"{getattr(given, '__name__', None) or repr(given)} is not a pass",
-            place=code and Place(code.co_filename, code.co_firstlineno),
+            place=place_of_definition(given),
             hint='make one of a pattern with @rewrite_pass("my-pass", stage="hlir"), or subclass ModulePass',
         )
     if not _is_pass(kind):

@@ -15,7 +15,7 @@ from typing import Any, Union, get_args, get_origin
 from xdsl.dialects import arith, math
 from xdsl.ir import Operation, SSAValue
 
-from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place, place_of_definition
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.passes.base import Pattern, Rewriter, Rule, apply_rules
@@ -118,8 +118,8 @@ def _about(pattern: Any) -> tuple[str, Place | None]:
     """What to call a pattern, and the line of its `def`."""
     if (function := _underlying(pattern)) is None:
         return f"the pattern {pattern!r}", None
-    name, code = function.__qualname__.rpartition("<locals>.")[2], function.__code__
-    return f"the pattern `{name}`", Place(code.co_filename, code.co_firstlineno)
+    name = function.__qualname__.rpartition("<locals>.")[2]
+    return f"the pattern `{name}`", place_of_definition(function)
 
 
 def _malformed(pattern: Any, problem: str, hint: str = _FORM) -> CinnError:

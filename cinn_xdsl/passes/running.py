@@ -15,7 +15,7 @@ from xdsl.passes import ModulePass
 from xdsl.utils.exceptions import DiagnosticException
 
 from cinn_xdsl.analysis.verification import verify_module
-from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
+from cinn_xdsl.base.errors import CinnError, CinnValueError, Place, place_of_definition
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.module import STAGES
 from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned, subgraphs_of
@@ -123,8 +123,7 @@ def defined_at(kind: type[ModulePass]) -> Place | None:
     """The line that defines a user's pass."""
     place: Place | None = getattr(kind, "_place", None)
     if place is None and not kind.__module__.startswith(("cinn_xdsl.", "xdsl.")):
-        code = getattr(inspect.unwrap(kind.apply), "__code__", None)
-        return code and Place(code.co_filename, code.co_firstlineno)
+        return place_of_definition(inspect.unwrap(kind.apply))
     return place
 
 

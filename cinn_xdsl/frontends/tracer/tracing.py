@@ -14,7 +14,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region, SSAValue
 
-from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.base.errors import CinnError, place_of_definition
 from cinn_xdsl.base.recipe import Recipe
 from cinn_xdsl.base.structures import Structure
 from cinn_xdsl.dialects.contents import whole_extents
@@ -85,11 +85,6 @@ def trace(
             raise
 
 
-def place_of_definition(function: Callable[..., Any]) -> Place | None:
-    code = getattr(inspect.unwrap(function), "__code__", None)
-    return None if code is None else Place(code.co_filename, code.co_firstlineno)
-
-
 def _trace(
     function: Callable[..., Any],
     arguments: Sequence[Argument],
@@ -100,7 +95,7 @@ def _trace(
     runtime_bools: bool,
     sharing: Sequence[Any],
 ) -> Traced:
-    place = place_of_definition(function)
+    place = place_of_definition(inspect.unwrap(function))
     state = Trace(len(arguments), choices)
     prints.clear()
     state.texts.prints = prints
