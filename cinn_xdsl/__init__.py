@@ -12,7 +12,7 @@ from cinn_xdsl.base import forks as _forks, imports as _imports  # noqa: F401
 if TYPE_CHECKING:
     from cinn_xdsl.api.compiling import compile
     from cinn_xdsl.api.counters import stats
-    from cinn_xdsl.api.jit import jit
+    from cinn_xdsl.api.jit.jitted import jit
     from cinn_xdsl.api.kernels import register_kernel
     from cinn_xdsl.api.program import Program
     from cinn_xdsl.api.scheduling import Schedule
@@ -51,7 +51,7 @@ _HOMES = {
     "Spec": "api.spec",
     "compile": "api.compiling",
     "fori_loop": "frontends.tracer.loops",
-    "jit": "api.jit",
+    "jit": "api.jit.jitted",
     "load": "api.stored.loading",
     "register_kernel": "api.kernels",
     "register_op_mapper": "frontends.importer.registry",

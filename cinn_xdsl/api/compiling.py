@@ -34,6 +34,6 @@ def compile(
         from cinn_xdsl.api.modules import compile_module
 
         return compile_module(source, shapes, checked)
-    from cinn_xdsl.api.models_cached import compile_model
+    from cinn_xdsl.api.models.cached import compile_model
 
     return compile_model(source, {n: Spec(shape, bool).shape for n, shape in (shapes or {}).items()}, checked)

@@ -16,7 +16,7 @@ from cinn_xdsl.api.keys import adapted, module_key, sites_in
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Instance
 from cinn_xdsl.api.stages import Stages
-from cinn_xdsl.backends.reference import Evaluator
+from cinn_xdsl.backends.reference.evaluator import Evaluator
 from cinn_xdsl.base.collector import paused_collector
 from cinn_xdsl.dialects.module import (
     Options,

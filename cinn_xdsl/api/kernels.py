@@ -14,7 +14,7 @@ from importlib import import_module
 from numbers import Integral
 from typing import Any
 
-from cinn_xdsl.api.jit import Jitted, jit
+from cinn_xdsl.api.jit.jitted import Jitted, jit
 from cinn_xdsl.base import natives
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
@@ -65,7 +65,7 @@ class RegisteredKernel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name. A kernel may be an address in this process, so the receiver registers its own."""
-        from cinn_xdsl.api.by_value import is_importable
+        from cinn_xdsl.api.jit.by_value import is_importable
 
         home = self._home if is_importable(self._home) else None
         return _unpickled, (self.__name__, self._layout, self._target, home)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from cinn_xdsl.api.partitioned import Partitioned
     from cinn_xdsl.api.stages import Stages
     from cinn_xdsl.api.stored.conventions import Convention
-    from cinn_xdsl.backends.reference import Evaluator
+    from cinn_xdsl.backends.reference.evaluator import Evaluator
     from cinn_xdsl.runtime.hosting import HostedPlan
 
 

@@ -70,7 +70,7 @@ def model_with_inputs(
     options: CompileOptions,
 ) -> tuple[ModuleOp, dict[str, NDArray[Any]]]:
     """The inputs of `cinn-run`, and the module, which may be specialised on them."""
-    from cinn_xdsl.api.models_specialising import Variants
+    from cinn_xdsl.api.models.specialising import Variants
     from cinn_xdsl.api.partitioned import parameters_of
     from cinn_xdsl.frontends.importer import Undetermined
     from cinn_xdsl.frontends.importer.errors import Needs

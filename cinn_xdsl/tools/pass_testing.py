@@ -14,7 +14,7 @@ from cinn_xdsl.analysis.verification import verify_program
 from cinn_xdsl.api.compiling import compile
 from cinn_xdsl.api.images import machine_for
 from cinn_xdsl.api.instances import with_options
-from cinn_xdsl.api.jit import jit
+from cinn_xdsl.api.jit.jitted import jit
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.stages import Stages
 from cinn_xdsl.base.dtypes import DType

@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 
 import cinn_xdsl as cinn
 from cinn_xdsl.analysis.verification import verify_program
-from cinn_xdsl.api.models_specialising import SpecialisingProgram
+from cinn_xdsl.api.models.specialising import SpecialisingProgram
 from cinn_xdsl.dialects.reading import parse_module
 from fuzzing import TESTS, modules
 from fuzzing.cases import never_refused, refusing

@@ -13,9 +13,9 @@ from frontends.differential import assert_same, eager, values
 from runtime.cuda.samples import gpu as gpu
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api import jit
-from cinn_xdsl.api.jit_recompiles import RecompileWarning
-from cinn_xdsl.api.jit_versions import Version
+from cinn_xdsl.api.jit import jitted as jitting
+from cinn_xdsl.api.jit.recompiles import RecompileWarning
+from cinn_xdsl.api.jit.versions import Version
 
 Pair = namedtuple("Pair", "first second")
 
@@ -30,7 +30,7 @@ def compiled(monkeypatch):
         shapes.append(" ".join(str(list(input.shape)) for input in version.program._signature.inputs))
         return version
 
-    monkeypatch.setattr(jit, "Version", record)
+    monkeypatch.setattr(jitting, "Version", record)
     return shapes
 
 
@@ -142,11 +142,11 @@ def test_arithmetic_on_a_length_does_not_overflow():
 
 
 def test_a_pass_that_takes_no_symbols(monkeypatch, compiled):
-    def picky(options, binding, traced, build=jit.Version):
+    def picky(options, binding, traced, build=jitting.Version):
         assert not traced.symbols.values
         return build(options, binding, traced)
 
-    monkeypatch.setattr(jit, "Version", picky)
+    monkeypatch.setattr(jitting, "Version", picky)
     follow(lambda x: x + 1, [[(3,)], [(4,)]])
     assert compiled == ["[3]", "[4]"]
 
@@ -166,7 +166,7 @@ def test_exact_code_keeps_its_shapes(monkeypatch):
         version.fast = lambda x: result if (result := fast(x)) is NotImplemented else served.append(name)
         return version
 
-    monkeypatch.setattr(jit, "Version", watch)
+    monkeypatch.setattr(jitting, "Version", watch)
     jitted = cinn.jit(lambda x: x + 1)
     for n in (3, 4, 5, 3, 6, 3):
         jitted(np.ones(n))

@@ -8,7 +8,7 @@ import pytest
 from modules import parse
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api.layouts import with_inputs_in
+from cinn_xdsl.api.jit.layouts import with_inputs_in
 from cinn_xdsl.tools.run import main
 
 TARGETS = ["reference", "cpu", "c", "cuda-sim"]

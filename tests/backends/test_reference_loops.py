@@ -7,7 +7,7 @@ from random_scripts import assert_matches
 
 import cinn_xdsl as cinn
 from cinn_xdsl import lang
-from cinn_xdsl.backends import reference_loops
+from cinn_xdsl.backends.reference import loops
 from cinn_xdsl.dialects.reading import parse_module
 
 X = np.random.default_rng(0).standard_normal(SHAPE)
@@ -20,7 +20,7 @@ def as_kernels(function, *arrays):
 @pytest.mark.parametrize("most", [7, 2**15])
 @pytest.mark.parametrize("name", REFERENCES)
 def test_kernels_of_every_kind(name, most, monkeypatch):
-    monkeypatch.setattr(reference_loops, "_MAX_POINTS", most)
+    monkeypatch.setattr(loops, "_MAX_POINTS", most)
     module = cinn.Schedule(module_of(name, ("n", "m"))).module
     assert_matches(cinn.compile(module, target="reference")(X), REFERENCES[name](X), name)
 

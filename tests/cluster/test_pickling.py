@@ -18,8 +18,8 @@ import pytest
 from cluster import importable, notebooks
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api import jit as jitting
-from cinn_xdsl.api.jit_binding import Function
+from cinn_xdsl.api.jit import jitted as jitting
+from cinn_xdsl.api.jit.binding import Function
 from cinn_xdsl.base.errors import Place
 
 X = np.array([1.0, -2.0, 3.0, -4.0])
@@ -53,7 +53,7 @@ def test_copies_share_a_trace_and_are_never_stale(name, pickler, traces):
         third = pickler.dumps(main.FUNCTIONS[name])
     cases = [(first, {}), (second, {"weights": X}), (third, {"weights": X, "scale": 5})]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("cinn_xdsl.api.by_value._SESSION", "another process")
+        patch.setattr("cinn_xdsl.api.jit.by_value._SESSION", "another process")
         for _ in range(3):
             before = len(traces)
             for data, changes in cases:

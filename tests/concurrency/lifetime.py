@@ -74,7 +74,7 @@ def import_a_package_and_a_module_in_it():
 
 def begin_with_an_inner_module():
     """As unpickling does. That import has a lock of its own, which the other thread needs."""
-    import_beside(TRACER, "cinn_xdsl.api.jit")
+    import_beside(TRACER, "cinn_xdsl.api.jit.jitted")
 
 
 def fork_while_writing():

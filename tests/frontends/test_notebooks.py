@@ -177,7 +177,7 @@ def test_it_gives_numpys_result(cell, monkeypatch):
         found = jitted(x)
         with monkeypatch.context() as patch:
             # The helpers that are jitted run as plain NumPy.
-            patch.setattr("cinn_xdsl.api.jit.is_tracing", lambda: True)
+            patch.setattr("cinn_xdsl.api.jit.jitted.is_tracing", lambda: True)
             assert_same(found, names["f"](x))
         names["T"] += 1
 

@@ -11,7 +11,7 @@ from onnx_texts import assert_agrees, compiled, floats, model
 from xdsl.ir import Block
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api import recent
+from cinn_xdsl.api.models import recent
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import dtype_of

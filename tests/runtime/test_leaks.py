@@ -12,7 +12,7 @@ import pytest
 from modules import ROOT
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api import jit_versions
+from cinn_xdsl.api.jit import versions
 from cinn_xdsl.base import quoting
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir
@@ -77,7 +77,7 @@ def test_errors_quote_old_files_without_keeping_them(tmp_path):
 
 
 def test_a_function_keeps_the_code_for_its_latest_shapes(monkeypatch):
-    monkeypatch.setattr(jit_versions, "_MOST_SHAPES", 2)
+    monkeypatch.setattr(versions, "_MOST_SHAPES", 2)
     function = cinn.jit(lambda x: x + 1, target="reference")
     programs = [weakref.ref(function.compile(np.ones(n))) for n in (2, 3, 4)]
     gc.collect()

@@ -14,7 +14,7 @@ from onnx_texts import assert_agrees, floats, model
 from storing import counting, entries, output_of, python
 
 import cinn_xdsl as cinn
-from cinn_xdsl.api import models_cached
+from cinn_xdsl.api.models import cached as cached_models
 from cinn_xdsl.frontends.importer import registry
 
 LAYER = "(float[n, 80] x, float[k, 70] b) => (float[n, 70] y) { p = MatMul(x, w) s = Add(p, b) y = Relu(s) }"
@@ -30,8 +30,8 @@ def folder(tmp_path, monkeypatch):
 @pytest.fixture
 def reads(monkeypatch):
     """The models that have been parsed."""
-    found, read = [], models_cached.read_model
-    monkeypatch.setattr(models_cached, "read_model", lambda source: found.append(source) or read(source))
+    found, read = [], cached_models.read_model
+    monkeypatch.setattr(cached_models, "read_model", lambda source: found.append(source) or read(source))
     return found
 
 
@@ -79,10 +79,10 @@ def test_a_link_that_leads_to_other_weights_misses():
 
 
 def test_a_file_that_changes_during_the_compile_is_not_remembered(monkeypatch):
-    small, read = "(float[3] x) => (float[3] y) {{ y = {}(x) }}".format, models_cached.read_model
+    small, read = "(float[3] x) => (float[3] y) {{ y = {}(x) }}".format, cached_models.read_model
     onnx.save(model(small("Neg")), "m.onnx")
     with monkeypatch.context() as patch:
-        patch.setattr(models_cached, "read_model", lambda p: (read(p), onnx.save(model(small("Abs")), p))[0])
+        patch.setattr(cached_models, "read_model", lambda p: (read(p), onnx.save(model(small("Abs")), p))[0])
         cinn.compile("m.onnx")
     assert_agrees(cinn.compile("m.onnx"), model(small("Abs")), floats(3))
 
@@ -96,7 +96,7 @@ def test_changed_parameters_of_paddle_miss(reads, monkeypatch):
     assert len(reads) == 1
     Path("m.pdiparams").write_bytes(data[:-2] + bytes([data[-2] ^ 1]) + data[-1:])
     with monkeypatch.context() as patch, pytest.raises(NotImplementedError):
-        patch.setattr(models_cached, "read_model", Mock(side_effect=NotImplementedError))
+        patch.setattr(cached_models, "read_model", Mock(side_effect=NotImplementedError))
         cinn.compile("m.json")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from cinn_xdsl.api.calls import Binding, Inputs
-from cinn_xdsl.api.device_arguments import device_spec
+from cinn_xdsl.api.jit.device_arguments import device_spec
 from cinn_xdsl.api.spec import Spec
 from cinn_xdsl.api.stored.conventions import Convention, storable
 from cinn_xdsl.base.dtypes import DType

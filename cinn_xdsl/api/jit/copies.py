@@ -14,7 +14,7 @@ from inspect import Parameter, Signature
 from types import CellType, FunctionType, MethodType
 from typing import Any
 
-from cinn_xdsl.api.jit_binding import Function
+from cinn_xdsl.api.jit.binding import Function
 from cinn_xdsl.api.options import CompileOptions
 
 

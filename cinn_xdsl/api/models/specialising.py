@@ -11,12 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.api import reports
 from cinn_xdsl.api.instances import instantiate
-from cinn_xdsl.api.models import import_model
-from cinn_xdsl.api.models_stretching import StretchingProgram
+from cinn_xdsl.api.models.reading import import_model
+from cinn_xdsl.api.models.recent import Recent
+from cinn_xdsl.api.models.stretching import StretchingProgram
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Instance, Program, specs_of
 from cinn_xdsl.api.progress import showing_progress
-from cinn_xdsl.api.recent import Recent
 from cinn_xdsl.api.spec import Spec, spec_of
 from cinn_xdsl.api.stored.conventions import Convention
 from cinn_xdsl.base.dtypes import DType

@@ -16,10 +16,10 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.api.calls import Entry, miss
-from cinn_xdsl.api.jit_binding import Form, Function, FunctionBinding, is_array
-from cinn_xdsl.api.jit_copies import Kin
-from cinn_xdsl.api.jit_recompiles import Recompiles
-from cinn_xdsl.api.jit_versions import Version, Versions
+from cinn_xdsl.api.jit.binding import Form, Function, FunctionBinding, is_array
+from cinn_xdsl.api.jit.copies import Kin
+from cinn_xdsl.api.jit.recompiles import Recompiles
+from cinn_xdsl.api.jit.versions import Version, Versions
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.api.progress import showing_progress
@@ -76,7 +76,7 @@ class Jitted(Inlined):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """By name if other processes can import it, as a function is, and otherwise by value."""
-        from cinn_xdsl.api import by_value
+        from cinn_xdsl.api.jit import by_value
 
         module, name = self.__module__, getattr(self, "__qualname__", "")
         if by_value.is_importable(module) and by_value.named(module, name) is self:
@@ -187,7 +187,7 @@ class _Copy(Jitted):
         threads.reconsider_default()
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        from cinn_xdsl.api.by_value import restore_files
+        from cinn_xdsl.api.jit.by_value import restore_files
 
         function, self._static, self._options, files = state
         update_wrapper(self, function, updated=())
@@ -241,7 +241,7 @@ class _Method(partial[Any]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """As a bound method is pickled, unless no other process could find the class."""
-        from cinn_xdsl.api import by_value
+        from cinn_xdsl.api.jit import by_value
 
         make, arguments, state = cast("tuple[Any, ...]", super().__reduce__())
         if not by_value.is_in_a_file(type(self.args[0])):

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cinn_xdsl.api import reports
+from cinn_xdsl.api.models.recent import Recent
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Instance, Program
-from cinn_xdsl.api.recent import Recent
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.stretching import Pins, Stretching
 from cinn_xdsl.runtime import under_dask
@@ -65,7 +65,7 @@ class StretchingProgram(Program):
 
     def _compiled(self, pins: Pins) -> Program:
         # A model that came from the cache has not yet needed the compiler.
-        from cinn_xdsl.api.models_specialising import program_of
+        from cinn_xdsl.api.models.specialising import program_of
         from cinn_xdsl.api.progress import showing_progress
 
         with showing_progress(not self._given_options.tune):

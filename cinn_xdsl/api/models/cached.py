@@ -17,8 +17,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 from cinn_xdsl.api import builds
 from cinn_xdsl.api.images import Image, machine_for
-from cinn_xdsl.api.models import read_model
-from cinn_xdsl.api.models_stretching import StretchingProgram
+from cinn_xdsl.api.models.reading import read_model
+from cinn_xdsl.api.models.stretching import StretchingProgram
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Instance, Program
 from cinn_xdsl.api.stored.encoding import Decoder, Encoder
@@ -51,7 +51,7 @@ def compile_model(source: Any, shapes: Shapes, options: CompileOptions) -> Progr
     key = _key(source, shapes, options)
     if key is not None and (program := _recalled(key, os.fspath(source), shapes, options)) is not None:
         return program
-    from cinn_xdsl.api.models_specialising import program_of
+    from cinn_xdsl.api.models.specialising import program_of
     from cinn_xdsl.api.progress import showing_progress
 
     start = time.time_ns()
@@ -147,7 +147,7 @@ def _read_again(path: str, files: Mapping[str, OpenFile]) -> Graph:
 def _stages(graph: Graph, shapes: Shapes, options: CompileOptions, image: Image) -> Stages:
     """The IR of `image`, whatever mappers or processor have been chosen since."""
     from cinn_xdsl.api.instances import with_options
-    from cinn_xdsl.api.models import import_model
+    from cinn_xdsl.api.models.reading import import_model
     from cinn_xdsl.api.stages import Stages
     from cinn_xdsl.dialects.module import choose_target
     from cinn_xdsl.frontends.importer.registry import without_users

@@ -8,8 +8,8 @@ from collections.abc import Hashable, Sequence
 from types import FrameType
 from typing import Any
 
-from cinn_xdsl.api.jit_binding import Form, is_array
-from cinn_xdsl.api.jit_versions import Version
+from cinn_xdsl.api.jit.binding import Form, is_array
+from cinn_xdsl.api.jit.versions import Version
 from cinn_xdsl.frontends.tracer.user_code import is_library
 
 # Two flags, each with an exact and a symbolic version, are still a healthy number of compiles.

@@ -25,7 +25,7 @@ from cinn_xdsl.runtime.arguments import prepare
 from cinn_xdsl.runtime.signature import Parameter, Signature
 
 if TYPE_CHECKING:
-    from cinn_xdsl.backends.reference_calls import Meaning
+    from cinn_xdsl.backends.reference.calls import Meaning
 
 _UNSTORED = hlir.ViewOp, hlir.ConstantOp
 
@@ -68,7 +68,7 @@ def _meanings_of_calls(function: FuncOp) -> dict[Operation, Meaning]:
     if not (calls := [op for op in function.walk() if isinstance(op, hlir.CustomCallOp)]):
         return {}
     # Importing it would slow the start of every program.
-    from cinn_xdsl.backends.reference_calls import meaning_of
+    from cinn_xdsl.backends.reference.calls import meaning_of
 
     return {call: meaning_of(call) for call in calls}
 
@@ -80,7 +80,7 @@ def _meanings_of_kernels(module: ModuleOp) -> dict[Operation, Meaning]:
 
 
 def _run_bucket(buckets: Sequence[sched.KernelOp], inputs: Sequence[Array], symbols: Symbols) -> list[Array]:
-    from cinn_xdsl.backends.reference_loops import run_kernel
+    from cinn_xdsl.backends.reference.loops import run_kernel
 
     chosen = (bucket for bucket in buckets if all(c.evaluate(symbols) >= 0 for c in bucket.conditions.data))
     return run_kernel(next(chosen, buckets[-1]), inputs, symbols)

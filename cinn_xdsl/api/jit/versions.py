@@ -10,8 +10,8 @@ import numpy as np
 
 from cinn_xdsl.api.calls import Entry, miss
 from cinn_xdsl.api.instances import instantiate
-from cinn_xdsl.api.jit_binding import Form, FunctionBinding
-from cinn_xdsl.api.layouts import memory_order, with_inputs_in
+from cinn_xdsl.api.jit.binding import Form, FunctionBinding
+from cinn_xdsl.api.jit.layouts import memory_order, with_inputs_in
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.program import Program
 from cinn_xdsl.base.recipe import REQUIREMENTS
