@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 
 from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ZERO, Expr
-from cinn_xdsl.dialects.hlir.indexing import Window
+from cinn_xdsl.dialects.hlir.views import Window
 
 _ANY_EXTENTS = Ranges()
 

@@ -22,8 +22,8 @@ from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import Expr, maximum, minimum
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.contents import exprs_of, symbols_of
-from cinn_xdsl.dialects.hlir.indexing import Window
 from cinn_xdsl.dialects.hlir.loops import counts_around
+from cinn_xdsl.dialects.hlir.views import Window
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.analysis.fusion.patches import MAX_TINY_SELECTS, is_tiny
 from cinn_xdsl.analysis.overlaps import are_apart, are_same, whole, within
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.hlir.indexing import Window
+from cinn_xdsl.dialects.hlir.views import Window
 from cinn_xdsl.passes.base import Pattern, Rewriter
 
 # How many earlier updates, or readers of one, a pattern looks at.

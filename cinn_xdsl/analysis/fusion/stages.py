@@ -9,7 +9,7 @@ from cinn_xdsl.analysis.fusion.instances import Instance, Instances, Unfusable
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.hlir.indexing import Window
+from cinn_xdsl.dialects.hlir.views import Window
 
 # From this many instructions on, a value is kept rather than computed again at each point it is broadcast to.
 WORTH_KEEPING = 6

@@ -114,17 +114,7 @@ from cinn_xdsl.dialects.hlir.functions import (
     TanOp as TanOp,
     TruncOp as TruncOp,
 )
-from cinn_xdsl.dialects.hlir.indexing import (
-    BroadcastOp as BroadcastOp,
-    ConcatOp as ConcatOp,
-    GatherOp as GatherOp,
-    PadOp as PadOp,
-    ReshapeOp as ReshapeOp,
-    SliceOp as SliceOp,
-    TransposeOp as TransposeOp,
-    ViewOp as ViewOp,
-    WindowsOp as WindowsOp,
-)
+from cinn_xdsl.dialects.hlir.indexing import ConcatOp as ConcatOp, GatherOp as GatherOp, PadOp as PadOp
 from cinn_xdsl.dialects.hlir.loops import ForOp as ForOp, LoopOp as LoopOp, WhileOp as WhileOp
 from cinn_xdsl.dialects.hlir.ordering import (
     ArgSortOp as ArgSortOp,
@@ -157,6 +147,14 @@ from cinn_xdsl.dialects.hlir.structure import (
 )
 from cinn_xdsl.dialects.hlir.types import TensorType as TensorType, type_of as type_of
 from cinn_xdsl.dialects.hlir.updates import UpdateSliceOp as UpdateSliceOp
+from cinn_xdsl.dialects.hlir.views import (
+    BroadcastOp as BroadcastOp,
+    ReshapeOp as ReshapeOp,
+    SliceOp as SliceOp,
+    TransposeOp as TransposeOp,
+    ViewOp as ViewOp,
+    WindowsOp as WindowsOp,
+)
 from cinn_xdsl.dialects.registry import ops_among
 
 Hlir = Dialect("hlir", ops_among(globals()), [TensorType, OpaqueType, *SHARED_ATTRIBUTES])

@@ -15,9 +15,9 @@ from xdsl.utils.exceptions import VerifyException
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects.attributes import CountAttr, IntsAttr
 from cinn_xdsl.dialects.hlir.base import Array, Symbols
-from cinn_xdsl.dialects.hlir.indexing import Index, window_count
 from cinn_xdsl.dialects.hlir.reductions import FoldOp
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
+from cinn_xdsl.dialects.hlir.views import Index, window_count
 
 _TYPES = " attr-dict `:` type($lhs) `,` type($rhs) `->` type($result)"
 

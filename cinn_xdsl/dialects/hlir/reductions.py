@@ -15,8 +15,8 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr, product
 from cinn_xdsl.dialects.attributes import CountAttr, IntsAttr
 from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
-from cinn_xdsl.dialects.hlir.indexing import Index
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, TensorType, type_of
+from cinn_xdsl.dialects.hlir.views import Index
 
 
 class FoldOp(TensorOp, ABC):

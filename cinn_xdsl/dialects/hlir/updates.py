@@ -12,8 +12,8 @@ from xdsl.utils.exceptions import VerifyException
 from cinn_xdsl.base.expr import ZERO, Expr, ExprLike
 from cinn_xdsl.dialects.attributes import ExprsAttr, IntsAttr
 from cinn_xdsl.dialects.hlir.base import Array, Symbols, TensorOp
-from cinn_xdsl.dialects.hlir.indexing import Index, Window
 from cinn_xdsl.dialects.hlir.types import ANY_TENSOR, type_of
+from cinn_xdsl.dialects.hlir.views import Index, Window
 
 
 @irdl_op_definition
