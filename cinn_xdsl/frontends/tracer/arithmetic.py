@@ -20,7 +20,8 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.builder import splat_of
 from cinn_xdsl.frontends.tracer.context import current
 from cinn_xdsl.frontends.tracer.extents import ON_EXTENTS, assume, extent_result, require_divisor
-from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, as_extent, from_extent, settled
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, from_extent, settled
 from cinn_xdsl.frontends.tracer.python_errors import DIVISIONS, as_integer, checked
 from cinn_xdsl.frontends.tracer.user_code import user_place
 

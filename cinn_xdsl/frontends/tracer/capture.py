@@ -45,7 +45,8 @@ from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, beyond, is_tracing
 from cinn_xdsl.frontends.tracer.detached import guard_code, is_detached
 from cinn_xdsl.frontends.tracer.inlined import Inlined, InlinedView
-from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, integer_input
+from cinn_xdsl.frontends.tracer.integers import integer_input
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number
 from cinn_xdsl.frontends.tracer.number_lists import NumberList, key_of_list
 from cinn_xdsl.frontends.tracer.numpy_objects import INDEXED
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain

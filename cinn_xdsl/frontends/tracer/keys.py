@@ -18,8 +18,9 @@ from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.axes import Shape, Span, span_of
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder
+from cinn_xdsl.frontends.tracer.integers import as_extent
 from cinn_xdsl.frontends.tracer.moving_slices import position_in_loop, positions_at_run_time, span_in_loop
-from cinn_xdsl.frontends.tracer.number import Number, as_extent, settled
+from cinn_xdsl.frontends.tracer.number import Number, settled
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 from cinn_xdsl.frontends.tracer.selection import Selection
 

@@ -20,7 +20,8 @@ from cinn_xdsl.frontends.builder import shape_of, splat_of
 from cinn_xdsl.frontends.builder.axes import Span, count_steps, normal_axis
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, current
-from cinn_xdsl.frontends.tracer.number import Number, as_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 from cinn_xdsl.frontends.tracer.selection import same_value
 

@@ -1,37 +1,26 @@
 """The stand-in for a Python number that may differ between calls: an argument, or a symbolic extent.
 
-`arithmetic` gives it its operators.
+`arithmetic` gives it its operators, and `integers` makes an extent of it.
 """
 
 from __future__ import annotations
 
-import math
 import operator
 import sys
 from collections.abc import Callable, Hashable
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
-from cinn_xdsl.base.guards import fits
 from cinn_xdsl.base.recipe import Known
-from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.builder import dtype_of, splat_of
 from cinn_xdsl.frontends.tracer.context import StandIn, current, is_tracing, refusal
 from cinn_xdsl.frontends.tracer.dispatch import call
-from cinn_xdsl.frontends.tracer.integers import extent_of_computed, extent_of_count, extent_of_input
 from cinn_xdsl.frontends.tracer.user_code import tests_bool_identity, user_frame, user_place
 
 PYTHON_NUMBERS: dict[type, DType] = {bool: DType.bool, int: DType.i64, float: DType.f64}
-
-_POLYNOMIAL: dict[type, Callable[[Any, Any], Any]] = {
-    hlir.AddOp: operator.add,
-    hlir.SubOp: operator.sub,
-    hlir.MulOp: operator.mul,
-}
 
 _DATA = "an array's elements"
 """Among a number's roots."""
@@ -186,59 +175,3 @@ def from_extent(extent: Expr) -> int | Number:
 def settled(value: Any) -> Any:
     """The plain number, if `value` stands for one that is already fixed."""
     return value.pin() if isinstance(value, Number) and value._pinned else value
-
-
-def as_extent(value: Any) -> Expr:
-    """An integer that decides a shape or a position."""
-    value = settled(value)
-    if issubclass(type(value), StandIn) and issubclass(value.__class__, np.integer):
-        value = value if (number := _as_python_int(value.value)) is None else number
-    if isinstance(value, Number) and value.expr is None and value.kind is int and value.known is not None:
-        value.expr = extent_of_computed(value.roots, value.name, value.known)
-    if isinstance(value, Number) and value.expr is not None:
-        return value.expr
-    return Expr.of(operator.index(value))
-
-
-def _listed(vector: SSAValue) -> list[SSAValue] | None:
-    """The scalars of which a tuple has made it, as in `np.prod(x.shape)`."""
-    pieces = vector.owner.inputs if isinstance(vector.owner, hlir.ConcatOp) else [vector]
-    makers = (piece.owner for piece in pieces)
-    items = [op.input for op in makers if isinstance(op, hlir.ReshapeOp) and not op.source.rank]
-    return items if len(items) == len(pieces) and hlir.type_of(vector).rank == 1 else None
-
-
-def _as_python_int(value: SSAValue, depth: int = 4) -> Any | None:
-    """A NumPy integer that is an argument, or a little arithmetic on those, which can then be a symbol."""
-    trace, op = current(), value.owner
-    if (input := trace.inputs.get(value)) is not None and input.number and fits(int(input.number.example)):
-        known = Known(trace.recipe.derive("int({})", input.number.source), int(input.number.example))
-        return Number(int, trace.builder.cast(value, DType.i64), input.name, known)
-    if dtype_of(value) is not DType.i64:
-        return None
-    if isinstance(op, hlir.ExtentOp):
-        return from_extent(op.value.data)
-    if isinstance(op, hlir.ProdOp) and depth and (items := _listed(op.input)) is not None:
-        factors: list[Any] = [_as_python_int(item, depth - 1) for item in items]
-        return None if any(factor is None for factor in factors) else math.prod(factors)
-    if not depth or (function := _POLYNOMIAL.get(type(op))) is None:
-        return None if (constant := splat_of(value)) is None else int(constant)
-    operands = [_as_python_int(operand, depth - 1) for operand in cast(Operation, op).operands]
-    return None if any(operand is None for operand in operands) else function(*operands)
-
-
-def as_count(number: Number) -> Expr | None:
-    """An integer that bounds a loop, with no guard on its value. `None` if it cannot be an extent."""
-    if not isinstance(fixed := settled(number), Number):
-        return Expr.of(fixed)
-    if number.expr is None and number.kind is int and number.known is not None:
-        number.expr = extent_of_count(number.name, number.known)
-    return number.expr
-
-
-def integer_input(value: SSAValue, name: str, known: Known) -> int | Number:
-    key = current().symbols.distinct((name, int))
-    number = Number(int, value, name, known, extent_of_input(key, name, known))
-    if number.expr is None:
-        number.roots = frozenset([key])
-    return number if number.expr is None or number.expr.const is None else current().pin(value).item()

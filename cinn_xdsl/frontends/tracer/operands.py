@@ -16,7 +16,8 @@ from cinn_xdsl.base.guards import is_within
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import stand_ins
-from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, as_extent, settled
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, settled
 from cinn_xdsl.frontends.tracer.python_errors import within
 from cinn_xdsl.frontends.tracer.selection import Selection
 

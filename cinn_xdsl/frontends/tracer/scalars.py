@@ -19,13 +19,8 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, current
 from cinn_xdsl.frontends.tracer.dispatch import call, implements
 from cinn_xdsl.frontends.tracer.extents import extent_result
-from cinn_xdsl.frontends.tracer.number import (
-    PYTHON_NUMBERS,
-    Number,
-    as_extent,
-    from_extent,
-    settled,
-)
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number, from_extent, settled
 from cinn_xdsl.frontends.tracer.operands import as_array
 from cinn_xdsl.frontends.tracer.protocols import ArrayLike
 from cinn_xdsl.frontends.tracer.python_errors import as_integer

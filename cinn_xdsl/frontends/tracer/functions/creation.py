@@ -15,7 +15,8 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import SHAPE_ONLY, implements
 from cinn_xdsl.frontends.tracer.functions.views import at_least
-from cinn_xdsl.frontends.tracer.number import Number, as_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import Number
 from cinn_xdsl.frontends.tracer.operands import as_array, as_extents, as_value, element_type
 
 SHAPE_ONLY.update((np.zeros, np.ones, np.empty, np.full, np.arange))

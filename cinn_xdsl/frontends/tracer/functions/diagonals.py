@@ -17,7 +17,7 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder
 from cinn_xdsl.frontends.tracer.dispatch import OUTSIDE, SHAPE_ONLY, fold, implements
 from cinn_xdsl.frontends.tracer.functions.pieces import along, flat, operand, positions
-from cinn_xdsl.frontends.tracer.number import as_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
 from cinn_xdsl.frontends.tracer.operands import as_array
 
 SHAPE_ONLY.update((np.eye, np.identity, np.tri))

@@ -25,7 +25,7 @@ from cinn_xdsl.frontends.tracer.functions.pieces import (
     part,
     positions,
 )
-from cinn_xdsl.frontends.tracer.number import as_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
 from cinn_xdsl.frontends.tracer.operands import as_array, as_axes
 
 # A kernel of at most so many weights is a sum of shifted copies, which fuses with what is around it.

@@ -16,8 +16,8 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import FOREIGN, NOT_GIVEN, OUTSIDE, fold
 from cinn_xdsl.frontends.tracer.functions.foreign import Data, run_in_numpy
+from cinn_xdsl.frontends.tracer.integers import as_extent
 from cinn_xdsl.frontends.tracer.library_names import shown
-from cinn_xdsl.frontends.tracer.number import as_extent
 from cinn_xdsl.frontends.tracer.operands import as_array, as_axes
 
 Rule: TypeAlias = Callable[[SimpleNamespace], Sequence[Shape]]

@@ -24,7 +24,8 @@ from cinn_xdsl.frontends.tracer.functions.pieces import (
     operand,
     positions,
 )
-from cinn_xdsl.frontends.tracer.number import as_extent, from_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import from_extent
 from cinn_xdsl.frontends.tracer.operands import as_extents, as_operand
 
 GRID_INDEXING = type(np.mgrid).__getitem__

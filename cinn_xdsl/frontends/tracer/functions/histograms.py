@@ -29,7 +29,8 @@ from cinn_xdsl.frontends.tracer.functions.pieces import (
     floating,
     operand,
 )
-from cinn_xdsl.frontends.tracer.number import as_extent, from_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import from_extent
 from cinn_xdsl.frontends.tracer.operands import as_operand
 
 _DEPENDS = "the shape of its result depends on the values of an array"

@@ -16,7 +16,7 @@ from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder
 from cinn_xdsl.frontends.tracer.dispatch import implements
 from cinn_xdsl.frontends.tracer.functions.foreign import Data, run_in_numpy
-from cinn_xdsl.frontends.tracer.number import as_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
 from cinn_xdsl.frontends.tracer.operands import as_array, as_operand, as_value, is_sequence
 
 _STATISTICS: dict[str, Callable[..., Any]] = {"maximum": np.max, "minimum": np.min, "mean": np.mean}

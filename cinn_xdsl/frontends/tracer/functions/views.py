@@ -16,7 +16,8 @@ from cinn_xdsl.frontends.builder.axes import normal_axis
 from cinn_xdsl.frontends.tracer.array import Array, IndexMap
 from cinn_xdsl.frontends.tracer.context import StandIn, builder, refusal
 from cinn_xdsl.frontends.tracer.dispatch import expect_default, implements
-from cinn_xdsl.frontends.tracer.number import as_extent, from_extent
+from cinn_xdsl.frontends.tracer.integers import as_extent
+from cinn_xdsl.frontends.tracer.number import from_extent
 from cinn_xdsl.frontends.tracer.operands import as_array, as_axes, as_extents, as_operand, is_sequence, probe
 from cinn_xdsl.frontends.tracer.strides import can_reshape
 

@@ -17,9 +17,10 @@ from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.frontends.builder.axes import describe
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import builder, current, is_tracing
+from cinn_xdsl.frontends.tracer.integers import as_count
 from cinn_xdsl.frontends.tracer.loops.carrying import Form, trace_loop
 from cinn_xdsl.frontends.tracer.loops.state import is_container, is_number, matched, rebuilt
-from cinn_xdsl.frontends.tracer.number import Number, as_count, from_extent
+from cinn_xdsl.frontends.tracer.number import Number, from_extent
 from cinn_xdsl.frontends.tracer.operands import as_array, as_value
 
 _State = TypeVar("_State")
