@@ -1,8 +1,8 @@
 """The NumPy tracer: runs a function once on stand-in arrays, and records what it does as hlir.
 
-`tracing` is the place to start. `capture` makes the copy of the function that runs, `array` and `number`
-are the stand-ins, `functions` holds our versions of NumPy's, and `recipe` says when a trace may be reused.
-`choices` and `symbols` make symbols of the lengths that change.
+`tracing` is the place to start. `capture` makes our view of all that the function can reach, and `copies` the
+copy of it that runs. `array` and `number` are the stand-ins, and `functions` holds our versions of NumPy's.
+`choices` and `symbols` make symbols of the lengths that change. `base.recipe` holds the guards of a trace.
 """
 
 from cinn_xdsl.frontends.tracer import arithmetic as arithmetic, functions as functions

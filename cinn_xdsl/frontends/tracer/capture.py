@@ -7,31 +7,25 @@ own. Anything else keeps its value, and the recipe gets a guard that notices whe
 from __future__ import annotations
 
 import copy
-import dis
 import sys
 from collections import deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
-from enum import Enum, auto
 from functools import cache, partial
-from keyword import iskeyword
 from types import (
     BuiltinFunctionType,
-    CellType,
-    CodeType,
     FrameType,
     FunctionType,
     MappingProxyType,
     MethodType,
     ModuleType,
 )
-from typing import Any, NamedTuple
-from unicodedata import is_normalized
+from typing import Any
 
 import numpy as np
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base import limits
-from cinn_xdsl.base.errors import CinnError, Place
+from cinn_xdsl.base.errors import CinnError
 from cinn_xdsl.base.expr import Expr, ExprLike
 from cinn_xdsl.base.guards import fits
 from cinn_xdsl.base.recipe import PLAIN, Known
@@ -42,83 +36,25 @@ from cinn_xdsl.frontends.tracer.cached import CACHED, CachedFunction
 from cinn_xdsl.frontends.tracer.callers import CallersArrays
 from cinn_xdsl.frontends.tracer.changing import Refused, changing, changing_view, is_changing
 from cinn_xdsl.frontends.tracer.classes import NO_EFFECTS, Classes, can_shadow
-from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, beyond, is_tracing
-from cinn_xdsl.frontends.tracer.detached import guard_code, is_detached
+from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace, beyond
+from cinn_xdsl.frontends.tracer.copies import Copier, is_in_a_copy
 from cinn_xdsl.frontends.tracer.inlined import Inlined, InlinedView
 from cinn_xdsl.frontends.tracer.integers import integer_input
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number
 from cinn_xdsl.frontends.tracer.number_lists import NumberList, key_of_list
 from cinn_xdsl.frontends.tracer.numpy_objects import INDEXED
 from cinn_xdsl.frontends.tracer.operands import element_type, expect_plain
-from cinn_xdsl.frontends.tracer.proxies import (
-    BUILTINS,
-    CONVERSIONS,
-    Watched,
-    library_view,
-)
+from cinn_xdsl.frontends.tracer.paths import Path, Paths, Role
+from cinn_xdsl.frontends.tracer.proxies import BUILTINS, Watched, library_view
 from cinn_xdsl.frontends.tracer.scipy_views import scipy_view
 from cinn_xdsl.frontends.tracer.strides import Layout, dense
 from cinn_xdsl.frontends.tracer.uncopied import UncopiedCode
-from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library, tests_bool_identity, user_frame
+from cinn_xdsl.frontends.tracer.user_code import is_from_library, is_library, user_frame
 
 _ARRAY_PROTOCOLS = ("__array__", "__array_interface__")
 
 # A longer list of numbers is a table, and an input for each would slow the compile and the call.
 _MOST_CHANGING = 16
-
-
-class NeedsRealBools(BaseException):
-    """Ends a trace that has met `flag is True`, which no stand-in can answer."""
-
-
-class Role(Enum):
-    ARGUMENT = auto()
-    """Arrays and numbers are inputs."""
-    CAPTURED = auto()
-    """Arrays are hidden inputs, and numbers are constants."""
-    STATIC = auto()
-    """Arrays and numbers are constants."""
-
-
-class Path(NamedTuple):
-    """How a value is reached: in the recipe, and in the user's words."""
-
-    source: str
-    name: str
-    role: Role = Role.CAPTURED
-    guarded: bool = True
-    """False where the value cannot be replaced by another."""
-
-
-class _Globals(dict[str, Any]):
-    """The globals of a copied function. Python asks for each the first time that it is read."""
-
-    def __init__(self, read: Callable[[str], Any], builtins: dict[str, Any]) -> None:
-        super().__init__(__builtins__=builtins)
-        self._read = read
-
-    def __missing__(self, name: str) -> Any:
-        try:
-            self[name] = self._read(name)
-        except KeyError:
-            # The lowest bit of the argument of LOAD_GLOBAL says that a call follows.
-            frame = sys._getframe(1)
-            if name in CONVERSIONS and frame.f_code.co_code[frame.f_lasti + 1] & 1:
-                return CONVERSIONS[name]
-            raise
-        return self[name]
-
-    def get(self, name: str, default: Any = None) -> Any:
-        """Tracebacks and debuggers ask for special names, and after the trace, which captures nothing."""
-        if name.startswith("__") or not is_tracing():
-            return super().get(name, default)
-        try:
-            return self[name]
-        except KeyError:
-            return default
-
-    def __contains__(self, name: Any) -> bool:
-        return self.get(name, self) is not self
 
 
 class Capture:
@@ -132,8 +68,9 @@ class Capture:
         self._callers = callers
         self._trace, self._recipe, self._spec_of = trace, trace.recipe, spec_of
         self._classes = Classes(self._member)
-        self._builtins = {**BUILTINS, "__import__": self._import, "super": self._classes.super}
-        self._globals: dict[int, tuple[str, _Globals]] = {}
+        self._paths = Paths(trace.recipe)
+        builtins = {**BUILTINS, "__import__": self._import, "super": self._classes.super}
+        self._copier = Copier(trace, self.view, builtins)
         self._seen: dict[int, tuple[object, str, Any]] = {}
         self._containers: list[tuple[str, Any, Any]] = []
         self.uncopied = UncopiedCode(trace.recipe)
@@ -155,23 +92,23 @@ class Capture:
         if isinstance(value, np.ndarray):
             return self._array(value, path)
         if type(value) is bool and not self._runtime_bools:
-            return self._fixed(value, path)
+            return self._paths.fixed(value, path)
         if (path.role is Role.ARGUMENT and _is_number(value)) or self._keeps_changing([value], path):
             return self._scalar(value, path)
         self.uncopied.guard_unpickled_methods([value])
         if isinstance(value, PLAIN):
-            return self._fixed(value, path)
+            return self._paths.fixed(value, path)
         if hasattr(type(value), "__dlpack__"):
-            self._guard_type(value, path)
-            return self._array(np.from_dlpack(value), self._apply(np.from_dlpack, path))
+            self._paths.guard_type(value, path)
+            return self._array(np.from_dlpack(value), self._paths.apply(np.from_dlpack, path))
         if path.role is Role.ARGUMENT and (key := key_of_list(value, path.name)) is not None:
-            self._guard_type(value, path)
-            return NumberList(self._array(np.array(value), self._apply(np.array, path)), key)
+            self._paths.guard_type(value, path)
+            return NumberList(self._array(np.array(value), self._paths.apply(np.array, path)), key)
         if isinstance(value, tuple | list | dict | deque) and _is_container(value):
             return self._container(value, path)
         if isinstance(value, MappingProxyType):
-            self._guard_type(value, path)
-            return MappingProxyType(self._container(dict(value), self._apply(dict, path)))
+            self._paths.guard_type(value, path)
+            return MappingProxyType(self._container(dict(value), self._paths.apply(dict, path)))
         if (seen := self._seen.get(id(value))) is not None:
             if path.source != seen[1]:
                 self._recipe.guard(f"`{path.name}` is another object", "{} is {}", path.source, seen[1])
@@ -184,22 +121,6 @@ class Capture:
             if list(map(id, _contents(given))) != list(map(id, contents)):
                 raise CinnError(f"cannot change `{name}` while tracing", hint=NO_EFFECTS)
 
-    def _step(self, path: Path, template: str, name: str, *keys: object) -> Path:
-        source = self._recipe.derive(template, path.source, *map(self._recipe.constant, keys))
-        return Path(source, name, path.role)
-
-    def _apply(self, function: Callable[[Any], Any], path: Path) -> Path:
-        return self._step(path, "{1}({0})", path.name, function)
-
-    def _guard_type(self, value: object, path: Path) -> None:
-        if path.guarded:
-            self._recipe.guard_type(Known(path.source, value), f"`{path.name}`")
-
-    def _fixed(self, value: Any, path: Path) -> Any:
-        if path.guarded:
-            self._recipe.guard_value(Known(path.source, value), f"`{path.name}`")
-        return value
-
     def _keeps_changing(self, values: Sequence[Any], path: Path) -> bool:
         """Captured numbers are constants until they change, as a clock does. Then they are inputs."""
         numbers = [value for value in values if _is_number(value) and not isinstance(value, bool | np.bool_)]
@@ -211,7 +132,7 @@ class Capture:
     def _array(self, array: Any, path: Path) -> Any:
         expect_plain(array, f"`{path.name}`")
         if path.role is Role.STATIC:
-            snapshot = self._fixed(array.copy(), path)
+            snapshot = self._paths.fixed(array.copy(), path)
             constant = self._trace.builder.constant(snapshot, element_type(array.dtype))
             return Array(constant, owner=f"the static argument `{path.name}`")
         shape = self._shape(array, path)
@@ -241,17 +162,17 @@ class Capture:
         if spec.type_of is None:
             self._trace.symbols.choices.reserve(name for n in spec.shape for name in Expr.of(n).symbols)
             return spec.shape
-        recipe, found, dtype = self._recipe, self._apply(spec.type_of, path).source, spec.dtype.numpy
+        recipe, found, dtype = self._recipe, self._paths.apply(spec.type_of, path).source, spec.dtype.numpy
         failure = f"`{path.name}` is no longer an array of {dtype}"
         recipe.guard(failure, "{0} and {0}[1] == {1}", found, recipe.constant(dtype), types=path.source)
         shape = Known(recipe.derive("{}[0]", found), spec.shape)
         return self._trace.symbols.shape(path.name, path.source, dtype, shape)
 
     def _scalar(self, scalar: Any, path: Path) -> Any:
-        self._guard_type(scalar, path)
+        self._paths.guard_type(scalar, path)
         known, hidden = Known(path.source, scalar), path.role is Role.CAPTURED
         if isinstance(scalar, np.generic):
-            input = Input(path.name, self._apply(np.asarray, path).source, hidden, known)
+            input = Input(path.name, self._paths.apply(np.asarray, path).source, hidden, known)
             return Array(self._trace.add_input(input, element_type(scalar.dtype), ()), scalar=True)
         if type(scalar) is int:
             failure = f"`{path.name}` does not fit in 64 bits"
@@ -280,17 +201,17 @@ class Capture:
         if is_plain and not self._keeps_changing(values, path):
             self.uncopied.guard_unpickled_methods(values)
             mutable = not isinstance(container, tuple)
-            self._fixed(copy.copy(container), path._replace(guarded=path.guarded or mutable))
+            self._paths.fixed(copy.copy(container), path._replace(guarded=path.guarded or mutable))
         else:
-            self._guard_type(container, path)
+            self._paths.guard_type(container, path)
             # Nothing in a tuple can be replaced.
             guarded = path.guarded or not isinstance(container, tuple)
-            layout = self._apply(list if is_dict else len, path)._replace(guarded=guarded)
-            self._fixed(
+            layout = self._paths.apply(list if is_dict else len, path)._replace(guarded=guarded)
+            self._paths.fixed(
                 keys if is_dict else len(keys),
                 layout._replace(name=f"{'list' if is_dict else 'len'}({path.name})"),
             )
-            steps = (self._step(path, "{}[{}]", f"{path.name}[{key!r}]", key) for key in keys)
+            steps = (self._paths.step(path, "{}[{}]", f"{path.name}[{key!r}]", key) for key in keys)
             items = [self.view(container[k], step._replace(guarded=guarded)) for k, step in zip(keys, steps)]
             if isinstance(container, tuple):
                 given = getattr(type(container), "_make", type(container))(items)
@@ -302,19 +223,19 @@ class Capture:
 
     def _object(self, value: Any, path: Path) -> Any:
         def part(name: str) -> Any:
-            return self.view(getattr(value, name), self._attribute(path, name, path.name))
+            return self.view(getattr(value, name), self._paths.attribute(path, name, path.name))
 
         if (dispatched := scipy_view(value)) is not None:
-            self._fixed(value, path)
+            self._paths.fixed(value, path)
             return dispatched
         if isinstance(value, FunctionType) and not is_library(value.__code__.co_filename):
-            return self._function(value, path)
+            return self._copier.copy(value, path, partial(self._note, value, path))
         if isinstance(value, Inlined):
-            self._guard_type(value, path)
+            self._paths.guard_type(value, path)
             return InlinedView(part("__wrapped__"))
         if isinstance(value, np.vectorize):
             options = {
-                name: self._fixed(getattr(value, name), self._attribute(path, name, path.name))
+                name: self._paths.fixed(getattr(value, name), self._paths.attribute(path, name, path.name))
                 for name in ("otypes", "excluded", "signature")
             }
             return library_view(np.vectorize)(part("pyfunc"), **options)
@@ -323,19 +244,18 @@ class Capture:
         if isinstance(value, MethodType) and not is_from_library(value.__func__):
             return MethodType(part("__func__"), part("__self__"))
         if isinstance(value, ModuleType) and is_from_library(value):
-            return library_view(self._fixed(value, path))
+            return library_view(self._paths.fixed(value, path))
         if isinstance(value, Iterator) or (is_changing(value) and not isinstance(value, ModuleType)):
             return changing_view(value, f"`{path.name}`")
         if not isinstance(value, type) and any(hasattr(type(value), name) for name in _ARRAY_PROTOCOLS):
             return Refused(f"`{path.name}` is a {type(value).__name__}", "convert it with np.asarray")
         if isinstance(value, type) and not is_from_library(value):
-            if can_shadow(self._fixed(value, path)):
+            if can_shadow(self._paths.fixed(value, path)):
                 return self._classes.shadow(value)
             self.uncopied.guard_class(value)
             return value
         if isinstance(value, CACHED):
-            self._seen[id(value)] = value, path.source, self._cached(self._fixed(value, path), path.name)
-            return self._seen[id(value)][2]
+            return self._note(value, path, self._cached(self._paths.fixed(value, path), path.name))
         if isinstance(value, MethodType | BuiltinFunctionType) and not isinstance(value.__self__, ModuleType):
             return self._library_method(value, path)
         if callable(value) and is_from_library(value) and not isinstance(value, Hashable):
@@ -343,27 +263,33 @@ class Capture:
             return Refused(f"`{path.name}` is a {type(value).__name__}, which cannot be traced", hint)
         if isinstance(value, INDEXED) or (callable(value) and is_from_library(value)):
             self.uncopied.guard_callable(value, path.name)
-            return library_view(self._fixed(value, path))
+            return library_view(self._paths.fixed(value, path))
         if is_from_library(type(value)) and not hasattr(value, "__dict__"):
-            return self._fixed(copy.copy(value) if isinstance(value, Collection) else value, path)
-        self._guard_type(value, path)
+            return self._paths.fixed(copy.copy(value) if isinstance(value, Collection) else value, path)
+        self._paths.guard_type(value, path)
         for base in (tuple, list, dict):
             if isinstance(value, base):
                 # Its methods give the items as they are.
-                self.uncopied.guard(Known(self._apply(base, path).source, base(value)), path.name)
+                self.uncopied.guard(Known(self._paths.apply(base, path).source, base(value)), path.name)
         kind = cache(partial(self._kind, type(value)))
         watched = Watched.of(type(value), kind, path.name, partial(self._read, value, path, {}))
-        self._seen[id(value)] = value, path.source, watched
-        return watched
+        return self._note(value, path, watched)
+
+    def _note(self, value: object, path: Path, view: Any) -> Any:
+        """Any other path to the same object gets the same view."""
+        self._seen[id(value)] = value, path.source, view
+        return view
 
     def _library_method(self, method: Any, path: Path) -> Any:
         """It reads the real object, unless our view of that has the method too, as for `get = table.get`."""
         owner, name = method.__self__, path.name
         if type(owner) in (np.ndarray, list, dict, deque, MappingProxyType):
-            self._guard_type(method, path)
-            viewed = self.view(owner, self._attribute(path, "__self__", f"{name}.__self__"))
-            return getattr(viewed, self._fixed(method.__name__, self._attribute(path, "__name__", name)))
-        self._fixed(method, path)
+            self._paths.guard_type(method, path)
+            viewed = self.view(owner, self._paths.attribute(path, "__self__", f"{name}.__self__"))
+            return getattr(
+                viewed, self._paths.fixed(method.__name__, self._paths.attribute(path, "__name__", name))
+            )
+        self._paths.fixed(method, path)
         if not isinstance(owner, tuple | list | dict):
             self.uncopied.guard(Known(self._recipe.constant(owner), owner), name.rpartition(".")[0] or name)
         return method
@@ -373,12 +299,12 @@ class Capture:
 
     def _member(self, kind: type, name: str, part: str) -> Any:
         path = Path(self._recipe.constant(vars(kind)), f"{kind.__name__}.{name}")
-        member, path = vars(kind)[name], self._step(path, "{}[{}]", path.name, name)
+        member, path = vars(kind)[name], self._paths.step(path, "{}[{}]", path.name, name)
         if part:
-            return self.view(getattr(member, part), self._attribute(path, part, path.name))
+            return self.view(getattr(member, part), self._paths.attribute(path, part, path.name))
         if hasattr(type(member), "__get__") and not isinstance(member, FunctionType | Inlined | CACHED):
             # A descriptor of the user's own.
-            self.uncopied.guard_class(type(self._fixed(member, path)))
+            self.uncopied.guard_class(type(self._paths.fixed(member, path)))
             return member
         return self.view(member, path)
 
@@ -391,12 +317,6 @@ class Capture:
 
         return CachedFunction(function, self._recipe, view, origin)
 
-    def _attribute(self, path: Path, attribute: str, name: str) -> Path:
-        # Python's parser normalises names.
-        if attribute.isidentifier() and not iskeyword(attribute) and is_normalized("NFKC", attribute):
-            return self._step(path, "{}." + attribute, name)
-        return self._step(path, "getattr({}, {})", name, attribute)
-
     def _read(self, owner: object, path: Path, read: dict[str, Any], attribute: str) -> Any:
         if attribute not in read:
             name = f"{path.name}.{attribute}"
@@ -406,61 +326,12 @@ class Capture:
                 constant = self._recipe.constant(attribute)
                 self._recipe.guard(f"`{name}` now exists", "not hasattr({}, {})", path.source, constant)
                 raise
-            read[attribute] = self.view(value, self._attribute(path, attribute, name))
+            read[attribute] = self.view(value, self._paths.attribute(path, attribute, name))
         return read[attribute]
-
-    def _function(self, function: FunctionType, path: Path) -> FunctionType:
-        code, recipe = function.__code__, self._recipe
-        _expect_no_stores(code, set(code.co_freevars))
-        bools = (input.number for input in self._trace.inputs.values() if input.number is not None)
-        if any(type(known.example) is bool for known in bools) and tests_bool_identity(code):
-            raise NeedsRealBools
-        if path.guarded:
-            names = guard_code(recipe, Known(path.source, function), path.name)
-        else:
-            names = Known(recipe.constant(function.__globals__), function.__globals__)
-        cells = tuple(CellType() for _ in code.co_freevars)
-        given = self._globals_of(names, path.guarded and is_detached(names.example))
-        copied = FunctionType(code, given, function.__name__, None, cells)
-        self._seen[id(function)] = function, path.source, copied
-        for position, (name, cell) in enumerate(zip(code.co_freevars, function.__closure__ or ())):
-            if cell != CellType():
-                step = self._step(path, f"{{}}.__closure__[{position}].cell_contents", name)
-                cells[position].cell_contents = self._variable(cell.cell_contents, step, path.guarded)
-        for attribute in ("__defaults__", "__kwdefaults__", "__dict__"):
-            if value := getattr(function, attribute):
-                step = self._attribute(path, attribute, f"{path.name}.{attribute}")
-                setattr(copied, attribute, self.view(value, step._replace(guarded=path.guarded)))
-        return copied
-
-    def _globals_of(self, names: Known, may_be_replaced: bool) -> _Globals:
-        real, recipe = names.example, self._recipe
-
-        def read(name: str) -> Any:
-            if name not in real and (may_be_replaced or name not in self._builtins):
-                recipe.guard(f"`{name}` now exists", "{} not in {}", recipe.constant(name), names.source)
-            step = self._step(Path(names.source, name), "{}[{}]", name, name)
-            return self._variable(real[name], step, may_be_replaced)
-
-        if id(real) not in self._globals:
-            given = _Globals(read, self._builtins)
-            given.update(
-                (name, real[name]) for name in ("__name__", "__package__", "__spec__") if name in real
-            )
-            self._globals[id(real)] = names.source, given
-        source, given = self._globals[id(real)]
-        if source != names.source:
-            recipe.guard("two functions no longer share their globals", "{} is {}", names.source, source)
-        return given
-
-    def _variable(self, value: Any, path: Path, may_be_replaced: bool) -> Any:
-        """Nobody rebinds `np` in the very same function, and a guard on it would slow down every call."""
-        is_fixed = not may_be_replaced and isinstance(value, ModuleType) and is_from_library(value)
-        return self.view(value, path._replace(guarded=not is_fixed))
 
     def _notice(self, frame: FrameType) -> None:
         """When a library's function is traced, the nearest frame of the user's only called it."""
-        if not isinstance(frame.f_globals, _Globals) and id(frame) != self._caller:
+        if not is_in_a_copy(frame) and id(frame) != self._caller:
             self.uncopied.guard_globals(frame.f_code, frame.f_globals)
             read = (frame.f_globals.get(name) for name in frame.f_code.co_names)
             if "random" in frame.f_code.co_names or any(map(is_changing, read)):
@@ -482,17 +353,3 @@ def _is_container(value: object) -> bool:
 
 def _contents(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
-def _expect_no_stores(code: CodeType, outer: set[str]) -> None:
-    """Refuse `global` and `nonlocal` writes, which would go to the copy's variables."""
-    if {dis.opmap["STORE_GLOBAL"], dis.opmap["STORE_DEREF"]} & set(code.co_code[::2]):
-        for instruction in dis.get_instructions(code):
-            name, kind = instruction.argval, instruction.opname
-            if kind == "STORE_GLOBAL" or (kind == "STORE_DEREF" and name in outer):
-                line = instruction.positions and instruction.positions.lineno
-                place = Place(code.co_filename, line or code.co_firstlineno)
-                raise CinnError(f"cannot change `{name}` while tracing", place=place, hint=NO_EFFECTS)
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            _expect_no_stores(inner, outer & set(inner.co_freevars))

@@ -21,9 +21,11 @@ from cinn_xdsl.dialects.contents import whole_extents
 from cinn_xdsl.dialects.locations import location_of
 from cinn_xdsl.dialects.module import set_names, set_write_backs
 from cinn_xdsl.frontends.tracer.callers import CallersArrays, SharesMemory
-from cinn_xdsl.frontends.tracer.capture import Capture, NeedsRealBools, Path, Role
+from cinn_xdsl.frontends.tracer.capture import Capture
 from cinn_xdsl.frontends.tracer.choices import Choices
 from cinn_xdsl.frontends.tracer.context import ArraySpec, Input, Trace
+from cinn_xdsl.frontends.tracer.copies import NeedsRealBools
+from cinn_xdsl.frontends.tracer.paths import Path, Role
 from cinn_xdsl.frontends.tracer.repeating import expect_same, shared_generators
 from cinn_xdsl.frontends.tracer.results import Outputs
 from cinn_xdsl.frontends.tracer.symbols import Symbols
