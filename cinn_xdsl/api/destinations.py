@@ -31,7 +31,6 @@ def writer(name: str, destination: object, result: Any, is_for_gpu: bool) -> Cal
     from cinn_xdsl.runtime.cuda import borrowing
 
     view = borrowing.borrow(destination, name)
-    assert view is not None
     _check(name, view, view.writeable, result)
     borrowing.check_fillable(view, result, name)
     return partial(borrowing.fill, view, result)

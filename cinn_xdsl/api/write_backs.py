@@ -68,7 +68,6 @@ class WritingBack:
         from cinn_xdsl.runtime.cuda.borrowing import borrow
 
         view = borrow(value, name)
-        assert view is not None
         layout = {"shape": view.shape, "strides": view.strides, "typestr": f"|V{view.dtype.itemsize}"}
         # An empty array may have no address, which NumPy refuses.
         data = view.address or 1, not view.writeable

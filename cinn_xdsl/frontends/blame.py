@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from traceback import walk_tb
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
@@ -10,10 +9,9 @@ from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 
 def calling_line() -> Place | None:
     """The line of the user's that is running."""
-    from cinn_xdsl.frontends.tracer.user_code import user_frame
+    from cinn_xdsl.frontends.tracer.user_code import user_place
 
-    frame = user_frame(sys._getframe(1))
-    return None if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+    return user_place()
 
 
 def raising_line(error: BaseException) -> Place | None:

@@ -227,6 +227,4 @@ def on_host(value: Any) -> Any:
         return value
     from cinn_xdsl.runtime.cuda import borrowing
 
-    view = borrowing.borrow(value, "operand")
-    assert view is not None
-    return borrowing.on_host(view)
+    return borrowing.on_host(borrowing.borrow(value, "operand"))

@@ -74,7 +74,6 @@ class Function:
 
         # This is the place that can name the argument, if it cannot be read.
         view = borrow(value, name)
-        assert view is not None
         return on_host(view) if is_static else value
 
     def _form(self, count: int, keywords: Iterable[str]) -> tuple[Form, list[int] | None]:

@@ -27,5 +27,4 @@ def _type_of(value: object) -> tuple[tuple[int, ...], np.dtype[Any]] | None:
     from cinn_xdsl.runtime.cuda.borrowing import borrow
 
     view = borrow(value, type(value).__name__)
-    assert view is not None
     return view.shape, view.dtype

@@ -60,11 +60,10 @@ def import_model(
     graph: Graph, shapes: Shapes, options: CompileOptions, values: Mapping[str, Any] | None = None
 ) -> tuple[ModuleOp, Stretching]:
     # Importing it would slow the start of every other program.
-    from cinn_xdsl.frontends.importer import Unsupported
-    from cinn_xdsl.frontends.importer.importing import import_with_stretching
+    from cinn_xdsl.frontends.importer import Unsupported, import_graph
 
     try:
-        return import_with_stretching(graph, shapes, values, _fallback_for(graph, options))
+        return import_graph(graph, shapes, values, _fallback_for(graph, options))
     except Unsupported as error:
         if options.fallback and graph.format != "onnx":
             note = "fallback=True is only for ONNX models: nothing can run in Paddle"

@@ -127,9 +127,7 @@ def _on_host(value: Any, name: str) -> Any:
         return value
     from cinn_xdsl.runtime.cuda.borrowing import borrow, on_host
 
-    view = borrow(value, name)
-    assert view is not None
-    return on_host(view)
+    return on_host(borrow(value, name))
 
 
 def _check_script(script: Script) -> None:

@@ -13,7 +13,7 @@ from cinn_xdsl.frontends.importer import import_graph
 
 def module_of(reading: Reading, lists: Selection) -> ModuleOp:
     """The reader offers each argument in every form that an op may need. Only those in use stay."""
-    module = import_graph(reading.graph, fallback=lists)
+    module, _ = import_graph(reading.graph, fallback=lists)
     function = entry_function(module)
     block, (inputs, outputs) = function.body.block, names_of(function)
     used = [argument for argument in block.args if argument.uses]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from hashlib import blake2b
 from itertools import count
@@ -13,17 +12,14 @@ import numpy as np
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import Place
 from cinn_xdsl.base.expr import Expr
-from cinn_xdsl.frontends.tracer.user_code import user_frame
+from cinn_xdsl.frontends.tracer.user_code import user_place
 
 SERIALS = count()
 
 _Item = TypeVar("_Item")
 
-
-def here() -> Place | None:
-    """The line of the user's that is running."""
-    frame = user_frame(sys._getframe(1))
-    return None if frame is None else Place(frame.f_code.co_filename, frame.f_lineno)
+here = user_place
+"""The line of the user's that is running."""
 
 
 class Variable(str):

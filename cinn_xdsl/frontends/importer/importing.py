@@ -70,22 +70,13 @@ def import_graph(
     shapes: Shapes | None = None,
     values: Mapping[str, Array] | None = None,
     fallback: Selection | None = None,
-) -> ModuleOp:
-    """The module of a graph. `shapes` pins extents, and `values` has the inputs that decide shapes.
-
-    It raises `Undetermined` if it needs more of either. With `fallback`, a node becomes `hlir.foreign` if it
-    cannot be compiled, or if those lists keep it out.
-    """
-    return import_with_stretching(graph, shapes, values, fallback)[0]
-
-
-def import_with_stretching(
-    graph: Graph,
-    shapes: Shapes | None = None,
-    values: Mapping[str, Array] | None = None,
-    fallback: Selection | None = None,
 ) -> tuple[ModuleOp, Stretching]:
-    """The module, and what tells the calls that the graph allows but the module does not."""
+    """The module of a graph, and what tells the calls that the graph allows but the module does not.
+
+    `shapes` pins extents, and `values` has the inputs that decide shapes. It raises `Undetermined` if it
+    needs more of either. With `fallback`, a node becomes `hlir.foreign` if it cannot be compiled, or if those
+    lists keep it out.
+    """
     if fallback is None and (refusal := graph.refusal):
         raise Unsupported(refusal.message, place=place_in(graph.source), hint=refusal.hint)
     facts = Facts()

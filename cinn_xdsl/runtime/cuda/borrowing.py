@@ -21,7 +21,14 @@ from cinn_xdsl.runtime.cuda.copying import copied, copy, row_major
 from cinn_xdsl.runtime.cuda.device import LEGACY_STREAM, Stream
 
 
-def borrow(value: Any, name: str) -> View | None:
+def borrow(value: Any, name: str) -> View:
+    """A view of an array that is known to be on a device."""
+    view = borrow_if_on_device(value, name)
+    assert view is not None
+    return view
+
+
+def borrow_if_on_device(value: Any, name: str) -> View | None:
     """A view of an array that is on a device, and `None` for anything else."""
     if type(value) is DeviceArray:
         return value._view
@@ -55,7 +62,7 @@ def borrow(value: Any, name: str) -> View | None:
 
 def read(value: Any, name: str) -> View | NDArray[Any]:
     """An array, wherever it is."""
-    return borrow(value, name) or as_array(value, name)
+    return borrow_if_on_device(value, name) or as_array(value, name)
 
 
 def on_host(view: View) -> NDArray[Any]:

@@ -22,7 +22,7 @@ from cinn_xdsl.runtime import dlpack
 from cinn_xdsl.runtime.arguments import checked, dense, is_dense
 from cinn_xdsl.runtime.cuda import driver, nvrtc
 from cinn_xdsl.runtime.cuda.array import DeviceArray
-from cinn_xdsl.runtime.cuda.borrowing import borrow, read, stream_for
+from cinn_xdsl.runtime.cuda.borrowing import borrow_if_on_device, read, stream_for
 from cinn_xdsl.runtime.cuda.context import Context, View, context_of, lender
 from cinn_xdsl.runtime.cuda.copying import copied
 from cinn_xdsl.runtime.cuda.device import Device, Stream
@@ -127,7 +127,7 @@ class CudaExecutable:
                 if not is_dense(value := np.asarray(value)):
                     return NotImplemented
                 arrays.append(value)
-            elif (view := borrow(value, self._names[position])) is not None:
+            elif (view := borrow_if_on_device(value, self._names[position])) is not None:
                 arrays.append(view)
             else:
                 return NotImplemented

@@ -1,4 +1,4 @@
-"""Axes and extents, as ATen's ops take them."""
+"""Axes, extents and indices, as ATen's ops take them."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from typing import Any
 
 from xdsl.ir import SSAValue
 
+from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ONE, Expr
 from cinn_xdsl.frontends.builder import Builder, shape_of
 from cinn_xdsl.frontends.builder.axes import normal_axis
+from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import Unsupported
 
 
@@ -35,3 +37,9 @@ def axes_of(x: SSAValue, dims: int | Sequence[int] | None) -> list[int]:
     """Those that a reduction folds. `None` and an empty list mean all."""
     rank, listed = len(shape_of(x)), [dims] if isinstance(dims, int) else dims
     return sorted(normal_axis(dim, rank) for dim in listed) if listed and rank else [*range(rank)]
+
+
+def from_the_front(b: Builder, indices: SSAValue, extent: Expr) -> SSAValue:
+    """Most ops refuse a negative index, which hlir would count from the end. This moves it out of range."""
+    index = Term(b, indices).cast(DType.i64)
+    return index.where(index >= 0, extent).value

@@ -5,18 +5,12 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.frontends.aten.mappers.arguments import from_the_front
 from cinn_xdsl.frontends.aten.mappers.formulas import like, wide
 from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
-from cinn_xdsl.frontends.builder import Builder, shape_of
+from cinn_xdsl.frontends.builder import shape_of
 from cinn_xdsl.frontends.builder.terms import Term
 from cinn_xdsl.frontends.importer import MappedNode, ModelBuilder
-
-
-def from_the_front(b: Builder, indices: SSAValue, extent: Expr) -> SSAValue:
-    """A gather would count a negative index from the end. This moves it out of range, so that it raises."""
-    index = Term(b, indices).cast(DType.i64)
-    return index.where(index >= 0, extent).value
 
 
 @maps("embedding")

@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, product
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.aten.mappers.arguments import with_axis
+from cinn_xdsl.frontends.aten.mappers.arguments import from_the_front, with_axis
 from cinn_xdsl.frontends.aten.mappers.conversions import expect_one_dtype, fitted
 from cinn_xdsl.frontends.aten.mappers.operands import maps, result_type
 from cinn_xdsl.frontends.builder import Builder, dtype_of, shape_of
@@ -27,12 +27,6 @@ _COMBINERS = {
 }
 
 
-def _from_front(b: Builder, index: SSAValue, extent: Expr) -> SSAValue:
-    """Most ops refuse a negative index, which hlir would count from the end."""
-    position = Term(b, index).cast(DType.i64)
-    return position.where(position >= 0, extent).value
-
-
 def _corner(b: Builder, x: SSAValue, shape: Shape, axis: int | None = None) -> SSAValue:
     """The first elements of `x`, and all along `axis`."""
     return b.window(x, {each: Span(ZERO, 1, extent) for each, extent in enumerate(shape) if each != axis})
@@ -41,7 +35,7 @@ def _corner(b: Builder, x: SSAValue, shape: Shape, axis: int | None = None) -> S
 @maps("index_select.default")
 def _index_select(b: ModelBuilder, node: MappedNode) -> SSAValue:
     x, axis = with_axis(b, *node.inputs[:2])
-    taken = b.take(x, _from_front(b, node.inputs[2], shape_of(x)[axis]), axis)
+    taken = b.take(x, from_the_front(b, node.inputs[2], shape_of(x)[axis]), axis)
     return b.reshape(taken, result_type(node).shape)
 
 
@@ -54,7 +48,7 @@ def _gather(b: ModelBuilder, node: MappedNode) -> SSAValue:
     )
     if type.size == 0:
         return b.constant(0, type.dtype, type.shape)
-    index = _from_front(b, index, shape_of(x)[axis])
+    index = from_the_front(b, index, shape_of(x)[axis])
     return b.reshape(b.take_along_axis(_corner(b, x, shape_of(index), axis), index, axis), type.shape)
 
 
@@ -100,7 +94,7 @@ def _scatter(b: ModelBuilder, node: MappedNode) -> SSAValue:
     updates = _corner(b, updates, picked) if shape_of(updates) else updates
     how = "add" if "scatter_add" in node.op else node.attributes.get("reduce")
     y = _scattered(
-        b, node, _corner(b, x, picked, axis), _from_front(b, index, shape[axis]), updates, axis, how
+        b, node, _corner(b, x, picked, axis), from_the_front(b, index, shape[axis]), updates, axis, how
     )
     # What the indices do not reach is joined on again, an axis at a time.
     for each, (whole, reached) in enumerate(zip(shape, picked)):
@@ -125,7 +119,7 @@ def _index_update(b: ModelBuilder, node: MappedNode) -> SSAValue:
     updates = fitted(b, source, dtype)
     if (alpha := node.attributes.get("alpha", 1)) != 1:
         updates = b.apply(hlir.MulOp, updates, fitted(b, alpha, dtype))
-    index = index if "index_fill" in node.op else _from_front(b, index, shape[axis])
+    index = index if "index_fill" in node.op else from_the_front(b, index, shape[axis])
     index = b.reshape(index, replaced((ONE,) * len(shape), axis, count))
     how = "add" if "index_add" in node.op else node.attributes.get("reduce")
     return b.reshape(_scattered(b, node, x, index, updates, axis, how), result_type(node).shape)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.base.dtypes import DType
+from cinn_xdsl.frontends.aten.mappers.arguments import from_the_front
 from cinn_xdsl.frontends.aten.mappers.conversions import expect_one_dtype
-from cinn_xdsl.frontends.aten.mappers.embeddings import from_the_front
 from cinn_xdsl.frontends.aten.mappers.formulas import expect_elements, like, summed, wide
 from cinn_xdsl.frontends.aten.mappers.operands import maps
 from cinn_xdsl.frontends.builder import shape_of
