@@ -1,6 +1,7 @@
 """A tensor compiler after Baidu's CINN, in Python on xDSL.
 
-The public names load when they are first used, so that importing the runtime does not import xDSL.
+The names of `__all__` are public, and so are those of the modules that docs/api.md lists. Every other name
+and module is private. Each name loads at its first use, so that importing the runtime does not import xDSL.
 """
 
 from importlib import import_module
@@ -69,7 +70,7 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return __all__
 
 
 _imports.share_the_lock()

@@ -92,8 +92,8 @@ def cast(value: ValueLike, dtype: Any) -> Value:
 
 def erf(value: ValueLike) -> Value:
     """The error function, which NumPy lacks. It promotes as `exp` does."""
-    dtype = exp(value).node.dtype
-    return Value(nodes.Apply("erf", dtype, dtype, [cast(value, dtype).node]))
+    dtype = exp(value)._node.dtype
+    return Value(nodes.Apply("erf", dtype, dtype, [cast(value, dtype)._node]))
 
 
 # What someone who knows TVM or Halide will try.
@@ -112,3 +112,7 @@ def __getattr__(name: str) -> NoReturn:
     is_numpys = callable(function := vars(np).get(name)) and elementwise.is_elementwise(function)
     hint = f"use np.{name}, which takes values" if is_numpys else _SPELLINGS.get(name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}" + (f": {hint}" if hint else ""))
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,6 @@
 """ONNX's standard backend interface. Every op is compiled, and a model with one that cannot be is refused.
 
-outputs = onnx_backend.prepare(model).run(inputs)
+`prepare(model).run(inputs)` gives the outputs.
 """
 
 from __future__ import annotations
@@ -32,16 +32,16 @@ _NOT_OURS = ("rtol", "atol")
 
 class Prepared(BackendRep):
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self._program = program
 
     def run(self, inputs: Any, **ignored: Any) -> tuple[Any, ...]:
         """The outputs, by position and by name. `inputs` is a list, a mapping of names, or the one array."""
         if not isinstance(inputs, Mapping):
-            names, given = self.program.inputs, inputs if isinstance(inputs, list | tuple) else [inputs]
+            names, given = self._program.inputs, inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(given) != len(names):
                 raise CinnTypeError(f"expected {_described(names)}, got {len(given)}")
             inputs = dict(zip(names, given))
-        results = self.program.run(inputs)
+        results = self._program.run(inputs)
         outputs: tuple[Any, ...] = namedtupledict("Outputs", list(results))(*results.values())
         return outputs
 

@@ -19,12 +19,15 @@ if TYPE_CHECKING:
 
 def compile(
     source: str | os.PathLike[str] | ModuleOp | ModelProto,
+    *,
     shapes: Mapping[str, Sequence[int | str]] | None = None,
     **options: Any,
 ) -> Program:
     """Compile an ONNX or Paddle model, or else textual IR or a module, from whatever stage it is in.
 
-    `shapes` maps the names of inputs to their shapes, and so fixes the symbolic extents in them.
+    `shapes` maps the names of inputs to their shapes, and so fixes the symbolic extents in them. The
+    `options` are `target`, `opt_level`, `fast_math`, `grid_reduce`, `tune`, `passes`, `fallback`, `allow` and
+    `deny`, which docs/api.md describes.
     """
     checked = CompileOptions.of(**options)
     if shapes is not None and not isinstance(shapes, Mapping):

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from io import StringIO
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 from cinn_xdsl.base.launches import Launch
 
@@ -26,15 +26,15 @@ class Table:
 
     columns: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
-    numeric: bool = False
+    _is_numeric: ClassVar[bool] = False
     """Whether the columns after the first are aligned to the right."""
 
     def __rich__(self) -> RichTable:
         from rich import box, table, text
 
-        result = table.Table(box=box.ASCII2, show_lines=not self.numeric, show_edge=False)
+        result = table.Table(box=box.ASCII2, show_lines=not self._is_numeric, show_edge=False)
         for position, column in enumerate(self.columns):
-            justify: Any = "right" if self.numeric and position else "left"
+            justify: Any = "right" if self._is_numeric and position else "left"
             result.add_column(column, justify=justify, max_width=COLUMN_WIDTH, overflow="fold")
         for row in self.rows:
             result.add_row(*map(text.Text, row))
@@ -49,6 +49,10 @@ class Table:
         return "\n".join(line.rstrip() for line in stream.getvalue().splitlines())
 
     __repr__ = __str__
+
+
+class _Figures(Table):
+    _is_numeric = True
 
 
 class Timing(NamedTuple):
@@ -82,7 +86,7 @@ def profile(timings: Sequence[Timing]) -> Table:
     seconds = sum(timing.seconds for timing in timings)
     total = Timing("total", seconds, sum(t.bytes_moved for t in timings), sum(t.flops for t in timings))
     rows = (_rates(*timing) for timing in (*timings, total))
-    return Table(("kernel", "time (us)", "GB/s", "GFLOP/s"), tuple(rows), numeric=True)
+    return _Figures(("kernel", "time (us)", "GB/s", "GFLOP/s"), tuple(rows))
 
 
 def _rates(name: str, seconds: float, moved: int, flops: int) -> tuple[str, ...]:

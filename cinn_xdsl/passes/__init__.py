@@ -1,6 +1,7 @@
 """The passes, one to a file, and all that it takes to write another. `pipelines.py` gives their order.
 
 The names of `__all__` are public, and `docs/passes.md` describes them. Each loads when it is first used.
+The files of this package are private.
 """
 
 from importlib import import_module
@@ -76,4 +77,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return __all__

@@ -264,8 +264,7 @@ def jit(fn: Callable[..., Any] | None = None, *, static: Iterable[str] = (), **o
     """Compile a NumPy function. It is also a decorator, with or without options.
 
     A Python number is a run-time value, unless `static` names its parameter or a shape, an axis or a branch
-    needs it. `options` are `target`, `opt_level`, `fast_math`, `grid_reduce`, `tune`, `passes`,
-    `allow` and `deny`.
+    needs it. The `options` are those of `cinn.compile`.
     """
     checked = CompileOptions.of(**options)
     names = tuple(static) if isinstance(static, Iterable) and not isinstance(static, str) else (static,)

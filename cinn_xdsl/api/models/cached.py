@@ -87,7 +87,7 @@ def _remember(
                 return
     except (OSError, CinnError):
         return
-    stretching = program.stretching if isinstance(program, StretchingProgram) else None
+    stretching = program._stretching if isinstance(program, StretchingProgram) else None
     entry = hashes, program._instance.key, replace(program._signature, constants=()), stretching
     disk.keep(key, f"model: {name}", lambda writer: Encoder(writer)(entry))
 

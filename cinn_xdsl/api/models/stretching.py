@@ -24,7 +24,7 @@ class StretchingProgram(Program):
         self, instance: Instance, stretching: Stretching, graph: Callable[[], Graph], options: CompileOptions
     ) -> None:
         super().__init__(instance)
-        self.stretching, self._graph, self._given_options = stretching, graph, options
+        self._stretching, self._graph, self._given_options = stretching, graph, options
         self._stretched = Recent()
 
     def __call__(self, /, *args: Any, **named: Any) -> Any:
@@ -58,8 +58,8 @@ class StretchingProgram(Program):
 
     def _variant(self, args: Sequence[Any], named: Mapping[str, Any]) -> Program | None:
         given = dict(zip(self.inputs, args)) | dict(named)
-        sizes = {name: tuple(getattr(given.get(name), "shape", ())) for name in self.stretching.shapes}
-        if not (pins := self.stretching.pins(sizes)):
+        sizes = {name: tuple(getattr(given.get(name), "shape", ())) for name in self._stretching.shapes}
+        if not (pins := self._stretching.pins(sizes)):
             return None
         return self._stretched.get(lambda: pins, lambda: self._compiled(pins))
 
@@ -69,4 +69,4 @@ class StretchingProgram(Program):
         from cinn_xdsl.api.progress import showing_progress
 
         with showing_progress(not self._given_options.tune):
-            return program_of(self._graph(), self.stretching.pinned(pins), self._given_options)
+            return program_of(self._graph(), self._stretching.pinned(pins), self._given_options)

@@ -158,3 +158,6 @@ from cinn_xdsl.dialects.hlir.views import (
 from cinn_xdsl.dialects.registry import ops_among
 
 Hlir = Dialect("hlir", ops_among(globals()), [TensorType, OpaqueType, *SHARED_ATTRIBUTES])
+
+# Only the ops are public. The other names are for the compiler itself.
+__all__ = [op.__name__ for op in Hlir.operations]

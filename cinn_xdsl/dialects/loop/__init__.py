@@ -51,3 +51,6 @@ from cinn_xdsl.dialects.loop.values import (
 from cinn_xdsl.dialects.registry import ops_among
 
 Loop = Dialect("loop", ops_among(globals()), [BufferType, StepAttr])
+
+# Only the ops are public. The other names are for the compiler itself.
+__all__ = [op.__name__ for op in Loop.operations]

@@ -52,3 +52,6 @@ from cinn_xdsl.dialects.sched.script import (
 )
 
 Sched = Dialect("sched", ops_among(globals()), [LoopHandle, BlockHandle])
+
+# Only the ops are public. The other names are for the compiler itself.
+__all__ = [op.__name__ for op in Sched.operations]

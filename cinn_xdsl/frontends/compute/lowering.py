@@ -62,9 +62,9 @@ def _arrays(role: str, tensors: Any) -> list[Array]:
         if not isinstance(tensor, Tensor):
             hint = "make one with lang.placeholder" if role == "input" else "make one with lang.compute"
             raise CinnTypeError(f"an {role} must be a tensor, not {tensor!r}", place=here(), hint=hint)
-        if tensor.array.serial in arrays:
+        if tensor._array.serial in arrays:
             raise CinnValueError(f"the {role} {tensor.name} is listed twice", place=here())
-        arrays[tensor.array.serial] = tensor.array
+        arrays[tensor._array.serial] = tensor._array
     return list(arrays.values())
 
 

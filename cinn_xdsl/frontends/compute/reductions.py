@@ -32,7 +32,7 @@ class Reduction(Protocol):
 
 def reduction(name: str, op: type[hlir.ReduceOp], summary: str) -> Reduction:
     def reduce(value: ValueLike, axis: Value | Sequence[Value], *, where: ValueLike = True) -> Value:
-        body, axes = as_value(value).node, _axes(name, axis)
+        body, axes = as_value(value)._node, _axes(name, axis)
         mask = as_condition(where, f"`where` of lang.{name}")
         needs: list[Node] = [need for axis in axes for need in axis.needs]
         if op.NEEDS_ELEMENTS:
@@ -67,7 +67,7 @@ def _dtype(name: str, dtype: DType) -> DType:
 def _axes(name: str, given: Any) -> list[Variable]:
     axes: list[Variable] = []
     for axis in given if isinstance(given, tuple | list) else [given]:
-        node = axis.node if isinstance(axis, Value) else None
+        node = axis._node if isinstance(axis, Value) else None
         variable = node.expr.symbol if isinstance(node, Index) else None
         if not isinstance(variable, Variable) or not variable.reduces:
             hint = "make one with lang.reduce_axis, and index with it"

@@ -55,27 +55,27 @@ class Checked:
 class Tensor:
     """An input or a computed stage. Index it to read one element."""
 
-    __slots__ = ("array",)
+    __slots__ = ("_array",)
 
     def __init__(self, array: Array) -> None:
-        self.array = array
+        self._array = array
 
     @property
     def name(self) -> str:
-        return self.array.name
+        return self._array.name
 
     @property
     def shape(self) -> tuple[Any, ...]:
         """Each extent is an integer, or a value if it is symbolic."""
-        return tuple(Value(Index(e)) if e.const is None else e.const for e in self.array.shape)
+        return tuple(Value(Index(e)) if e.const is None else e.const for e in self._array.shape)
 
     @property
     def ndim(self) -> int:
-        return len(self.array.shape)
+        return len(self._array.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.array.dtype.numpy
+        return self._array.dtype.numpy
 
     def __getitem__(self, index: Any) -> Value:
         positions = index if isinstance(index, tuple) else (index,)
@@ -84,17 +84,17 @@ class Tensor:
             raise CinnIndexError(message, place=here(), hint=f"write {self.name}[tuple(index)]")
         if len(positions) != self.ndim:
             raise CinnIndexError(
-                f"{self.name} is {self.array}, so it takes an index of {counted(self.ndim, 'position')}, "
+                f"{self.name} is {self._array}, so it takes an index of {counted(self.ndim, 'position')}, "
                 f"not {len(positions)}",
                 place=here(),
             )
-        return Value(Load(self.array, [self._position(axis, each) for axis, each in enumerate(positions)]))
+        return Value(Load(self._array, [self._position(axis, each) for axis, each in enumerate(positions)]))
 
     def _position(self, axis: int, position: Any) -> Node:
         if (index := as_index(position)) is not None:
             return index
         value = position.value if isinstance(position, Checked) else position
-        if not isinstance(value, Value) or value.node.dtype.kind not in "iu":
+        if not isinstance(value, Value) or value._node.dtype.kind not in "iu":
             is_value = isinstance(value, Value)
             raise CinnIndexError(
                 f"an index of {self.name} must be an integer, not {value!r}",
@@ -103,10 +103,10 @@ class Tensor:
             )
         value, extent = value.astype(np.int64), self.shape[axis]
         if not isinstance(position, Checked):
-            return value.node
+            return value._node
         value = call(np.where, value < 0, value + extent, value)
-        message = f"an index is out of bounds for axis {axis} of {self.name}, which is {self.array}"
-        return Check(value.node, ((value >= 0) & (value < extent)).node, "IndexError", message)
+        message = f"an index is out of bounds for axis {axis} of {self.name}, which is {self._array}"
+        return Check(value._node, ((value >= 0) & (value < extent))._node, "IndexError", message)
 
     def _refuse_whole(self, *_: object, **__: object) -> NoReturn:
         as_value(self)
@@ -135,7 +135,7 @@ class Tensor:
     __hash__ = object.__hash__
 
     def __repr__(self) -> str:
-        return f"<tensor {self.name}: {self.array}>"
+        return f"<tensor {self.name}: {self._array}>"
 
 
 def placeholder(name: str, shape: Shape, dtype: Any = np.float32) -> Tensor:
@@ -195,11 +195,11 @@ def compute(
         inside = Value(as_condition(run("`where`", where), f"`where` of {name}"))
         outside = run("`otherwise`", otherwise) if callable(otherwise) else otherwise
         value = call(np.where, inside, value, outside)
-    if strays := value.node.free - set(axes):
+    if strays := value._node.free - set(axes):
         _refuse_stray(name, max(strays))
-    stage = Stage(axes, value.node, where is not None)
+    stage = Stage(axes, value._node, where is not None)
     sizes = tuple(extent.expr for extent in extents)
-    return Tensor(Array(next(nodes.SERIALS), name, value.node.dtype, sizes, here(), stage))
+    return Tensor(Array(next(nodes.SERIALS), name, value._node.dtype, sizes, here(), stage))
 
 
 def checked(index: ValueLike) -> Checked:
@@ -238,7 +238,7 @@ def _extent(what: str, extent: Any) -> Index:
             )
         return Index(Expr.of(str(extent)))
     if (index := as_index(extent)) is None:
-        is_data = isinstance(extent, Value) and extent.node.dtype is not DType.f64
+        is_data = isinstance(extent, Value) and extent._node.dtype is not DType.f64
         raise CinnTypeError(
             f"{what} must be an integer, the name of a symbol, or arithmetic on those, not {extent!r}",
             place=here(),

@@ -24,8 +24,8 @@ def _operator(ufunc: np.ufunc, reflected: bool = False) -> Callable[..., Value]:
     def method(*operands: ValueLike) -> Value:
         result: Value = call(ufunc, *(reversed(operands) if reflected else operands))
         # Python's operators keep Python numbers as they are.
-        if result.node.dtype.kind != "b" and all(map(_is_weak, operands)):
-            result.is_weak = True
+        if result._node.dtype.kind != "b" and all(map(_is_weak, operands)):
+            result._is_weak = True
         return result
 
     return method
@@ -37,19 +37,19 @@ class Value:
     Indices and symbolic extents promote as Python's integers do, so `A[i] / n` keeps the dtype of `A`.
     """
 
-    __slots__ = ("is_weak", "node")
+    __slots__ = ("_is_weak", "_node")
 
     def __init__(self, node: Node) -> None:
-        self.node, self.is_weak = node, isinstance(node, Index)
+        self._node, self._is_weak = node, isinstance(node, Index)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self.node.dtype.numpy
+        return self._node.dtype.numpy
 
     def astype(self, dtype: Any) -> Value:
         """As NumPy's, except that a float saturates an integer dtype, and NaN gives 0."""
-        value = Value(cast(self.node, element_type(dtype)))
-        value.is_weak = False
+        value = Value(cast(self._node, element_type(dtype)))
+        value._is_weak = False
         return value
 
     __add__, __radd__ = _operator(np.add), _operator(np.add, True)
@@ -93,7 +93,7 @@ class Value:
         return call(function, *arguments, **keywords)
 
     def __bool__(self) -> bool:
-        if isinstance(node := self.node, Holds) and not any(c.symbols for c in node.exprs):
+        if isinstance(node := self._node, Holds) and not any(c.symbols for c in node.exprs):
             return all(condition.evaluate({}) >= 0 for condition in node.exprs)
         if isinstance(node, Constant):
             return bool(node.value)
@@ -116,7 +116,7 @@ class Value:
     __index__ = __int__ = __float__ = __round__ = __array__ = _refuse_number
 
     def __repr__(self) -> str:
-        return shown(self.node.expr) if isinstance(self.node, Index) else f"<a value of {self.dtype}>"
+        return shown(self._node.expr) if isinstance(self._node, Index) else f"<a value of {self.dtype}>"
 
 
 def element_type(dtype: Any) -> DType:
@@ -147,12 +147,12 @@ def as_value(value: Any) -> Value:
             raise CinnValueError(f"{value} does not fit in int64", place=here())
         return Value(Index(Expr.of(value)))
     constant = Value(Constant(value, element_type(np.asarray(value).dtype)))
-    constant.is_weak = type(value) is float
+    constant._is_weak = type(value) is float
     return constant
 
 
 def as_condition(value: Any, what: str) -> Node:
-    node = as_value(value).node
+    node = as_value(value)._node
     if node.dtype is not DType.bool:
         message = f"{what} must be a condition, not a value of {node.dtype.numpy}"
         raise CinnTypeError(message, place=here(), hint="compare it, as in `x != 0`")
@@ -163,7 +163,7 @@ def as_index(value: Any) -> Index | None:
     """An integer, or an expression of indices and sizes."""
     if isinstance(value, int | np.integer) and not isinstance(value, bool) and abs(int(value)) < 2**63:
         return Index(Expr.of(int(value)))
-    return value.node if isinstance(value, Value) and isinstance(value.node, Index) else None
+    return value._node if isinstance(value, Value) and isinstance(value._node, Index) else None
 
 
 def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
@@ -184,7 +184,7 @@ def call(function: Any, /, *arguments: Any, **keywords: Any) -> Any:
     named = {name: _operand(value) if isinstance(value, Value) else value for name, value in keywords.items()}
     results = [Value(node) for node in elementwise.apply(function, operands, named)]
     for result in results:
-        result.is_weak = False
+        result._is_weak = False
     return results[0] if len(results) == 1 else tuple(results)
 
 
@@ -206,10 +206,10 @@ def function(original: Any) -> Callable[..., Value]:
 def _symbolic(function: Any, arguments: tuple[Any, ...]) -> Value | None:
     """The result, if it is an index or a condition on indices."""
     if function is np.not_equal and (equal := _symbolic(np.equal, arguments)) is not None:
-        is_known = not any(condition.symbols for condition in equal.node.exprs)
+        is_known = not any(condition.symbols for condition in equal._node.exprs)
         return as_value(not equal) if is_known else ~equal
     node: Node | None = None
-    if all(isinstance(a, bool | np.bool_) or isinstance(getattr(a, "node", 0), Holds) for a in arguments):
+    if all(isinstance(a, bool | np.bool_) or isinstance(getattr(a, "_node", 0), Holds) for a in arguments):
         conditions = [as_condition(argument, "an operand") for argument in arguments]
         node = indexing.on_conditions(function, [c for c in conditions if isinstance(c, Holds)])
     elif all(isinstance(a, Value | int) or getattr(a, "dtype", 0) == np.int64 for a in arguments):
@@ -218,7 +218,7 @@ def _symbolic(function: Any, arguments: tuple[Any, ...]) -> Value | None:
     if node is None:
         return None
     value = Value(node)
-    value.is_weak &= all(map(_is_weak, arguments))
+    value._is_weak &= all(map(_is_weak, arguments))
     return value
 
 
@@ -226,7 +226,7 @@ def _operand(argument: Any) -> Any:
     if _is_number(argument):
         return argument
     value = as_value(argument)
-    return elementwise.Operand(value.node, value.is_weak)
+    return elementwise.Operand(value._node, value._is_weak)
 
 
 def _is_number(value: Any) -> bool:
@@ -235,4 +235,4 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_weak(value: Any) -> bool:
-    return value.is_weak if isinstance(value, Value) else type(value) in (int, float, bool)
+    return value._is_weak if isinstance(value, Value) else type(value) in (int, float, bool)
