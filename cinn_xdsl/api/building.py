@@ -16,6 +16,7 @@ from cinn_xdsl.api.images import NO_SIGNATURE, Native, toolchain_of
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.api.sharing import Shelf, Slot
 from cinn_xdsl.backends.llvm.module import translate
+from cinn_xdsl.backends.llvm.units import units_of
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.weights import weight_bytes
 from cinn_xdsl.dialects.module import options_of, target_of
@@ -94,4 +95,4 @@ def _translate(lowered: ModuleOp, options: CompileOptions) -> _Translation:
         return _Translation(c.source, c.signature, make, len(c.signature.constants))
     source, signature = translate(lowered)
     bare = replace(signature, constants=())
-    return _Translation(source, signature, partial(Executable, source, bare, machine, opt_level))
+    return _Translation(source, signature, lambda: Executable(units_of(source), bare, machine, opt_level))

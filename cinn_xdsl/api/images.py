@@ -37,7 +37,7 @@ class Image:
     signature: Signature
     launches: tuple[Launch, ...]
     code: bytes | Plan
-    """An object file, or a GPU's source and launches."""
+    """An object file or an archive of them, or a GPU's source and launches."""
     cubin: Compiled | None = None
 
 

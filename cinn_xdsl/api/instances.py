@@ -29,6 +29,7 @@ from cinn_xdsl.dialects.module import (
 )
 from cinn_xdsl.dialects.partitions import first_for_host, is_partitioned
 from cinn_xdsl.passes.pipelines import load_pipeline
+from cinn_xdsl.runtime import native
 
 # Importing is part of starting up, so the first compile takes no longer than the others.
 load_pipeline()
@@ -67,6 +68,8 @@ def _native(stages: Stages, options: CompileOptions) -> Instance:
     own: list[Build] = []
 
     def compile() -> Build:
+        if not options.is_for_gpu:
+            native.prepare()
         lowered = module if is_lowered else stages.at("loop")
         source, executable, held = build(lowered, options)
         described = options.target, target_of(lowered), options_of(lowered).opt_level

@@ -45,7 +45,7 @@ class Record(ctypes.Structure):
 
 
 class Executable:
-    """The host function in `llvm_ir`, ready to call from any number of threads.
+    """The host function in `llvm_ir`, one module or several, ready to call from any number of threads.
 
     Every way of calling it gives the output if there is one, and else a tuple. The code is unloaded when
     this object and all of its entries are gone.
@@ -54,8 +54,10 @@ class Executable:
     direct: Callable[..., Any]
     """Takes arrays that kernels can read as they are, and returns `NotImplemented` for anything else."""
 
-    def __init__(self, llvm_ir: str, signature: Signature, target: Target, opt_level: int = 2) -> None:
-        code = engine.object_code(llvm_ir, target, opt_level)
+    def __init__(
+        self, llvm_ir: str | Sequence[str], signature: Signature, target: Target, opt_level: int = 2
+    ) -> None:
+        code = engine.object_code(llvm_ir, target, opt_level, threads.for_compiling())
         self._load(code, signature, opt_level)
 
     @classmethod

@@ -7,6 +7,7 @@ import mmap
 import os
 import threading
 import time
+from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 from importlib import resources
@@ -17,6 +18,7 @@ import numpy as np
 
 from cinn_xdsl.base.capacity import memory_capacity
 from cinn_xdsl.base.errors import CinnError
+from cinn_xdsl.base.jobs import Job
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.runtime import engine
 from cinn_xdsl.runtime.signature import INTERRUPTED, NOTICEABLE_WORK
@@ -109,6 +111,12 @@ _NUMPY_ABI = 2
 _NUMPY_API = {"PyArray_Type": 2, "PyArray_Return": 76, "PyArray_NewFromDescr": 94, "PyArray_EquivTypes": 182}
 
 
+def prepare() -> None:
+    """Have another thread compile the runtime, if it needs that, while the caller compiles a program."""
+    with engine.LOCK:
+        _object_code()
+
+
 def address(name: str) -> int:
     """Where an exported function or variable is. The first use compiles the runtime."""
     with engine.LOCK:
@@ -143,8 +151,7 @@ def source(target: Target) -> str:
 def _library() -> engine.Library:
     if object.__basicsize__ != 16:
         raise CinnError("the runtime needs a 64-bit CPython with the GIL")
-    target = Target.host()
-    library = engine.Library(_object_code(target), _EXPORTS, _numpy_api())
+    library = engine.Library(_object_code()(), _EXPORTS, _numpy_api())
     # Workers and arrays run this code until the process ends.
     library.keep_forever()
     ctypes.PYFUNCTYPE(None)(library.address("cinn_make_handler"))()
@@ -157,15 +164,22 @@ def _library() -> engine.Library:
     return library
 
 
-def _object_code(target: Target) -> bytes:
-    key = repr((text := source(target), target))
+@cache
+def _object_code() -> Callable[[], bytes]:
+    """What waits for it."""
+    key = repr((text := source(target := Target.host()), target))
     engine.require_runnable(target)
     if (code := disk.fetch(key, lambda reader, number: bytes(reader.section(number)))) is not None:
-        return code
+        return lambda: code
     # Optimising would double this wait, to take a fifth off a tiny call.
-    made = engine.object_code(text, target, 0)
-    disk.keep(key, "the runtime", lambda writer: writer.add(made))
-    return made
+    (job := Job(engine.compilation(text, target, 0))).begin()
+
+    def kept() -> bytes:
+        made = job.result()
+        disk.keep(key, "the runtime", lambda writer: writer.add(made))
+        return made
+
+    return kept
 
 
 def _numpy_api() -> dict[str, int]:

@@ -36,6 +36,11 @@ def get_num_threads() -> int:
     return _chosen or _default or _find_default()
 
 
+def for_compiling() -> int:
+    """As many as run kernels, but no more than there are CPUs."""
+    return min(get_num_threads(), os.cpu_count() or 1)
+
+
 def configure_pool() -> None:
     """Give the pool its default size, unless one was chosen."""
     global _default

@@ -13,8 +13,8 @@ from cinn_xdsl.runtime.c import toolchain
 
 def install():
     """For the rest of the process."""
-    here, object_code = Target.detected(), engine.object_code
+    here, compilation = Target.detected(), engine.compilation
     flags = toolchain.machine_flags(here)
     mock.patch.object(engine, "require_runnable", lambda target: None).start()
-    mock.patch.object(engine, "object_code", lambda text, _, *level: object_code(text, here, *level)).start()
+    mock.patch.object(engine, "compilation", lambda text, _, level: compilation(text, here, level)).start()
     mock.patch.object(toolchain, "machine_flags", lambda target: flags).start()

@@ -17,7 +17,7 @@ from cinn_xdsl.base import quoting
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.passes import rewrite_pass
-from cinn_xdsl.runtime import engine, pass_builders
+from cinn_xdsl.runtime import engine, llvm_calls
 
 SOAK = """
 import gc, os, sys
@@ -85,7 +85,7 @@ def test_a_function_keeps_the_code_for_its_latest_shapes(monkeypatch):
     np.testing.assert_array_equal(function(np.ones(2)), [2, 2])
 
 
-@pytest.mark.skipif(pass_builders.CALLBACKS_OFFSET is None, reason="this build of llvmlite keeps its leak")
+@pytest.mark.skipif(llvm_calls.CALLBACKS_OFFSET is None, reason="this build of llvmlite keeps its leak")
 def test_llvm_gives_back_what_it_takes_for_each_function():
     class Heap(ctypes.Structure):
         _fields_ = (
