@@ -8,7 +8,7 @@ import inspect
 import re
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +20,7 @@ from cinn_xdsl.dialects import hlir, sched
 from cinn_xdsl.dialects.context import OWN_DIALECTS
 from cinn_xdsl.dialects.forms import form_of
 from cinn_xdsl.frontends.importer.registry import mappers_of
+from cinn_xdsl.frontends.paddle.mappers import MAPPED
 from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, REASONS
 from cinn_xdsl.frontends.tracer.functions import special
 from cinn_xdsl.frontends.tracer.functions.editing import JOIN_INDEXING
@@ -49,24 +50,28 @@ _PASSES_HEAD = """# Pass reference
 short form. Passes are in the order in which they run, with each option at its default. You can
 [add your own](passes.md)."""
 
-_ONNX_HEAD = """# ONNX ops
+_MODELS_HEAD = """# Ops of ONNX, Paddle and PyTorch
 
-`python scripts/write_references.py` writes this page from the code and from the schemas of onnx {version}.
-[Models](models.md) shows how to import a model and how to teach the importer an op. The ops here work from
-opset 7 to {opset}, on tensors of [our dtypes](ir.md#types). Strings, complex numbers, and floats and integers
-narrower than ours are refused.
+`python scripts/write_references.py` writes this page from the code. [Models](models.md) and
+[PyTorch](torch.md) show how to compile a model, and [how to add an op](models.md#adding-an-op)."""
+
+_ONNX_HEAD = """## ONNX
+
+These ops of onnx {version} work from opset 7 to {opset}, on tensors of [our dtypes](ir.md#types).
+Strings, complex numbers, and floats and integers narrower than ours are refused.
 
 An input that decides a shape or an axis, such as the `shape` of `Reshape`, may be a constant or be computed
-from other shapes. If it is a small input of the model, the model is compiled for each value that it is given.
-Sequences and optionals may join nodes, but cannot be inputs or outputs of the model.
-With [`fallback=True`](partitioning.md#fallback-for-onnx-models), ONNX Runtime runs what is refused.
+from other shapes. If it is a small input of the model, the model is
+[compiled at the call](models.md#compiling-at-the-call)."""
 
-`make conformance` runs ONNX's own node tests, and lists each one's reason for a refusal."""
+_PADDLE_HEAD = """## Paddle
 
-_TORCH_HEAD = """# PyTorch ops
+The ops have their names in PIR, without the `_` of an op that works in place, and their meaning in
+Paddle 3.3. Those of a `.pdmodel` are renamed to these, so `reshape2` is `reshape`."""
 
-`python scripts/write_references.py` writes this page from the code and from torch {version}. These ops of
-`torch.ops.aten` have mappers for [the back end](torch.md), and a name with no overload stands for them all.
+_TORCH_HEAD = """## PyTorch
+
+These ops of `torch.ops.aten`, in torch {version}, have mappers. A name with no overload stands for them all.
 PyTorch decomposes most other ops into these, gradients included, and runs the rest itself. It also runs any
 op on complex, sparse or nested tensors, and any call that a mapper refuses."""
 
@@ -194,49 +199,45 @@ def _names(ops: Iterable[str]) -> str:
     return ", ".join(f"`{op}`" for op in sorted(ops))
 
 
-def _mapped_ops(format: str) -> dict[str, dict[str, list[str]]]:
-    """By the file of the mapper, and then by its docstring, which is the note on its ops."""
+def _mapper_table(mappers: Mapping[str, Callable[..., object]]) -> str:
+    """The ops of each file, under the file's first sentence. A mapper's docstring is the note on its ops."""
     homes: dict[str, dict[str, list[str]]] = {}
-    for op, mapper in mappers_of(format).items():
+    for op, mapper in mappers.items():
         function = getattr(mapper, "func", mapper)
         if function.__module__.startswith("cinn_xdsl."):
             homes.setdefault(function.__module__, {}).setdefault(_prose(function), []).append(op)
-    return dict(sorted(homes.items()))
+    rows = (
+        ["" if at else _summary(sys.modules[home]), _names(ops), note]
+        for home in sorted(homes)
+        for at, (note, ops) in enumerate(sorted(homes[home].items()))
+    )
+    return _table(["family", "ops", "notes"], rows)
 
 
-def onnx_reference() -> str:
+def _onnx_ops() -> list[str]:
     import onnx
 
     mappers = mappers_of("onnx")
-    parts = [
-        _ONNX_HEAD.format(version=onnx.__version__.rpartition(".")[0], opset=onnx.defs.onnx_opset_version())
-    ]
-    for home, groups in _mapped_ops("onnx").items():
-        table = _table(["ops", "notes"], ([_names(ops), note] for note, ops in sorted(groups.items())))
-        parts += [f"## {home.rpartition('.')[2].capitalize()}", _summary(sys.modules[home]), table]
-
     bodies, refused = [], []
     for schema in onnx.defs.get_all_schemas():
         if (op := f"{schema.domain}.{schema.name}".lstrip(".")) not in mappers:
             has_body = schema.has_function or schema.has_context_dependent_function
             (bodies if has_body and op not in _RANDOM_BODIES else refused).append(op)
-    parts += ["## By function body", f"ONNX defines these by other ops, which are inlined: {_names(bodies)}."]
-    parts += ["## Not supported", f"One error lists all of these that a model has: {_names(refused)}."]
-    return "\n\n".join(parts) + "\n"
+    return [
+        _ONNX_HEAD.format(version=onnx.__version__.rpartition(".")[0], opset=onnx.defs.onnx_opset_version()),
+        _mapper_table(mappers),
+        f"ONNX defines these by other ops, which are compiled in their place: {_names(bodies)}.",
+        f"These need [`fallback=True`](partitioning.md#fallback-for-onnx-models): {_names(refused)}.",
+    ]
 
 
-def torch_reference() -> str:
+def _torch_ops() -> list[str]:
     import torch
 
     from cinn_xdsl.base.selection import Selection
     from cinn_xdsl.frontends.aten.decompositions import decompositions, has_mapper
 
-    rows = [
-        [home.rpartition(".")[2], _names(names), note]
-        for home, groups in _mapped_ops("torch").items()
-        for note, ops in sorted(groups.items())
-        if (names := [op.removeprefix("aten.") for op in ops if op.startswith("aten.")])
-    ]
+    mappers = mappers_of("torch")
     decomposed, left = decompositions(Selection()), set()
     for name in torch._C._dispatch_get_all_op_names():
         if name.startswith("aten::"):
@@ -245,9 +246,25 @@ def torch_reference() -> str:
             is_met = not (op in decomposed or op._can_decompose() or op._schema.is_mutable)
             if torch.Tag.core in op.tags and is_met and not has_mapper(op):
                 left.add(packet)
-    head = _TORCH_HEAD.format(version=".".join(torch.__version__.split(".")[:2]))
-    tail = f"These are the ops of core ATen that PyTorch always runs: {_names(left)}."
-    return "\n\n".join([head, _table(["file", "ops", "notes"], rows), tail]) + "\n"
+    return [
+        _TORCH_HEAD.format(version=".".join(torch.__version__.split(".")[:2])),
+        _mapper_table({op.removeprefix("aten."): mappers[op] for op in mappers if op.startswith("aten.")}),
+        f"These are the ops of core ATen that PyTorch always runs: {_names(left)}.",
+    ]
+
+
+def _paddle_ops() -> list[str]:
+    families: dict[str, list[str]] = {}
+    for op, mapper in MAPPED.items():
+        families.setdefault(_summary(sys.modules[getattr(mapper, "func", mapper).__module__]), []).append(op)
+    return [
+        _PADDLE_HEAD,
+        _table(["family", "ops"], ([f, _names(ops)] for f, ops in sorted(families.items()))),
+    ]
+
+
+def model_reference() -> str:
+    return "\n\n".join([_MODELS_HEAD, *_onnx_ops(), *_paddle_ops(), *_torch_ops()]) + "\n"
 
 
 def _numpy_names(functions: Iterable[object]) -> str:
@@ -298,8 +315,7 @@ PAGES = {
     "numpy-functions.md": numpy_reference,
     "op-reference.md": op_reference,
     "pass-reference.md": pass_reference,
-    "onnx-ops.md": onnx_reference,
-    "torch-ops.md": torch_reference,
+    "model-ops.md": model_reference,
 }
 
 if __name__ == "__main__":

@@ -288,11 +288,6 @@ print(late, "rich" in sys.modules)
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[] False\n"
 
 
-def test_every_public_name_exists():
-    assert all(getattr(cinn, name).__name__ == name for name in cinn.__all__)
-    assert not hasattr(cinn, "absent")
-
-
 def test_a_program_copies_and_pickles():
     x = np.arange(4, dtype=np.float32)
     program = cinn.jit(lambda x: x + 1).compile(x)

@@ -1,18 +1,14 @@
 """Models that Paddle saved give what Paddle gave. `cases.py` has their source."""
 
-import re
 import subprocess
 import sys
 import tarfile
-from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 import pytest
-from modules import ROOT
 
 import cinn_xdsl as cinn
-from cinn_xdsl.frontends.paddle.mappers import MAPPED
 
 with tarfile.open(Path(__file__).with_name("models.tar.xz")) as archive:
     NAMES = sorted({Path(name).stem for name in archive.getnames() if name.endswith(".npz")})
@@ -74,13 +70,3 @@ def test_needs_neither_paddle_nor_protobuf(exported):
         cinn_xdsl.compile({str(exported / "pdmodel/linear.pdmodel")!r}, target="reference")
     """
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-def test_the_manual_lists_every_op():
-    """A row for each module of mappers, under its docstring."""
-    families = defaultdict(list)
-    for name, function in sorted(MAPPED.items()):
-        families[sys.modules[getattr(function, "func", function).__module__].__doc__].append(f"`{name}`")
-    rows = [f"| {family.rstrip('.')} | {', '.join(names)} |" for family, names in sorted(families.items())]
-    shown = re.findall(r"^\| [A-Z][\w ,]+ \| `.*` \|$", (ROOT / "docs/paddle.md").read_text(), re.MULTILINE)
-    assert shown == rows, "docs/paddle.md needs:\n" + "\n".join(rows)

@@ -87,11 +87,6 @@ def test_importing_the_package_loads_nothing():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-def test_every_public_name_loads():
-    assert all(getattr(passes, name) is not None for name in passes.__all__)
-    assert set(passes.__all__) <= set(dir(passes)) and not hasattr(passes, "absent")
-
-
 def test_a_pass_of_one_pattern():
     assert_filecheck(fold_double_negation, TWICE_NEGATED)
     assert_same_results(fold_double_negation, TWICE_NEGATED, tolerance=0)

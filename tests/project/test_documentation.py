@@ -1,4 +1,4 @@
-"""The examples in README.md, docs/ and examples/ work.
+"""The examples in README.md, docs/ and examples/ work, and the links in docs/ lead somewhere.
 
 A block that starts with a comment `file: NAME` is saved under that name. A `console` block is a transcript:
 each `$` command must print what follows it, where `...` stands for any text. An `output` block is
@@ -51,6 +51,16 @@ def whole_modules(page):
     return [text for text in blocks(page, "mlir") if is_whole(text) and "..." not in text]
 
 
+def prose(page):
+    return re.sub(r"(?ms)^ *```.*?^ *```$", "", page.read_text())
+
+
+def anchors(page):
+    """As GitHub makes them of the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def pages_with(find):
     return pytest.mark.parametrize("page", [page for page in PAGES if find(page)], ids=lambda page: page.name)
 
@@ -71,6 +81,14 @@ def run_as_a_reader(command, folder, may_fail=False):
     done = subprocess.run(command, cwd=folder, env={**os.environ, "PATH": path}, text=True, **streams)
     assert done.returncode == 0 or may_fail, done.stdout
     return done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES[1:], ids=lambda page: page.name)
+def test_links(page):
+    text = re.sub(r"`[^`\n]*`", "", prose(page))
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{path}#{anchor}"
 
 
 @pages_with(scripts)
