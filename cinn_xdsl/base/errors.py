@@ -90,6 +90,11 @@ class ScheduleError(CinnError):
     """A schedule was refused, because it could change the result or does not fit the kernel."""
 
 
+def file_error(verb: str, error: OSError, place: Place) -> CinnValueError:
+    """The system would not `read` or `write` a user's file."""
+    return CinnValueError(f"cannot {verb} the file: {error.strerror or error}", place=place)
+
+
 @dataclass(frozen=True)
 class Failure:
     """An error that compiled code may report at run time."""

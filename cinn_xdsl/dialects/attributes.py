@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -265,6 +265,11 @@ class ArrayType(Data[ArrayLayout], TypeAttribute, metaclass=Nominal):
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(f"<{self.brief}>")
+
+
+def briefs(types: Sequence[ArrayType]) -> str:
+    """As errors show them: `(f32[n], i64[])`."""
+    return f"({', '.join(type.brief for type in types)})"
 
 
 def brief(type: Attribute) -> str:

@@ -12,7 +12,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base import limits, quoting
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import CinnValueError, Place, file_error
 from cinn_xdsl.base.files import file_name
 from cinn_xdsl.base.weights import Weight
 from cinn_xdsl.dialects.context import new_context
@@ -36,7 +36,7 @@ def read_text(path: str | os.PathLike[str]) -> str:
             limits.TEXT_BYTES.check(os.fstat(stream.fileno()).st_size, Place(file))
             return read_stream(stream, file)
     except OSError as error:
-        raise CinnValueError(f"cannot read the file: {error.strerror}", place=Place(file)) from None
+        raise file_error("read", error, Place(file)) from None
 
 
 def read_stream(stream: BinaryIO, file: str) -> str:

@@ -23,7 +23,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from cinn_xdsl.base import limits
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import CinnValueError, Place, file_error
 from cinn_xdsl.base.files import allocate, replacing
 from cinn_xdsl.base.forks import cached_property
 from cinn_xdsl.base.weights import Weight, content_key
@@ -59,7 +59,7 @@ def write_weights(module: ModuleOp, path_of_text: str | os.PathLike[str]) -> Pat
             index = {"version": VERSION, "weights": {each.name: _write(archive, each) for each in weights}}
             archive.writestr(zipfile.ZipInfo(_INDEX), json.dumps(index, indent=1))
     except OSError as error:
-        raise CinnValueError(f"cannot write the file: {error.strerror}", place=Place(str(path))) from None
+        raise file_error("write", error, Place(str(path))) from None
     return path
 
 

@@ -1,6 +1,7 @@
-"""Local rewrites of hlir. Without `fast_math`, each keeps every bit of the result, with one exception:
+"""Local rewrites of hlir.
 
-a power with a small constant exponent becomes products and roots, within the 4 ulp that `pow` is allowed.
+Without `fast_math`, each keeps every bit of the result, with one exception: a power with a small constant
+exponent becomes products and roots, within the 4 ulp that `pow` is allowed.
 """
 
 from __future__ import annotations

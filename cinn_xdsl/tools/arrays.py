@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from cinn_xdsl.base.capacity import expect_room
 from cinn_xdsl.base.dtypes import DType
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import CinnValueError, Place, file_error
 
 # Version 3 differs from 2 only in allowing any letters in the names of a record's fields.
 _HEADER_READERS = {
@@ -29,7 +29,7 @@ def load_array(file: str, dtype: DType) -> NDArray[Any]:
         with open(file, "rb") as stream:
             array = _read(stream, file)
     except OSError as error:
-        raise CinnValueError(f"cannot read the file: {error.strerror or error}", place=Place(file)) from None
+        raise file_error("read", error, Place(file)) from None
     except MemoryError:
         raise
     except Exception as error:

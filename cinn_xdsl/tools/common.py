@@ -13,7 +13,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import IO, Any
 
-from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
+from cinn_xdsl.base.errors import CinnError, CinnValueError, Place, file_error
 from cinn_xdsl.dialects.reading import read_stream, read_text
 from cinn_xdsl.frontends.blame import blamed
 from cinn_xdsl.passes.lookup import LOADED, loading
@@ -41,7 +41,7 @@ def load_file(path: str) -> ModuleType:
     try:
         source = file.read_bytes()
     except OSError as error:
-        raise CinnValueError(f"cannot read the file: {error.strerror}", place=Place(path)) from None
+        raise file_error("read", error, Place(path)) from None
     if str(file.parent) not in sys.path:
         sys.path.append(str(file.parent))
     name = _module_name(file)
@@ -87,7 +87,7 @@ def open_output(file: str, mode: str) -> Iterator[IO[Any]]:
         with open(file, mode, encoding=None if "b" in mode else "utf-8") as stream:
             yield stream
     except OSError as error:
-        raise CinnValueError(f"cannot write the file: {error.strerror}", place=Place(file)) from None
+        raise file_error("write", error, Place(file)) from None
 
 
 def usage_error(command: str) -> Callable[[str], None]:

@@ -13,12 +13,11 @@ from cinn_xdsl.api.models import import_model, read_model
 from cinn_xdsl.api.options import CompileOptions
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.stretching import Shapes
 from cinn_xdsl.dialects.module import entry_function, names_of
 from cinn_xdsl.tools.arrays import load_array
 from cinn_xdsl.tools.common import pairs_of
 from cinn_xdsl.tools.inputs import make_inputs
-
-Shapes = Mapping[str, Sequence[int | str]]
 
 
 def add_model_flags(parser: argparse.ArgumentParser) -> None:

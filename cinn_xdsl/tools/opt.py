@@ -33,7 +33,7 @@ from cinn_xdsl.tools.c_formats import FORMATS as C_FORMATS
 from cinn_xdsl.tools.common import describe, exit_status, load_file, open_output, read_input, usage_error
 from cinn_xdsl.tools.formats import FORMATS
 from cinn_xdsl.tools.models import add_model_flags, model_module, partition_options, pinned_shapes
-from cinn_xdsl.tools.progress import Progress
+from cinn_xdsl.tools.watching import PassPrinter
 from cinn_xdsl.universe import UNIVERSE
 
 COMMAND = "cinn-opt"
@@ -104,7 +104,7 @@ class CinnOpt(xDSLOptMain):
         add("--list-passes", action="store_true", help="describe each pass, and exit")
         add("--load", action="append", default=[], metavar="FILE.py", help="make its passes known to -p")
         add_model_flags(arg_parser)
-        Progress.add_flags(arg_parser)
+        PassPrinter.add_flags(arg_parser)
         # With xDSL's own definition, a second -p silently replaces the first.
         arg_parser.register("action", None, _Store)
         super().register_all_arguments(arg_parser)
@@ -143,7 +143,7 @@ class CinnOpt(xDSLOptMain):
         modules, outputs = [], []
         for read in readers:
             try:
-                with showing_progress(not Progress.is_printing(self.args)):
+                with showing_progress(not PassPrinter.is_printing(self.args)):
                     module = read()
                     if options.selection:
                         # Importing it would slow the start of every other command.
@@ -180,14 +180,14 @@ class CinnOpt(xDSLOptMain):
         return module
 
     def _process(self, module: ModuleOp) -> str:
-        with watched_by(progress := Progress(self.args)):
+        with watched_by(printer := PassPrinter(self.args)):
             try:
                 self.apply_passes(module)
                 result = self.output_resulting_program(module)
             except DiagnosticException as error:
                 raise CinnValueError(str(error)) from None
-        progress.finish()
-        for name in progress.never_shown():
+        printer.finish()
+        for name in printer.never_shown():
             print(f"{COMMAND}: warning: --print-ir-after names {name}, which did not run", file=sys.stderr)
         return result
 

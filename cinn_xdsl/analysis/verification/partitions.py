@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
@@ -11,7 +11,7 @@ from cinn_xdsl.analysis.verification.wording import error
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.attributes import ArrayType
+from cinn_xdsl.dialects.attributes import ArrayType, briefs
 from cinn_xdsl.dialects.hlir.foreign import extents_of
 from cinn_xdsl.dialects.hlir.loops import ops_within
 from cinn_xdsl.dialects.hlir.types import as_tensor_type
@@ -62,8 +62,4 @@ def _check_call(op: hlir.SubgraphOp, function: FuncOp) -> None:
     expected = [hlir.TensorType.of(t.dtype, (e.substitute(values) for e in t.shape)) for t in declared]
     found = [*given, *map(hlir.type_of, op.outputs)]
     if found != expected:
-        raise error(op, f"@{op.label} takes and gives {_listed(expected)}, but this has {_listed(found)}")
-
-
-def _listed(types: Sequence[ArrayType]) -> str:
-    return f"({', '.join(type.brief for type in types)})"
+        raise error(op, f"@{op.label} takes and gives {briefs(expected)}, but this has {briefs(found)}")

@@ -14,7 +14,7 @@ from cinn_xdsl.api.program import Instance, Program, specs_of
 from cinn_xdsl.api.stored.conventions import Convention, StoredBinding
 from cinn_xdsl.api.stored.encoding import Decoder
 from cinn_xdsl.api.stored.validation import check_type
-from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
+from cinn_xdsl.base.errors import CinnError, CinnTypeError, Place, file_error
 from cinn_xdsl.base.files import OpenFile, file_name
 from cinn_xdsl.base.launches import Launch
 from cinn_xdsl.base.target import Target
@@ -44,7 +44,7 @@ def load(path: str | os.PathLike[str]) -> Program:
         file = OpenFile(name)
         source = file if file.size >= _KEPT_OPEN_BYTES else file.read(0, file.size)
     except OSError as error:
-        raise CinnValueError(f"cannot read the file: {error.strerror}", place=Place(name, text="")) from None
+        raise file_error("read", error, Place(name, text="")) from None
     return _program(Reader(source, name), None)
 
 

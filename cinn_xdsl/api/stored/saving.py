@@ -17,7 +17,7 @@ from cinn_xdsl.api.stored.conventions import Convention, refusal
 from cinn_xdsl.api.stored.encoding import Encoder, Unencodable
 from cinn_xdsl.api.stored.loading import RUNTIME_VERSION, path_of, unpickled
 from cinn_xdsl.base.collector import paused_collector
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import CinnValueError, Place, file_error
 from cinn_xdsl.base.files import replacing
 from cinn_xdsl.base.overlap import overlap
 from cinn_xdsl.base.structures import Structure
@@ -50,7 +50,7 @@ def save(instance: Instance, convention: Convention | None, path: str | os.PathL
                 os.fchmod(stream.fileno(), stat.S_IMODE(old.st_mode))
             _write(stream, instance, convention)
     except OSError as error:
-        raise CinnValueError(f"cannot write the file: {error.strerror}", place=Place(name, text="")) from None
+        raise file_error("write", error, Place(name, text="")) from None
 
 
 def pickled(instance: Instance, convention: Convention | None) -> tuple[Callable[..., Any], tuple[Any, ...]]:

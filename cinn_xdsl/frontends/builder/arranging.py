@@ -10,7 +10,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnIndexError, CinnValueError
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, ExprLike
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.frontends.builder.axes import Span, as_shape, describe, normal_axis, replaced
+from cinn_xdsl.frontends.builder.axes import Span, as_shape, describe, indexed_axis, normal_axis, replaced
 from cinn_xdsl.frontends.builder.core import Operand, dtype_of, shape_of
 from cinn_xdsl.frontends.builder.views import ViewBuilder
 
@@ -118,11 +118,7 @@ class ArrangingBuilder(ViewBuilder):
     def take_along_axis(self, value: SSAValue, indices: SSAValue, axis: int) -> SSAValue:
         """NumPy's `take_along_axis`: the other axes broadcast."""
         shape, picked = shape_of(value), shape_of(indices)
-        if len(shape) != len(picked):
-            raise CinnValueError(
-                f"the indices, of shape {describe(picked)}, need as many axes as {describe(shape)}"
-            )
-        axis = normal_axis(axis, len(shape))
+        axis = indexed_axis(axis, shape, picked)
         try:
             common = self.broadcast_shapes(replaced(shape, axis, picked[axis]), picked)
         except CinnValueError as error:

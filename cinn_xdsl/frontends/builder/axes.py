@@ -41,6 +41,15 @@ def normal_axis(axis: SupportsIndex, rank: int) -> int:
     return number % rank
 
 
+def indexed_axis(axis: int, shape: Shape, picked: Shape) -> int:
+    """The axis of an array of `shape` along which indices of the shape `picked` gather or scatter."""
+    if len(shape) != len(picked):
+        raise CinnValueError(
+            f"the indices, of shape {describe(picked)}, need as many axes as {describe(shape)}"
+        )
+    return normal_axis(axis, len(shape))
+
+
 def normal_axes(axes: Axes, rank: int) -> tuple[int, ...]:
     """Distinct axes that count from 0, in the order given. `None` is all of them."""
     if axes is None:

@@ -14,7 +14,7 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.hlir.ordering import COMBINERS
 from cinn_xdsl.dialects.reducers import identity
 from cinn_xdsl.frontends.builder.arranging import ArrangingBuilder
-from cinn_xdsl.frontends.builder.axes import describe, normal_axis, replaced
+from cinn_xdsl.frontends.builder.axes import describe, indexed_axis, normal_axis, replaced
 from cinn_xdsl.frontends.builder.core import dtype_of, shape_of
 from cinn_xdsl.frontends.builder.reductions import ReductionBuilder
 
@@ -103,11 +103,7 @@ class OrderingBuilder(ArrangingBuilder, ReductionBuilder):
             )
         if dtype_of(updates) is not dtype_of(value):
             raise CinnTypeError(f"cannot scatter {dtype_of(updates)} into an array of {dtype_of(value)}")
-        if len(shape) != len(picked):
-            raise CinnValueError(
-                f"the indices, of shape {describe(picked)}, need as many axes as {describe(shape)}"
-            )
-        axis = normal_axis(axis, len(shape))
+        axis = indexed_axis(axis, shape, picked)
         whole = replaced(shape, axis, picked[axis])
         spread = [ONE if extent == ONE else full for extent, full in zip(picked, whole)]
         try:

@@ -14,6 +14,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnError, CinnTypeError, CinnValueError, Place
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.attributes import briefs
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.frontends.blame import blamed
 
@@ -107,7 +108,7 @@ class Kernel:
         given, expected = list(map(hlir.type_of, op.outputs)), self.result_types(Call.of(op))
         if given != expected:
             raise CinnValueError(
-                f"the kernel `{self.name}` gives {listed(expected)} here, but this call has {listed(given)}",
+                f"the kernel `{self.name}` gives {briefs(expected)} here, but this call has {briefs(given)}",
                 hint=f"it is the one for {self.key}, registered at {self.place}",
             )
 
@@ -155,10 +156,6 @@ class ReferenceKernel(OpaqueKernel):
     """A function of NumPy arrays, which says what the others of its name should give."""
 
     function: Callable[..., Any]
-
-
-def listed(types: Sequence[hlir.TensorType]) -> str:
-    return f"({', '.join(type.brief for type in types)})"
 
 
 def _is_pair(given: Any) -> bool:

@@ -14,10 +14,11 @@ from cinn_xdsl.analysis.verification.stages import content_of
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
+from cinn_xdsl.dialects.attributes import briefs
 from cinn_xdsl.dialects.module import entry_function
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.sizes import adopted_copy
-from cinn_xdsl.frontends.custom.kernels import Call, Kernel, listed
+from cinn_xdsl.frontends.custom.kernels import Call, Kernel
 
 # Of the kinds of call whose modules one function's kernel keeps.
 _MOST_MODULES = 64
@@ -40,7 +41,7 @@ class ModuleKernel(Kernel):
     def module_for(self, call: Call) -> tuple[ModuleOp, dict[str, Expr]]:
         """The module, which must not be changed, and the values of its symbols in the caller's."""
         if not isinstance(module := self.source, ModuleOp):
-            key = repr((listed(call.operands), sorted(call.attributes.items())))
+            key = repr((briefs(call.operands), sorted(call.attributes.items())))
             if (made := self._made.get(key)) is None:
                 made = _run(module, call)
                 # A new dict, since other threads may be reading the old one.
@@ -62,7 +63,7 @@ class ModuleKernel(Kernel):
         implied = [(type.dtype, tuple(extent.substitute(sizes) for extent in type.shape)) for type in taken]
         if implied != [(type.dtype, type.shape) for type in given]:
             raise CinnValueError(
-                f"the kernel `{self.name}` takes {listed(taken)}, but the operands are {listed(given)}",
+                f"the kernel `{self.name}` takes {briefs(taken)}, but the operands are {briefs(given)}",
                 hint=f"it is the one for {self.key}, registered at {self.place}",
             )
         return sizes

@@ -14,8 +14,8 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnTypeError, CinnValueError
 from cinn_xdsl.base.gpu import MAX_THREADS
 from cinn_xdsl.dialects import hlir
-from cinn_xdsl.dialects.attributes import CountAttr, ExprAttr, ExprsAttr
-from cinn_xdsl.frontends.custom.kernels import Call, OpaqueKernel, Operand, listed
+from cinn_xdsl.dialects.attributes import CountAttr, ExprAttr, ExprsAttr, briefs
+from cinn_xdsl.frontends.custom.kernels import Call, OpaqueKernel, Operand
 
 
 @dataclass(eq=False)
@@ -30,7 +30,7 @@ class NativeKernel(OpaqueKernel):
         if isinstance(self.key.dtype, DType) and any(o.dtype is not self.key.dtype for o in call.operands):
             raise CinnTypeError(
                 f"the native kernel `{self.name}` takes only {self.key.dtype}, "
-                f"but the operands are {listed(call.operands)}",
+                f"but the operands are {briefs(call.operands)}",
                 hint="cast them, or register it with a tuple of dtypes, one for each operand",
             )
         if set(call.attributes) != set(self.attributes):

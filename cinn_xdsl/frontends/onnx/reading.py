@@ -8,7 +8,7 @@ from copy import deepcopy
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped, unused-ignore]
 from onnx import ModelProto
 
-from cinn_xdsl.base.errors import CinnValueError
+from cinn_xdsl.base.errors import CinnValueError, file_error
 from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.base.limits import MESSAGE_DEPTH
 from cinn_xdsl.frontends.importer import Graph, Unsupported
@@ -31,7 +31,7 @@ def read_graph(source: str | os.PathLike[str] | ModelProto) -> Graph:
         skimmer = Skimmer(file)
         model = ModelProto.FromString(skimmer.skim())
     except OSError as error:
-        raise CinnValueError(f"cannot read the file: {error.strerror}", place=place_in(path)) from None
+        raise file_error("read", error, place_in(path)) from None
     except CinnValueError as error:
         error.place = place_in(path)
         raise

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cinn_xdsl.base import limits
-from cinn_xdsl.base.errors import CinnError, CinnValueError
+from cinn_xdsl.base.errors import CinnError, CinnValueError, file_error
 from cinn_xdsl.base.files import OpenFile
 from cinn_xdsl.frontends.importer import Graph, Unsupported
 from cinn_xdsl.frontends.importer.errors import place_in, printable, quoted
@@ -41,7 +41,7 @@ def _read_program(path: str, *, is_json: bool) -> Program:
         limits.TEXT_BYTES.check(file.size, place_in(path))
         data = file.read(0, file.size)
     except OSError as error:
-        raise CinnValueError(f"cannot read the file: {error.strerror}", place=place_in(path)) from None
+        raise file_error("read", error, place_in(path)) from None
     hint = "the file is truncated, or is not one that paddle.jit.save wrote"
     if data.startswith(b"version https://git-lfs"):
         hint = "it is a Git LFS pointer: fetch the model itself"

@@ -54,6 +54,11 @@ def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return _routes[-1](function, args, kwargs)
 
 
+def array_ufunc(stand_in: object, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+    """The `__array_ufunc__` of every kind of stand-in."""
+    return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+
+
 def wrap_calls(wrapper: Callable[[Route, Callable[..., Any], Any, Any], Any]) -> None:
     """From now on every call goes to `wrapper` first, with the route that it took until now."""
     _routes.append(partial(wrapper, _routes[-1]))

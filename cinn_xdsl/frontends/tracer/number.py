@@ -17,7 +17,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.recipe import Known
 from cinn_xdsl.frontends.tracer.context import StandIn, current, is_tracing, refusal
-from cinn_xdsl.frontends.tracer.dispatch import call
+from cinn_xdsl.frontends.tracer.dispatch import array_ufunc
 from cinn_xdsl.frontends.tracer.user_code import tests_bool_identity, user_frame, user_place
 
 PYTHON_NUMBERS: dict[type, DType] = {bool: DType.bool, int: DType.i64, float: DType.f64}
@@ -160,8 +160,7 @@ class Number(StandIn):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
         return np.array(self.pin(), dtype)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+    __array_ufunc__ = array_ufunc
 
 
 def from_extent(extent: Expr) -> int | Number:

@@ -11,7 +11,7 @@ from cinn_xdsl.base.guards import fits
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.choices import Retrace
 from cinn_xdsl.frontends.tracer.context import StandIn, current
-from cinn_xdsl.frontends.tracer.dispatch import Route, call
+from cinn_xdsl.frontends.tracer.dispatch import Route, array_ufunc
 
 # A shorter one is more likely a shape or a few parameters, and its items need no conversion at each call.
 _FEWEST = 17
@@ -75,8 +75,7 @@ class NumberList(StandIn):
     def __getattr__(self, name: str) -> Any:
         return self.concrete() if hasattr(list, name) else getattr([], name)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+    __array_ufunc__ = array_ufunc
 
     def _operator(self, other: object) -> Any:
         return NotImplemented if isinstance(other, Array) and other.ndim else self.concrete()

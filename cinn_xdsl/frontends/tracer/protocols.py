@@ -10,7 +10,7 @@ from typing import Any, SupportsInt
 import numpy as np
 
 from cinn_xdsl.frontends.tracer.context import StandIn, refusal
-from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, call
+from cinn_xdsl.frontends.tracer.dispatch import IMPLEMENTATIONS, array_ufunc, call
 
 
 class ArrayLike(StandIn):
@@ -50,8 +50,7 @@ class ArrayLike(StandIn):
     def __setitem__(self, key: Any, value: Any) -> None:
         call(np.ndarray.__setitem__, self, key, value)
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+    __array_ufunc__ = array_ufunc
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         return call(function, *args, **kwargs)

@@ -17,7 +17,7 @@ from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.dialects import hlir
 from cinn_xdsl.frontends.tracer.array import Array
 from cinn_xdsl.frontends.tracer.context import StandIn, builder, current, refusal
-from cinn_xdsl.frontends.tracer.dispatch import Route, call, stand_ins
+from cinn_xdsl.frontends.tracer.dispatch import Route, array_ufunc, stand_ins
 from cinn_xdsl.frontends.tracer.number import PYTHON_NUMBERS, Number
 from cinn_xdsl.frontends.tracer.operands import as_array, as_operand, as_value, element_type, probe
 
@@ -81,8 +81,7 @@ class Undecided(StandIn):
 
     __str__ = __format__
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return call(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **kwargs)
+    __array_ufunc__ = array_ufunc
 
 
 def either(condition: SSAValue, if_true: Any, if_false: Any) -> Any:

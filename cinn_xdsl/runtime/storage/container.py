@@ -16,7 +16,7 @@ from itertools import accumulate
 from typing import Any, BinaryIO
 
 from cinn_xdsl.base import limits
-from cinn_xdsl.base.errors import CinnValueError, Place
+from cinn_xdsl.base.errors import CinnValueError, Place, file_error
 from cinn_xdsl.base.files import OpenFile, allocate
 
 MAGIC = b"\x89CINN\r\n\x1a"
@@ -127,4 +127,4 @@ class Reader:
         try:
             self._source.read_into(memory, offset)
         except OSError as error:
-            raise CinnValueError(f"cannot read the file: {error.strerror}", place=self.place) from None
+            raise file_error("read", error, self.place) from None

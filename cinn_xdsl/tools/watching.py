@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp
 from cinn_xdsl.passes.watching import PassRun, text_of, timings
 
 
-class Progress:
+class PassPrinter:
     """Prints as the passes run, so that a failure loses nothing.
 
     Our flags write to standard error, and xDSL's to standard output, as they do in `xdsl-opt`.
