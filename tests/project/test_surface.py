@@ -62,9 +62,8 @@ def test_a_module_exports_what_is_listed(owner, names):
 
 @each("class")
 def test_a_class_shows_nothing_else(owner, names):
-    assert {name for name in members(pkgutil.resolve_name(owner)) if name[0] != "_" or name in names} == {
-        *names
-    }
+    found = members(pkgutil.resolve_name(owner))
+    assert {name for name in found if not name.startswith("_")} <= set(names) <= found
 
 
 @each("part")
