@@ -1,7 +1,7 @@
 """What may share a kernel with a matmul or a convolution.
 
 One that reuses its operands is bound by arithmetic, and needs every register for its tile. So only views and
-casts come before it, and after it only an elementwise epilogue that stores where the op itself would.
+casts come before it, and after it only an elementwise epilogue that stores each row of the result whole.
 """
 
 from __future__ import annotations
@@ -72,6 +72,8 @@ def stored_values(ops: Sequence[hlir.TensorOp]) -> set[SSAValue]:
         elif carried := [value for value in op.operands if value in riding and value not in ends]:
             if isinstance(op, hlir.ElementwiseOp) or _keeps_rows(op):
                 riding.add(op.results[0])
+            elif joined := _joined_rows(op):
+                ends.add(joined)
             else:
                 ends.update(carried)
     return ends
@@ -79,6 +81,22 @@ def stored_values(ops: Sequence[hlir.TensorOp]) -> set[SSAValue]:
 
 def _keeps_rows(op: hlir.TensorOp) -> bool:
     return isinstance(op, hlir.ReshapeOp) and op.source.shape[-1:] == op.type.shape[-1:]
+
+
+def _joined_rows(op: hlir.TensorOp) -> SSAValue | None:
+    """The result of reordering whole rows and joining them, as with the heads of an attention.
+
+    The epilogue can store that for nothing, and a reader would otherwise gather each row in pieces.
+    """
+    if not isinstance(op, hlir.TransposeOp) or op.axes.data[-1] != op.type.rank - 1:
+        return None
+    user = op.result.get_user_of_unique_use()
+    joins = isinstance(user, hlir.ReshapeOp) and not _keeps_rows(user) and _holds_rows(user.type, op.type)
+    return user.results[0] if user and joins and op.input.has_one_use() else None
+
+
+def _holds_rows(whole: hlir.TensorType, part: hlir.TensorType) -> bool:
+    return whole.rank > 0 and whole.shape[-1].exact_div(part.shape[-1]) is not None
 
 
 def check_members(members: Sequence[hlir.TensorOp]) -> None:
@@ -110,13 +128,13 @@ def plain_tree(instances: Instances, stages: Sequence[Stage]) -> list[Nest | Sta
     simplify = instances.variables.ranges.simplify
     position = simplify(flatten(index, op.type.shape))
     for stage in stages:
-        shape = hlir.type_of(stage.instance.value).shape
         if stage.spatial != summed.spatial or stage in summed.reads:
             return None
-        if stage.output is not None and (
-            shape[-1:] != op.type.shape[-1:] or simplify(flatten(stage.instance.index, shape)) != position
-        ):
-            return None
+        if stage.output is not None:
+            stored = hlir.type_of(stage.instance.value)
+            row = simplify(flatten(stage.instance.index, stored.shape) - index[-1])
+            if not _holds_rows(stored, op.type) or row.symbols & instances.variables.among(index[-1:]):
+                return None
     depth = _nested(_by_stride(summed.reduce, flatten(folded, op.folded_shape)), [summed])
     body = [node for stage in stages for node in (depth if stage is summed else [stage])]
     return _nested(_by_stride(summed.spatial, position), body)

@@ -40,7 +40,7 @@ class Group:
         check_members(self.members)
         plan = Plan(self.members, self.outputs)
         if plan.tiled and not plan.is_plain and self.roots != [plan.tiled.results[0]]:
-            raise Unfusable(f"the epilogue of {plan.tiled.name} stores only in the layout of its result")
+            raise Unfusable(f"the epilogue of {plan.tiled.name} stores only whole rows of its result")
         return plan
 
     @cached_property

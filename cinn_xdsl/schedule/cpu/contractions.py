@@ -99,6 +99,10 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
             operands.prefetch_block(schedule, ahead, [tiles, *group], steps[0])
     else:
         operands.prefetch_next_slab(schedule, right, tiles, steps, tile.width, costs)
+    operands.prefetch_next_tile(schedule, found.left, rows, tile.height, costs)
+    if rows.extent.const is None:
+        # A ragged tile tests each row, and would load the operand again for each.
+        schedule.cache_read(block, number, [columns])
     if points.const is None or points.const >= _MIN_PARALLEL_PRODUCTS:
         _divide_into_tasks(schedule, grid, slabs if is_deep else [], costs)
     if is_deep:

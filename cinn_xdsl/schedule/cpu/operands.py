@@ -1,4 +1,4 @@
-"""How the right operand of a tiled product lies, and asking for its next part while this one is used."""
+"""How the operands of a tiled product lie, and asking for their next parts while these are used."""
 
 from __future__ import annotations
 
@@ -86,14 +86,35 @@ def prefetch_next_slab(
     width: int,
     costs: Costs,
 ) -> None:
-    """For an operand that lies packed. Each step of each tile asks for one more line."""
+    """For an operand that lies packed. Asks at an even pace, so that the last line comes as the tiles end."""
     size, inner = costs.size(loop_dialect.buffer_of(load.buffer).bytes), loops.loops_around(load, tiles)
     if stride_of(load, steps[-1]) != width or size <= costs.target.near_cache_bytes:
         return
     counts = [loops.most_iterations(loop) for loop in steps]
     slab = _offset(load).substitute({loop.var: 0 for loop in inner})
-    lines = flatten([Expr.of(loop.var) for loop in (tiles, *steps)], [ZERO, *counts])
-    _prefetch(schedule, steps[-1], load.buffer, slab + product(counts) * width + lines * _line(load.buffer))
+    step = flatten([Expr.of(loop.var) for loop in (tiles, *steps)], [ZERO, *counts])
+    ahead = slab + product(counts) * width + step * Expr.of(width).ceil_div(tiles.extent)
+    # With one tile, each step must ask for as much as it reads.
+    for line in range(0, width, _line(load.buffer)):
+        _prefetch(schedule, steps[-1], load.buffer, ahead + line)
+
+
+def prefetch_next_tile(
+    schedule: KernelSchedule, load: sched.LoadOp, rows: sched.ForOp, height: int, costs: Costs
+) -> None:
+    """For the left operand. A tile reads too little of each row for the processor to notice the streams."""
+    steps, line = loops.reduce_loops(load.block)[-1], _line(load.buffer)
+    if not is_large(load, costs) or stride_of(load, steps) != 1 or costs.trips(steps) < line:
+        return
+    # Rows with no common stride are a convolution's, whose addresses would cost more than they save.
+    if _offset(load).stride(rows.var) is None:
+        return
+    lines, _ = schedule.split(steps, line)
+    start = _offset(load).substitute(
+        {loop.var: 0 for loop in loops.loops_around(load, lines) if loop is not rows}
+    )
+    for row in range(height, 2 * height):
+        _prefetch(schedule, lines, load.buffer, start.substitute({rows.var: row}))
 
 
 def _offset(load: sched.LoadOp) -> Expr:
