@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -18,6 +19,8 @@ _EXACT_FLOAT_OPS = (
 _MAX_DEPTH, _MAX_EVALUATIONS = 32, 512
 # NumPy holds each step whole, where a kernel computes only what is used. So no step may outgrow its tables.
 _MAX_GROWTH, _SMALL = 8, 1 << 16
+# A matmul of this depth takes no longer to load than a few copies do. Its order of rounding is open.
+_MAX_MIXED_ROWS = 32
 
 
 def is_exact(op: Operation) -> bool:
@@ -32,6 +35,11 @@ def is_table(op: Operation | Block) -> bool:
     return isinstance(op, hlir.ConstantOp) and op.splat is None
 
 
+def is_compact(value: SSAValue, known: Mapping[SSAValue, int]) -> bool:
+    """Whether it is known, and no broadcast has made it larger than the tables behind it."""
+    return value in known and 0 < hlir.type_of(value).size.evaluate({}) <= 2 * known[value]
+
+
 def known_values(block: Block) -> dict[SSAValue, int]:
     """The values that follow exactly from constants, each with the size of the largest table behind it."""
     known: dict[SSAValue, int] = {}
@@ -42,7 +50,7 @@ def known_values(block: Block) -> dict[SSAValue, int]:
             if op.type.size.const is not None:
                 known[op.result], depths[op.result] = op.elements.count * is_table(op), 0
         elif (
-            isinstance(op, hlir.ElementwiseOp | hlir.ViewOp | hlir.ConcatOp | hlir.PadOp)
+            (isinstance(op, hlir.ElementwiseOp | hlir.ViewOp | hlir.ConcatOp | hlir.PadOp) or _mixes_rows(op))
             and all(operand in known and depths[operand] < _MAX_DEPTH for operand in op.operands)
             and is_exact(op)
             and not symbols_of(op)
@@ -53,5 +61,10 @@ def known_values(block: Block) -> dict[SSAValue, int]:
             copies = isinstance(op, hlir.ReshapeOp) or not isinstance(op, hlir.ViewOp)
             outgrows = copies and op.type.size.evaluate({}) > max(_MAX_GROWTH * behind, _SMALL)
             if evaluations[value] <= _MAX_EVALUATIONS and not outgrows:
-                known[value], depths[value] = behind, 1 + max(depths[operand] for operand in op.operands)
+                known[value] = op.type.size.evaluate({}) if _mixes_rows(op) else behind
+                depths[value] = 1 + max(depths[operand] for operand in op.operands)
     return known
+
+
+def _mixes_rows(op: Operation) -> bool:
+    return isinstance(op, hlir.MatmulOp) and 0 < (op.count.const or 0) <= _MAX_MIXED_ROWS

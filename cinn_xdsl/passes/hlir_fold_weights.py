@@ -15,7 +15,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, SSAValue
 from xdsl.passes import ModulePass
 
-from cinn_xdsl.analysis.constants import is_table, known_values
+from cinn_xdsl.analysis.constants import is_compact, is_table, known_values
 from cinn_xdsl.analysis.fusion.contractions import is_tiled
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target
@@ -48,18 +48,17 @@ def _fold(block: Block, target: Target | Gpu) -> None:
     known = known_values(block)
     packed: dict[SSAValue, None] = {}
     for inner in list(block.ops):
-        if isinstance(inner, hlir.ContractionOp) and _is_compact(inner.rhs, known):
+        if (
+            isinstance(inner, hlir.ContractionOp)
+            and is_compact(inner.rhs, known)
+            and inner.result not in known
+        ):
             packed[_pack(inner, target)] = None
     folder = _Folder()
     for value in _worth_storing(block, known_values(block), packed):
         assert isinstance(value.owner, hlir.TensorOp)
         rewriter = Rewriter(value.owner)
         rewriter.replace_with(rewriter.value(folder.constant(value)))
-
-
-def _is_compact(value: SSAValue, known: Mapping[SSAValue, int]) -> bool:
-    """Whether it is known, and no broadcast has made it larger than the tables behind it."""
-    return value in known and 0 < hlir.type_of(value).size.evaluate({}) <= 2 * known[value]
 
 
 def _pack(op: hlir.ContractionOp, target: Target | Gpu) -> SSAValue:
@@ -94,7 +93,7 @@ def _worth_storing(
         if value is None or value not in known:
             needed.update(op.operands)
         elif value in needed and op.operands:
-            if value in packed or (_is_compact(value, known) and not isinstance(op, hlir.ViewOp)):
+            if value in packed or (is_compact(value, known) and not isinstance(op, hlir.ViewOp)):
                 stored.append(value)
             else:
                 needed.update(op.operands)

@@ -35,6 +35,8 @@ PIPELINE: dict[str, tuple[str, ...]] = {
         "hlir-move-invariants",
         "hlir-carry-layouts",
         "hlir-simplify",
+        "hlir-hoist-slices",
+        "hlir-apply-winograd",
         "cse",
         "hlir-fold-weights",
         "dce",

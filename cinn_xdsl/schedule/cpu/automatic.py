@@ -6,6 +6,7 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu import (
     contractions,
+    rereads,
     short_rows,
     streams,
     sweeps,
@@ -26,6 +27,7 @@ STRATEGY = Strategy[Costs](
     tactics=(
         temporaries.inline_large_temporaries,
         nests.order_by_stores,
+        rereads.reread_from_cache,
         nests.merge_loops,
         vector_axis.place_vector_axes,
         short_rows.transpose_short_rows,

@@ -30,3 +30,14 @@ func.func @arithmetic() -> (tensor<2xf32>, tensor<9x2xf32>) {
   %b = hlir.broadcast %squares : tensor<2xf32> -> tensor<9x2xf32>
   func.return %e, %b : tensor<2xf32>, tensor<9x2xf32>
 }
+
+// -----
+
+// CHECK-LABEL: @shallow_product
+// CHECK-NEXT:  hlir.constant f32[7.0, 10.0, 15.0, 22.0]
+// CHECK-NEXT:  func.return
+func.func @shallow_product() -> tensor<2x2xf32> {
+  %w = hlir.constant f32[1.0, 2.0, 3.0, 4.0] : tensor<2x2xf32>
+  %square = hlir.matmul %w, %w : tensor<2x2xf32>, tensor<2x2xf32> -> tensor<2x2xf32>
+  func.return %square : tensor<2x2xf32>
+}
