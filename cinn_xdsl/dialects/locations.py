@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 from xdsl.dialects.builtin import FileLineColLoc, IntAttr, StringAttr
 from xdsl.ir import Operation
@@ -31,14 +30,18 @@ def short_name(place: Place) -> str:
     return os.path.basename(file) + bracket + node
 
 
-@contextmanager
-def blaming(op: Operation) -> Iterator[None]:
-    """An error that names no place gets that of `op`."""
-    try:
-        yield
-    except CinnError as error:
-        error.place = error.place or place_of(op)
-        raise
+class blaming:
+    """An error that names no place gets that of `op`. A generator would be slow round every op."""
+
+    def __init__(self, op: Operation) -> None:
+        self._op = op
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, CinnError):
+            error.place = error.place or place_of(self._op)
 
 
 def inherit_location(ops: Iterable[Operation], source: Operation) -> None:

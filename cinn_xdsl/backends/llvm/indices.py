@@ -9,6 +9,7 @@ from typing import Any
 
 from llvmlite import ir
 
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import Call, Expr, maximum, minimum
 from cinn_xdsl.dialects.loop import LANE
@@ -17,6 +18,7 @@ I1, I8, I32, I64 = map(ir.IntType, (1, 8, 32, 64))
 POINTER = ir.PointerType()
 
 
+@memos.while_building
 def vector_of(element: Any, lanes: int) -> Any:
     return element if lanes == 1 else ir.VectorType(element, lanes)
 
@@ -26,15 +28,27 @@ def lane_count(value: Any) -> int:
 
 
 def integers(values: Sequence[int], element: Any = I32) -> Any:
+    return _integers(tuple(values), element)
+
+
+@memos.while_building
+def _integers(values: tuple[int, ...], element: Any) -> Any:
+    """llvmlite makes and prints a constant for each lane, and a few masks recur throughout a kernel."""
     return ir.Constant(ir.VectorType(element, len(values)), list(values))
 
 
 def splat(builder: Any, value: Any, lanes: int) -> Any:
     if lane_count(value) == lanes:
         return value
-    empty = ir.Constant(ir.VectorType(value.type, lanes), ir.Undefined)
+    empty = filled(value.type, lanes, ir.Undefined)
     first = builder.insert_element(empty, value, I32(0))
-    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(I32, lanes), None))
+    return builder.shuffle_vector(first, empty, filled(I32, lanes))
+
+
+@memos.while_building
+def filled(element: Any, lanes: int, value: Any = None) -> Any:
+    """With `value`, or else zero, in every lane."""
+    return ir.Constant(vector_of(element, lanes), value)
 
 
 def declare(module: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:

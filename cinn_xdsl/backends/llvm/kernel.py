@@ -98,9 +98,10 @@ class KernelEmitter:
         self.builder.ret_void()
 
     def _statements(self, block: Block) -> None:
+        translate = self._translate
         for op in block.ops:
             with blaming(op):
-                made = self._translate(op, *(self.values[operand] for operand in op.operands))
+                made = translate(op, *(self.values[operand] for operand in op.operands))
             self.values.update(zip(op.results, made if isinstance(made, list) else [made]))
 
     def _access(

@@ -15,6 +15,7 @@ from cinn_xdsl.backends.llvm.indices import (
     POINTER,
     Indices,
     declare,
+    filled,
     integers,
     lane_count,
     splat,
@@ -65,7 +66,7 @@ class Memory:
 
     def load(self, access: Access) -> Any:
         access, uniform = self._prepared(access)
-        zero = ir.Constant(access.type, None)
+        zero = filled(access.element, access.lanes)
         if not uniform:
             return self._load(access, zero)
         skipped, test = self.builder.block, self.indices.holds(uniform)
@@ -263,6 +264,8 @@ def _in_powers_of_two(lanes: range) -> Iterator[range]:
 
 def _constant_lanes(access: Access) -> range | None:
     """The active lanes, if they are one run that is known now."""
+    if not access.conditions:
+        return range(access.lanes)
     if any(condition.symbols != {LANE} for condition in access.conditions):
         return None
     active = [
