@@ -67,11 +67,12 @@ def accesses_in(op: Operation) -> list[sched.AccessOp]:
 def loops_around(op: Operation, within: Operation | None = None) -> list[sched.ForOp]:
     """The loops that enclose `op` and are enclosed by `within`, outermost first."""
     loops: list[sched.ForOp] = []
-    parent = op.parent_op()
-    while parent is not None and parent is not within:
+    # Three times as fast as `parent_op`.
+    while (block := op.parent) and (region := block.parent) and (parent := region.parent):
+        if (op := parent) is within:
+            break
         if isinstance(parent, sched.ForOp):
             loops.append(parent)
-        parent = parent.parent_op()
     return loops[::-1]
 
 

@@ -3,33 +3,39 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.expr import ONE, ZERO, Call, Expr, ExprLike, apply, choices_of
 
 # A proof eliminates one atom a step and may branch, so it gives up after this many.
 _PROOF_STEPS = 200
+# Each narrowing copies the bounds, so to keep a long chain of them would take quadratic memory.
+_MOST_SHARED_BOUNDS = 32
+
+_Bound = tuple[Expr, Expr | None]
 
 
 class Ranges:
     """Inclusive bounds on variables. A bound may use the variables that came before.
 
-    Any other symbol is an extent, of which we know only that it is not negative.
+    Any other symbol is an extent, of which we know only that it is not negative. Ranges never change,
+    so those that are narrowed in the same way can be one object, and share what they have worked out.
     """
 
-    def __init__(self, bounds: Mapping[str, tuple[Expr, Expr | None]] | None = None) -> None:
+    def __init__(self, bounds: Mapping[str, _Bound] | None = None) -> None:
         self._bounds = dict(bounds or {})
         self._depth = {name: depth for depth, name in enumerate(self._bounds)}
         self._simplified: dict[Expr, Expr] = {}
         self._intervals: dict[str, tuple[float, float]] = {}
-        self._steps_left = 0
+        self._proved: dict[Expr, bool] = {}
 
     def within(self, name: str, low: ExprLike, high: ExprLike | None) -> Ranges:
-        return Ranges({**self._bounds, name: (Expr.of(low), None if high is None else Expr.of(high))})
+        return self._with((name, (Expr.of(low), None if high is None else Expr.of(high))))
 
     def loops(self, extents: Iterable[tuple[str, Expr]]) -> Ranges:
         """These ranges, and variables that each run from 0 up to an extent."""
-        return Ranges({**self._bounds, **{name: (ZERO, extent - 1) for name, extent in extents}})
+        return self._with(*[(name, (ZERO, extent - 1)) for name, extent in extents])
 
     def assuming(self, conditions: Iterable[Expr]) -> Ranges:
         """These ranges, narrowed by the conditions that compare one symbol with a constant."""
@@ -51,8 +57,11 @@ class Ranges:
 
     def holds(self, condition: Expr) -> bool:
         """Whether `condition >= 0` can be proved."""
-        self._steps_left = _PROOF_STEPS
-        return self._prove(condition)
+        if condition.const is not None:
+            return condition.const >= 0
+        if (is_proved := self._proved.get(condition)) is None:
+            is_proved = self._proved[condition] = self._prove(condition, iter(range(_PROOF_STEPS)))
+        return is_proved
 
     def decide(self, condition: Expr) -> bool | None:
         """Whether `condition >= 0` is always true, always false, or (`None`) neither."""
@@ -93,12 +102,15 @@ class Ranges:
     def simplify(self, value: Expr) -> Expr:
         if not value.calls():
             return value
-        if value not in self._simplified:
-            simpler = value.map_atoms(
-                lambda atom: self._simplify_call(atom) if isinstance(atom, Call) else None
-            )
-            self._simplified[value] = self._rejoin(simpler)
-        return self._simplified[value]
+        if (simpler := self._simplified.get(value)) is None:
+            calls: dict[str, Expr] = {call: self._simplify_call(call) for call in value.calls()}
+            simpler = self._simplified[value] = self._rejoin(value.map_atoms(calls.get))
+        return simpler
+
+    def _with(self, *bounds: tuple[str, _Bound]) -> Ranges:
+        if len(self._bounds) > _MOST_SHARED_BOUNDS:
+            return Ranges(self._bounds | dict(bounds))
+        return _narrowed(self if self._bounds else None, bounds)
 
     def _simplify_call(self, call: Call) -> Expr:
         args = [self.simplify(arg) for arg in call.args]
@@ -159,38 +171,38 @@ class Ranges:
                     return self._rejoin(joined)
         return value
 
-    def _prove(self, value: Expr) -> bool:
+    def _prove(self, value: Expr, steps: Iterator[int]) -> bool:
         low, high = self._interval(value)
-        self._steps_left -= 1
-        if low >= 0 or high < 0 or self._steps_left < 0:
+        if next(steps, None) is None or low >= 0 or high < 0:
             return low >= 0
         atoms = {atom for monomial, _ in value.terms for atom in monomial}
         atom = max(atoms, key=self._elimination_order)
         if (parts := value.linear_in(atom)) is None:
             return False
         slope, rest = parts
-        rising = self._prove(slope)
-        if not rising and not self._prove(-slope):
+        rising = self._prove(slope, steps)
+        if not rising and not self._prove(-slope, steps):
             return False
         if not isinstance(atom, Call):
             bound = self._bounds.get(atom, (ZERO, None))[0 if rising else 1]
-            return bound is not None and self._prove(slope * bound + rest)
+            return bound is not None and self._prove(slope * bound + rest, steps)
         if atom.kind in ("min", "max"):
             quantifier = all if rising == (atom.kind == "min") else any
-            return quantifier(self._prove(slope * arg + rest) for arg in atom.args)
+            return quantifier(self._prove(slope * arg + rest, steps) for arg in atom.args)
         dividend, divisor = atom.args
         if atom.kind == "mod":
             # A divisor of 0 only arises in an empty space, where anything holds.
-            return self._prove(rest if rising else slope * (divisor - 1) + rest)
-        if rising and self._prove(dividend) and self._prove(rest):
+            return self._prove(rest if rising else slope * (divisor - 1) + rest, steps)
+        if rising and self._prove(dividend, steps) and self._prove(rest, steps):
             return True
         # Scale by the divisor, and use that an integer above -1 is not negative.
         scaled = dividend - divisor + 1 if rising else dividend
-        return self._prove(slope * scaled + rest * divisor + divisor - 1)
+        return self._prove(slope * scaled + rest * divisor + divisor - 1, steps)
 
     def _elimination_order(self, atom: str) -> tuple[int, bool, int, str]:
-        symbols = Expr({(atom,): 1}).symbols
-        return max(self._depth.get(symbol, -1) for symbol in symbols), isinstance(atom, Call), len(atom), atom
+        if not isinstance(atom, Call):
+            return self._depth.get(atom, -1), False, len(atom), atom
+        return max(self._depth.get(symbol, -1) for symbol in atom.symbols), True, len(atom), atom
 
     def _interval(self, value: Expr) -> tuple[float, float]:
         low: float = 0
@@ -218,6 +230,11 @@ class Ranges:
             return 0, divisors[1] - 1
         quotients = [a if math.isinf(a) else a // b for a in intervals[0] for b in divisors]
         return min(quotients), max(quotients)
+
+
+@memos.while_building
+def _narrowed(ranges: Ranges | None, bounds: tuple[tuple[str, _Bound], ...]) -> Ranges:
+    return Ranges((ranges._bounds if ranges else {}) | dict(bounds))
 
 
 def extreme(value: Expr, last: Mapping[str, Expr | None], sign: int = 1) -> Expr | None:

@@ -29,9 +29,12 @@ def paused_collector() -> Iterator[None]:
         gc.disable()
         yield
     finally:
-        gc.enable()
-        _pausing.discard(thread)
-        memos.end_building()
+        try:
+            # First, so that the collection which follows need not visit what they hold.
+            memos.end_building()
+        finally:
+            gc.enable()
+            _pausing.discard(thread)
 
 
 def _resume_in_child() -> None:

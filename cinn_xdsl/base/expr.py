@@ -31,6 +31,7 @@ class Call(str):
     kind: str
     args: tuple[Expr, ...]
     depth: int
+    symbols: frozenset[str]
 
     def __new__(cls, kind: str, args: tuple[Expr, ...]) -> Call:
         if kind in ("min", "max"):
@@ -39,6 +40,7 @@ class Call(str):
             text = "({} {} {})".format(args[0].as_operand(), kind, args[1].as_operand())  # noqa: UP032
         call = super().__new__(cls, text)
         call.kind, call.args, call.depth = kind, args, 1 + max(arg.depth for arg in args)
+        call.symbols = frozenset().union(*(arg.symbols for arg in args))
         limits.EXPRESSION_DEPTH.check(call.depth)
         limits.EXPRESSION_CHARACTERS.check(len(text))
         return call
@@ -50,7 +52,7 @@ class Call(str):
 class Expr:
     """A sum of products of atoms, with integer coefficients. Make one with `Expr.of`."""
 
-    __slots__ = ("_hash", "const", "symbols", "terms")
+    __slots__ = ("_calls", "_hash", "const", "symbols", "terms")
 
     terms: tuple[tuple[Monomial, int], ...]
     const: int | None
@@ -58,14 +60,16 @@ class Expr:
     symbols: frozenset[str]
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        self.terms = tuple(sorted(term for term in terms.items() if term[1]))
+        self.terms = tuple(sorted([term for term in terms.items() if term[1]]))
         symbols: set[str] = set()
+        self._calls: tuple[Call, ...] = ()
         for monomial, _ in self.terms:
             for atom in monomial:
-                if isinstance(atom, Call):
-                    symbols.update(*(arg.symbols for arg in atom.args))
-                else:
+                if not isinstance(atom, Call):
                     symbols.add(atom)
+                elif atom not in self._calls:
+                    self._calls += (atom,)
+                    symbols |= atom.symbols
         self.symbols = frozenset(symbols)
         self.const = None if symbols else terms.get((), 0)
         self._hash = hash(self.terms if symbols else self.const)
@@ -90,6 +94,8 @@ class Expr:
 
     def __add__(self, other: ExprLike) -> Expr:
         other = Expr.of(other)
+        if other.const == 0:
+            return self
         if self.const is not None and other.const is not None:
             return _constant(self.const + other.const)
         return _sum(self, other)
@@ -119,7 +125,13 @@ class Expr:
     __rmul__ = __mul__
 
     def __floordiv__(self, other: ExprLike) -> Expr:
-        divisor = Expr.of(other)
+        return self._quotient(Expr.of(other))
+
+    def __mod__(self, other: ExprLike) -> Expr:
+        return self._remainder(Expr.of(other))
+
+    @_remembered
+    def _quotient(self, divisor: Expr) -> Expr:
         if divisor.const in (0, 1):
             return self
         quotient, rest = self.split_multiples(divisor)
@@ -134,8 +146,8 @@ class Expr:
         _, rest, divisor = _cancel(rest, divisor)
         return quotient + _call("floordiv", rest, divisor)
 
-    def __mod__(self, other: ExprLike) -> Expr:
-        divisor = Expr.of(other)
+    @_remembered
+    def _remainder(self, divisor: Expr) -> Expr:
         if divisor.const in (0, 1):
             return ZERO
         _, rest = self.split_multiples(divisor)
@@ -196,9 +208,7 @@ class Expr:
     @property
     def depth(self) -> int:
         """How deep its calls nest."""
-        return max(
-            [a.depth for monomial, _ in self.terms for a in monomial if isinstance(a, Call)], default=0
-        )
+        return max([call.depth for call in self._calls], default=0)
 
     @property
     def fits_64_bits(self) -> bool:
@@ -212,10 +222,9 @@ class Expr:
             for argument in call.args:
                 yield from argument.numbers()
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> tuple[Call, ...]:
         """The calls among the atoms, without those nested in them."""
-        atoms = (atom for monomial, _ in self.terms for atom in monomial)
-        return list(dict.fromkeys(atom for atom in atoms if isinstance(atom, Call)))
+        return self._calls
 
     @_remembered
     def linear_in(self, atom: str) -> tuple[Expr, Expr] | None:
@@ -241,12 +250,22 @@ class Expr:
 
     def map_atoms(self, replace: Callable[[str], Expr | None]) -> Expr:
         """Put `replace(atom)` for each atom. `None` keeps it."""
-        terms: list[Expr] = []
+        terms: list[tuple[Monomial, int]] = []
         for monomial, coefficient in self.terms:
-            replaced = [(atom, replace(atom)) for atom in monomial]
-            term = Expr({tuple(atom for atom, new in replaced if new is None): coefficient})
-            terms.append(product([term, *(new for _, new in replaced if new is not None)]))
-        return total(terms)
+            kept: Monomial = ()
+            factors = []
+            for atom in monomial:
+                if (new := replace(atom)) is None:
+                    kept += (atom,)
+                elif new.const is None:
+                    factors.append(new)
+                else:
+                    coefficient *= new.const
+            if factors:
+                terms += product([Expr({kept: coefficient}), *factors]).terms
+            else:
+                terms.append((kept, coefficient))
+        return _collected(terms)
 
     def substitute(self, values: Mapping[str, ExprLike]) -> Expr:
         if values.keys().isdisjoint(self.symbols):
@@ -256,12 +275,15 @@ class Expr:
         return _substituted(self, *[(name, Expr.of(values[name])) for name in self.symbols if name in values])
 
     def evaluate(self, values: Mapping[str, int]) -> int:
-        def value(atom: str) -> int:
-            if isinstance(atom, Call):
-                return _EVALUATE[atom.kind](*(arg.evaluate(values) for arg in atom.args))
-            return values[atom]
-
-        return sum(coefficient * math.prod(map(value, monomial)) for monomial, coefficient in self.terms)
+        result = 0
+        for monomial, term in self.terms:
+            for atom in monomial:
+                if isinstance(atom, Call):
+                    term *= _EVALUATE[atom.kind](*[arg.evaluate(values) for arg in atom.args])
+                else:
+                    term *= values[atom]
+            result += term
+        return result
 
     def as_operand(self) -> str:
         """The text, in brackets unless it is one atom or a natural number."""
@@ -294,7 +316,7 @@ def _atom(atom: str) -> Expr:
 
 @_remembered
 def _sum(first: Expr, second: Expr) -> Expr:
-    return total((first, second))
+    return _collected(first.terms + second.terms)
 
 
 @_remembered
@@ -341,11 +363,7 @@ _EVALUATE: dict[str, Callable[..., int]] = {
 
 
 def total(values: Iterable[ExprLike]) -> Expr:
-    terms: dict[Monomial, int] = {}
-    for value in values:
-        for monomial, coefficient in Expr.of(value).terms:
-            terms[monomial] = terms.get(monomial, 0) + coefficient
-    return Expr(terms)
+    return _collected([term for value in values for term in Expr.of(value).terms])
 
 
 def product(values: Iterable[ExprLike]) -> Expr:
@@ -356,11 +374,11 @@ def product(values: Iterable[ExprLike]) -> Expr:
 
 
 def minimum(*values: ExprLike) -> Expr:
-    return _extremum("min", values)
+    return _extremum("min", *map(Expr.of, values))
 
 
 def maximum(*values: ExprLike) -> Expr:
-    return _extremum("max", values)
+    return _extremum("max", *map(Expr.of, values))
 
 
 def choices_of(value: Expr, kind: str) -> Sequence[Expr]:
@@ -374,7 +392,7 @@ def apply(kind: str, args: Sequence[Expr]) -> Expr:
         return args[0] // args[1]
     if kind == "mod":
         return args[0] % args[1]
-    return _extremum(kind, args)
+    return _extremum(kind, *args)
 
 
 def flatten(index: Sequence[Expr], shape: Sequence[Expr]) -> Expr:
@@ -394,15 +412,24 @@ def unflatten(offset: Expr, shape: Sequence[Expr]) -> tuple[Expr, ...]:
     return tuple(reversed(index))
 
 
+def _collected(terms: Iterable[tuple[Monomial, int]]) -> Expr:
+    sums: dict[Monomial, int] = {}
+    for monomial, coefficient in terms:
+        sums[monomial] = sums.get(monomial, 0) + coefficient
+    return Expr(sums)
+
+
+@_remembered
 def _call(kind: str, *args: Expr) -> Expr:
     return Expr({(Call(kind, args),): 1})
 
 
-def _extremum(kind: str, values: Iterable[ExprLike]) -> Expr:
+@_remembered
+def _extremum(kind: str, *values: Expr) -> Expr:
     # Of the arguments that differ by a constant, only one can win.
     best: dict[tuple[tuple[Monomial, int], ...], Expr] = {}
     sign = 1 if kind == "min" else -1
-    for value in map(Expr.of, values):
+    for value in values:
         for arg in _candidates(kind, value):
             key = tuple(term for term in arg.terms if term[0])
             if key not in best or sign * ((arg - best[key]).const or 0) < 0:

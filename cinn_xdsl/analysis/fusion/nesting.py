@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from cinn_xdsl.analysis.estimates import estimate
-from cinn_xdsl.analysis.fusion.instances import Instance
 from cinn_xdsl.analysis.fusion.stages import Stage
+from cinn_xdsl.analysis.fusion.variables import Index
+from cinn_xdsl.base import memos
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.dialects import hlir
 
@@ -93,10 +94,11 @@ class Nester:
             accesses = [(instance, 1) for instance in stage.body if instance.op is None]
             for instance, importance in accesses + [(stage.instance, 2)] * (stage.output is not None):
                 names = {name for position in instance.index for name in position.symbols} & stage.variables
-                weight = importance * self.points(names) * hlir.type_of(instance.value).dtype.bytes
+                type = hlir.type_of(instance.value)
+                weight = importance * self.points(names) * type.dtype.bytes
                 for name in names:
                     weights[name] += weight
-                    totals[name] += weight * math.log2(_stride(instance, name))
+                    totals[name] += weight * math.log2(_stride(instance.index, type.shape, name))
         return {name: totals[name] / weights[name] if weights[name] else math.inf for name in self._sizes}
 
 
@@ -109,9 +111,10 @@ def _with_reads(roots: Iterable[Stage], among: Mapping[Stage, None]) -> list[Sta
     return [stage for stage in among if stage in needed]
 
 
-def _stride(instance: Instance, name: str) -> int:
+@memos.while_building
+def _stride(index: Index, shape: Index, name: str) -> int:
     stride, step = 0, 1
-    for position, extent in zip(reversed(instance.index), reversed(hlir.type_of(instance.value).shape)):
+    for position, extent in zip(reversed(index), reversed(shape)):
         slope = position.stride(name)
         stride += step * (1 if slope is None else abs(estimate(slope)))
         step *= estimate(extent)
