@@ -95,8 +95,15 @@ np.testing.assert_allclose(model(data["x"]), np.maximum(data["x"] @ data["w"], 0
 np.testing.assert_array_equal(function(data["X"], 4.0)["y"], data["X"] / 2)
 model.source(), model.kernels, model.inputs, model.clone(), model.profile(data["x"])
 print("xdsl" in sys.modules, "onnx" in sys.modules, cinn.stats().kernels_compiled)
+function.save("again")
+print("ml_dtypes" in sys.modules)
 """
-    assert output_of(python(script, cwd=tmp_path)) == "False False 0\n"
+    assert output_of(python(script, cwd=tmp_path)) == "False False 0\nFalse\n"
+
+
+def test_a_result_may_name_the_type_of_bfloat16():
+    program = cinn.jit(lambda x: (-x, ml_dtypes.bfloat16)).compile(X)
+    assert pickle.loads(pickle.dumps(program))(X)[1] is ml_dtypes.bfloat16
 
 
 @pytest.mark.parametrize("stage", ["hlir", "fused", "sched", "loop"])

@@ -248,7 +248,7 @@ def _bytes_of(array: NDArray[Any]) -> memoryview:
 
 
 def _spelled(dtype: np.dtype[Any]) -> str:
-    if dtype == DType.bf16.numpy:
+    if dtype.name == DType.bf16.numpy_name:
         return DType.bf16.name
     # The types that other libraries add have no spelling that NumPy reads.
     if dtype.kind in "OVT" or dtype.isbuiltin == _USER_DEFINED or not dtype.itemsize:

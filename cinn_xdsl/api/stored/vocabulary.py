@@ -25,6 +25,8 @@ _GUARDS = (
     guards.class_name,
 )
 _NUMPY = np.ndarray, np.array, np.asarray, np.empty, np.from_dlpack, np.array_equal
+# It is not in the table, since its library is slow to import.
+_BFLOAT16 = "numpy.bfloat16"
 
 
 @cache
@@ -36,7 +38,7 @@ def _table() -> dict[str, Any]:
         "guards": _GUARDS,
         "numpy": [
             *_NUMPY,
-            *(dtype.numpy.type for dtype in DType),
+            *(dtype.numpy.type for dtype in DType if dtype is not DType.bf16),
             *(np.dtype(code).type for code in np.typecodes["AllInteger"]),
             *(value for value in vars(np).values() if isinstance(value, np.ufunc)),
         ],
@@ -45,8 +47,10 @@ def _table() -> dict[str, Any]:
 
 
 def named(name: str) -> Any:
-    return _table()[name]
+    return DType.bf16.numpy.type if name == _BFLOAT16 else _table()[name]
 
 
 def name_of(value: object) -> str | None:
+    if isinstance(value, type) and value.__name__ == "bfloat16" and value is named(_BFLOAT16):
+        return _BFLOAT16
     return next((name for name, each in _table().items() if each is value), None)
