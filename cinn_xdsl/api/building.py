@@ -24,6 +24,7 @@ from cinn_xdsl.passes.loop_check_bounds import check_bounds
 from cinn_xdsl.runtime import footprint
 from cinn_xdsl.runtime.executable import Executable
 from cinn_xdsl.runtime.signature import Signature
+from cinn_xdsl.runtime.storage import cache
 
 
 class Code(NamedTuple):
@@ -53,8 +54,7 @@ def build(lowered: ModuleOp, options: CompileOptions) -> Code:
     is_heavy = weight_bytes(signature.constants) >= _HEAVY_BYTES
 
     def compile_bare() -> Native:
-        if is_heavy:
-            footprint.shed()
+        cache.prepare()
         native = compile().with_signature(NO_SIGNATURE)
         if is_heavy:
             footprint.shed()

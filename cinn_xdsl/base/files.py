@@ -21,6 +21,8 @@ DRAFT_SUFFIX = ".draft"
 
 # A process may have only so many mappings, so less than this comes from the heap.
 _OWN_PAGES_BYTES = 32 * 1024
+# It is still in the processor's cache when it is used.
+_PIECE_BYTES = 1 << 20
 
 
 class Version(NamedTuple):
@@ -89,6 +91,13 @@ class OpenFile:
         memory = allocate(length) if length > _OWN_PAGES_BYTES else memoryview(bytearray(length))
         self.read_into(memory, offset)
         return memory
+
+    def pieces(self, offset: int, length: int) -> Iterator[memoryview]:
+        """Each overwrites the last, so however many there are, they touch few pages."""
+        memory = memoryview(bytearray(min(length, _PIECE_BYTES)))
+        for done in range(0, length, _PIECE_BYTES):
+            self.read_into(piece := memory[: length - done], offset + done)
+            yield piece
 
     def read_into(self, memory: memoryview, offset: int) -> None:
         if self._contents is not None:

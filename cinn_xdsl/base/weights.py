@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import hashlib
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -54,10 +55,17 @@ class Weight:
 
     @staticmethod
     def stored(
-        dtype: DType, count: int, read: Callable[[], NDArray[Any]], source: str = "its file"
+        dtype: DType,
+        count: int,
+        read: Callable[[], NDArray[Any]],
+        source: str = "its file",
+        key: str | None = None,
     ) -> Weight:
-        """Keeps nothing: `read` gives the elements afresh, and they are checked against the first reading."""
-        key = content_key(dtype, read())
+        """Keeps nothing: `read` gives the elements afresh, and they are checked against the first reading.
+
+        `key` is their `content_key`, if that is known.
+        """
+        key = key or content_key(dtype, read())
 
         def read_again() -> NDArray[Any]:
             if content_key(dtype, array := read()) != key:
@@ -73,7 +81,7 @@ class Weight:
         recipe: Sequence[object], dtype: DType, count: int, make: Callable[[], NDArray[Any]]
     ) -> Weight:
         """`recipe` spells all that decides what `make` gives, with the keys of the weights that it reads."""
-        return Weight(_key(repr((dtype.name, count, *recipe)).encode()), dtype, count, make)
+        return Weight(_key([repr((dtype.name, count, *recipe)).encode()]), dtype, count, make)
 
     @staticmethod
     def saved(name: str, key: str, dtype: DType, count: int, read: Callable[[], NDArray[Any]]) -> Weight:
@@ -126,7 +134,7 @@ class Weight:
         return f"<Weight {self.key}: {self.count} of {self.dtype}>"
 
 
-def _key(*parts: Any) -> str:
+def _key(parts: Iterable[Any]) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(part)
@@ -134,7 +142,12 @@ def _key(*parts: Any) -> str:
 
 
 def content_key(dtype: DType, array: NDArray[Any]) -> str:
-    return _key(dtype.name.encode(), np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+    return key_of_bytes(dtype, [np.ascontiguousarray(array).reshape(-1).view(np.uint8)])
+
+
+def key_of_bytes(dtype: DType, pieces: Iterable[Any]) -> str:
+    """The `content_key` of the array whose bytes these are."""
+    return _key(chain([dtype.name.encode()], pieces))
 
 
 def _settled(array: NDArray[Any]) -> NDArray[Any]:

@@ -114,7 +114,7 @@ def _collect_if_much_is_new() -> None:
     """The garbage of a whole model's passes would otherwise add to its peak memory."""
     if (new := gc.get_count()[0]) > _MANY_OBJECTS:
         # Only a full collection finds the IR of earlier stages, but it visits every object of the process.
-        gc.collect(2 if new > 5 * _MANY_OBJECTS else 1)
+        gc.collect(2 if new > 5 * _MANY_OBJECTS else 0)
 
 
 def compile_for(

@@ -23,7 +23,8 @@ def shed() -> None:
 
     Those are about 80 MB. They stay in the system's file cache, from which the next compile maps them again.
     """
-    gc.collect()
+    # A full collection would take 0.1 s to find a few megabytes more.
+    gc.collect(0)
     if sys.platform != "linux":
         return
     libc = ctypes.CDLL(None)

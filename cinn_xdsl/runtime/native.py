@@ -7,7 +7,6 @@ import mmap
 import os
 import threading
 import time
-from collections.abc import Callable
 from enum import IntEnum
 from functools import cache
 from importlib import resources
@@ -114,7 +113,8 @@ _NUMPY_API = {"PyArray_Type": 2, "PyArray_Return": 76, "PyArray_NewFromDescr": 9
 def prepare() -> None:
     """Have another thread compile the runtime, if it needs that, while the caller compiles a program."""
     with engine.LOCK:
-        _object_code()
+        if not _library.cache_info().currsize and not disk.may_have(_key(target := Target.host())):
+            _compilation(target).begin()
 
 
 def address(name: str) -> int:
@@ -138,6 +138,7 @@ def python_function(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
+@cache
 def source(target: Target) -> str:
     """The runtime as one module of LLVM IR."""
     folder = resources.files(__package__) / "ir"
@@ -151,7 +152,7 @@ def source(target: Target) -> str:
 def _library() -> engine.Library:
     if object.__basicsize__ != 16:
         raise CinnError("the runtime needs a 64-bit CPython with the GIL")
-    library = engine.Library(_object_code()(), _EXPORTS, _numpy_api())
+    library = engine.Library(_object_code(Target.host()), _EXPORTS, _numpy_api())
     # Workers and arrays run this code until the process ends.
     library.keep_forever()
     ctypes.PYFUNCTYPE(None)(library.address("cinn_make_handler"))()
@@ -164,22 +165,24 @@ def _library() -> engine.Library:
     return library
 
 
-@cache
-def _object_code() -> Callable[[], bytes]:
-    """What waits for it."""
-    key = repr((text := source(target := Target.host()), target))
+def _object_code(target: Target) -> bytes:
+    key = _key(target)
     engine.require_runnable(target)
     if (code := disk.fetch(key, lambda reader, number: bytes(reader.section(number)))) is not None:
-        return lambda: code
-    # Optimising would double this wait, to take a fifth off a tiny call.
-    (job := Job(engine.compilation(text, target, 0))).begin()
+        return code
+    made = _compilation(target).result()
+    disk.keep(key, "the runtime", lambda writer: writer.add(made))
+    return made
 
-    def kept() -> bytes:
-        made = job.result()
-        disk.keep(key, "the runtime", lambda writer: writer.add(made))
-        return made
 
-    return kept
+def _key(target: Target) -> str:
+    return repr((source(target), target))
+
+
+@cache
+def _compilation(target: Target) -> Job[bytes]:
+    # Optimising would take longer than a whole first call, to take a fifth off a tiny one.
+    return Job(engine.compilation(source(target), target, 0))
 
 
 def _numpy_api() -> dict[str, int]:

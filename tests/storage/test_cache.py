@@ -162,12 +162,19 @@ def test_a_second_process_compiles_nothing_until_the_compiler_changes(tmp_path):
     assert output_of(python(script, **options)) == "1 0\n"
 
 
+def test_a_key_that_no_compiler_has_misses_without_the_fingerprint(monkeypatch):
+    cache.keep("known", "a test", lambda writer: 1)
+    monkeypatch.setattr(fingerprint, "_unchanged", set())
+    assert cache.fetch("other", lambda reader, value: value) is None and not fingerprint.is_known()
+    assert cache.fetch("known", lambda reader, value: value) == 1 and fingerprint.is_known()
+
+
 def test_another_version_of_a_dependency_is_another_compiler(tmp_path, monkeypatch):
-    ours = fingerprint._digest.__wrapped__()
+    ours = fingerprint._digest()
     (tmp_path / "llvmlite-99.0.dist-info").mkdir()
-    assert fingerprint._digest.__wrapped__() == ours
+    assert fingerprint._digest() == ours
     monkeypatch.syspath_prepend(tmp_path)
-    assert fingerprint._digest.__wrapped__() != ours
+    assert fingerprint._digest() != ours
 
 
 def test_a_process_whose_files_have_changed_leaves_the_cache_alone(tmp_path, monkeypatch):

@@ -87,6 +87,24 @@ def test_a_file_that_changes_during_the_compile_is_not_remembered(monkeypatch):
     assert_agrees(cinn.compile("m.onnx"), model(small("Abs")), floats(3))
 
 
+def test_a_link_that_moves_after_its_file_was_hashed_is_not_remembered(monkeypatch):
+    small, read = "(float[3] x) => (float[3] y) {{ y = {}(x) }}".format, cached_models.read_model
+
+    def link_to(op):
+        Path("m.onnx").unlink(missing_ok=True)
+        Path("m.onnx").symlink_to(f"{op}.onnx")
+
+    for op in "Abs", "Neg":
+        onnx.save(model(small(op)), f"{op}.onnx")
+    link_to("Neg")
+    with monkeypatch.context() as patch:
+        patch.setattr(cached_models.Job, "begin", cached_models.Job.result)
+        patch.setattr(cached_models, "read_model", lambda path: (link_to("Abs"), read(path))[1])
+        cinn.compile("m.onnx")
+    link_to("Neg")
+    assert_agrees(cinn.compile("m.onnx"), model(small("Neg")), np.ones(3, np.float32))
+
+
 def test_changed_parameters_of_paddle_miss(reads, monkeypatch):
     source = ROOT / "examples/paddle/classifier.json"
     shutil.copy(source, "m.json")

@@ -24,6 +24,7 @@ from cinn_xdsl.api.program import Instance, Program
 from cinn_xdsl.api.stored.encoding import Decoder, Encoder
 from cinn_xdsl.base.errors import CinnError, CinnValueError, Place
 from cinn_xdsl.base.files import OpenFile, Version, noting_files, reopening
+from cinn_xdsl.base.jobs import Job
 from cinn_xdsl.base.stretching import Shapes, Stretching
 from cinn_xdsl.runtime.signature import Signature
 from cinn_xdsl.runtime.storage import cache as disk
@@ -31,8 +32,6 @@ from cinn_xdsl.runtime.storage import cache as disk
 if TYPE_CHECKING:
     from cinn_xdsl.api.stages import Stages
     from cinn_xdsl.frontends.importer import Graph
-
-_PIECE_BYTES = 1 << 20
 
 
 class _Entry(NamedTuple):
@@ -54,12 +53,17 @@ def compile_model(source: Any, shapes: Shapes, options: CompileOptions) -> Progr
     from cinn_xdsl.api.models.specialising import program_of
     from cinn_xdsl.api.progress import showing_progress
 
-    start = time.time_ns()
+    start, hashing = time.time_ns(), {}
+    if key is not None:
+        # Another thread hashes the model's own file meanwhile.
+        path = str(Path(source).absolute())
+        hashing[path] = Job(partial(_version_and_hash, path))
+        hashing[path].begin()
     # The tuner has a bar of its own.
     with noting_files() as versions, showing_progress(not options.tune):
         program = program_of(read_model(source), shapes, options)
     if key is not None and (instance := getattr(program, "_instance", None)) and instance.key:
-        _remember(key, os.fspath(source), program, versions, start)
+        _remember(key, os.fspath(source), program, versions, hashing, start)
     return program
 
 
@@ -76,14 +80,20 @@ def _key(source: object, shapes: Shapes, options: CompileOptions) -> str | None:
 
 
 def _remember(
-    key: str, name: str, program: Program, versions: Mapping[str, set[Version]], start: int
+    key: str,
+    name: str,
+    program: Program,
+    versions: Mapping[str, set[Version]],
+    hashing: Mapping[str, Job[tuple[Version, str]]],
+    start: int,
 ) -> None:
     hashes = {}
     try:
         for path, seen in versions.items():
-            hashes[path] = _hash(OpenFile(path))
+            hashed, hashes[path] = hashing[path].result() if path in hashing else _version_and_hash(path)
             # A file that has changed since the import began may not be what that read.
-            if seen != {version := OpenFile(path).version} or start < version.changed_ns <= time.time_ns():
+            is_same = seen == {hashed} == {OpenFile(path).version}
+            if not is_same or start < hashed.changed_ns <= time.time_ns():
                 return
     except (OSError, CinnError):
         return
@@ -126,11 +136,14 @@ def _gone() -> NoReturn:
     raise _Gone
 
 
+def _version_and_hash(path: str) -> tuple[Version, str]:
+    return (file := OpenFile(path)).version, _hash(file)
+
+
 def _hash(file: OpenFile) -> str:
-    digest, piece = hashlib.sha256(), memoryview(bytearray(min(file.size, _PIECE_BYTES)))
-    for offset in range(0, file.size, _PIECE_BYTES):
-        file.read_into(part := piece[: file.size - offset], offset)
-        digest.update(part)
+    digest = hashlib.sha256()
+    for piece in file.pieces(0, file.size):
+        digest.update(piece)
     return digest.hexdigest()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.files import OpenFile
-from cinn_xdsl.base.weights import LARGE, Weight
+from cinn_xdsl.base.weights import LARGE, Weight, key_of_bytes
 from cinn_xdsl.dialects.hlir.base import Array
 from cinn_xdsl.frontends.importer.errors import printable
 from cinn_xdsl.frontends.importer.graph import Stored
@@ -29,7 +29,9 @@ def constant_in(file: OpenFile, offset: int, dtype: DType, shape: Sequence[int])
         return read().reshape(shape)
     is_settled = file.opened_ns - file.version.changed_ns > _CLOCK_TICK_NS
     if (weight := _HASHED.get(key := (file.version if is_settled else file, offset, dtype, count))) is None:
-        weight = _HASHED[key] = Weight.stored(dtype, count, read, printable(file.path))
+        pieces = [read()] if dtype is DType.bool else file.pieces(offset, count * dtype.bytes)
+        hashed = key_of_bytes(dtype, pieces)
+        weight = _HASHED[key] = Weight.stored(dtype, count, read, printable(file.path), hashed)
     return Stored(weight, dtype, shape)
 
 

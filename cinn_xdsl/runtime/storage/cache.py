@@ -1,7 +1,7 @@
 """The disk cache of compiled code. Any trouble with it costs a compile and a line in the log.
 
-An entry is a container, named by the hash of its key and of the compiler. It appears whole or not at all, and
-is never changed, so processes share the folder without locks.
+An entry is a container, named by a hash of its key, and then one of its key and the compiler. It appears
+whole or not at all, and is never changed, so processes share the folder without locks.
 """
 
 from __future__ import annotations
@@ -17,9 +17,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from cinn_xdsl.base.errors import CinnError, CinnValueError
 from cinn_xdsl.base.files import DRAFT_SUFFIX, OpenFile, noting_files, replacing
+from cinn_xdsl.base.jobs import Job
 from cinn_xdsl.runtime.storage.container import Reader, Writer
-from cinn_xdsl.runtime.storage.fingerprint import fingerprint
-from cinn_xdsl.runtime.storage.folders import CODE, cache_folder
+from cinn_xdsl.runtime.storage.fingerprint import fingerprint, is_known
+from cinn_xdsl.runtime.storage.folders import CODE, cache_folder, cached_names
 
 DEFAULT_SIZE = "4G"
 # Each write lists the folder, which must stay quick beside a compile.
@@ -59,9 +60,23 @@ def has(key: str) -> bool:
     return (path := _path(key)) is not None and os.path.exists(path)
 
 
+def may_have(key: str) -> bool:
+    """As `has`, but rather than wait for the fingerprint, it counts the entry of any compiler."""
+    if is_known():
+        return has(key)
+    stem = _stem(key)
+    return any(name.startswith(stem) for name in cached_names(CODE))
+
+
+def prepare() -> None:
+    """Have another thread take the fingerprint, which `keep` needs, while the caller is without the GIL."""
+    if not is_known() and cache_folder(CODE) is not None:
+        Job(fingerprint).begin()
+
+
 def fetch(key: str, read: Callable[[Reader, Any], _Value]) -> _Value | None:
     """What `read` makes of the entry's sections and value, if there is a sound one."""
-    if (path := _path(key)) is None:
+    if not (is_known() or may_have(key)) or (path := _path(key)) is None:
         return None
     try:
         _require_private(os.stat(path.parent))
@@ -126,7 +141,15 @@ def description(entry: Entry) -> str:
 def _path(key: str) -> Path | None:
     if (folder := cache_folder(CODE)) is None or (compiler := fingerprint()) is None:
         return None
-    return folder / f"{hashlib.sha256(f'{compiler} {key}'.encode()).hexdigest()[:40]}.cinn"
+    return folder / f"{_stem(key)}{_hash(f'{compiler} {key}')[:32]}.cinn"
+
+
+def _stem(key: str) -> str:
+    return _hash(key)[:8]
+
+
+def _hash(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
 
 
 def _require_private(status: os.stat_result) -> None:

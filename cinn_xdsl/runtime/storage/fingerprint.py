@@ -7,9 +7,9 @@ import os
 import sys
 import time
 from contextlib import suppress
-from functools import cache
 
 from cinn_xdsl.base import IMPORTED_NS
+from cinn_xdsl.base.jobs import Job
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
 # How the names of their `.dist-info` folders start.
@@ -21,12 +21,17 @@ _unchanged: set[str] = set()
 
 def fingerprint() -> str | None:
     """`None` if the files may not be the code that runs, as when they are upgraded under a live process."""
-    digest = _digest()
+    digest = _DIGEST.result()
     for name in sys.modules.copy().keys() - _unchanged:
         if name.startswith("cinn_xdsl.") and _has_changed(getattr(sys.modules.get(name), "__file__", None)):
             return None
         _unchanged.add(name)
     return digest
+
+
+def is_known() -> bool:
+    """The first `fingerprint` reads every file, and later ones cost little."""
+    return bool(_unchanged)
 
 
 def _has_changed(path: str | None) -> bool:
@@ -36,18 +41,29 @@ def _has_changed(path: str | None) -> bool:
         return True
 
 
-@cache
 def _digest() -> str | None:
     digest = hashlib.sha256(repr((sys.implementation.cache_tag, _dependencies())).encode())
     try:
         for path in _files(_PACKAGE):
-            with open(path, "rb", buffering=0) as file:
-                text = file.read()
-            digest.update(b"%s %d\n" % (os.fsencode(path.removeprefix(_PACKAGE)), len(text)))
-            digest.update(text)
+            text = _read(path)
+            digest.update(b"%s %d\n%s" % (os.fsencode(path.removeprefix(_PACKAGE)), len(text), text))
     except OSError:
         return None
     return digest.hexdigest()
+
+
+_DIGEST = Job(_digest)
+
+
+def _read(path: str) -> bytes:
+    """With half the system calls of `open`."""
+    descriptor, text = os.open(path, os.O_RDONLY), b""
+    try:
+        while piece := os.read(descriptor, 1 << 16):
+            text += piece
+    finally:
+        os.close(descriptor)
+    return text
 
 
 def _files(folder: str) -> list[str]:
