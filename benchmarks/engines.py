@@ -5,16 +5,13 @@ from __future__ import annotations
 import importlib
 import os
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
-import workloads
-from numpy.typing import NDArray
-
-Arrays: TypeAlias = Sequence[NDArray[Any]]
+from suites import Arrays, formula
 
 
 @dataclass(frozen=True)
@@ -26,7 +23,7 @@ class Form:
 
 
 def cinn(name: str, inputs: Arrays) -> list[Form]:
-    function = import_cinn().jit(getattr(workloads, name))
+    function = import_cinn().jit(formula(name))
     return [Form(partial(function, *inputs), lambda: len(function.compile(*inputs).kernels))]
 
 
@@ -37,12 +34,12 @@ def cinn_symbolic(name: str, inputs: Arrays) -> list[Form]:
     if name == "transpose_add":
         shapes[1] = shapes[0][::-1]
     specs = [library.Spec(shape, x.dtype) for shape, x in zip(shapes, inputs)]
-    program = library.jit(getattr(workloads, name)).compile(*specs)
+    program = library.jit(formula(name)).compile(*specs)
     return [Form(partial(program, *inputs), lambda: len(program.kernels))]
 
 
 def numpy(name: str, inputs: Arrays) -> list[Form]:
-    return [Form(partial(getattr(workloads, name), *inputs))]
+    return [Form(partial(formula(name), *inputs))]
 
 
 def torch_eager(name: str, inputs: Arrays) -> list[Form]:

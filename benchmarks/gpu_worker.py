@@ -19,8 +19,8 @@ from typing import Any
 import gpu_contractions
 import numpy as np
 import workloads
-from engines import Arrays
 from measure import MIN_CALLS, difference, in_float64
+from suites import Arrays
 
 import cinn_xdsl as cinn
 from cinn_xdsl.runtime.cuda import toolkit

@@ -16,16 +16,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import workloads
-from engines import ENGINES, Arrays, Form, cpus, is_ours
+import suites
+from engines import ENGINES, Form, cpus, is_ours
 from numpy.typing import NDArray
+from suites import Arrays
 
 # Tells glibc to keep freed memory, which spares the peers the page faults of fresh outputs.
 PEER_ENVIRONMENT = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": "4294967296", "MALLOC_ARENA_MAX": "1"}
 
-# The error allowed, relative to a value plus the typical value of its array, by the dtype of the inputs.
-# It passes any reasonable order of summation, and fails half precision or a wrong formula.
-TOLERANCES = {"float32": 1e-4, "float64": 1e-10}
+# The error allowed, relative to a value plus the typical value of its array, by its dtype. It passes any
+# reasonable order of summation, and fails a narrower dtype or a wrong formula.
+TOLERANCES = {"float16": 4e-3, "float32": 1e-4, "float64": 1e-10}
+_RARE = 1e-4
 
 # A median needs a few samples, however slow the call.
 MIN_CALLS = 5
@@ -93,7 +95,7 @@ def median_seconds(call: Callable[[], Any], seconds: float) -> float:
 def in_float64(name: str, inputs: Arrays) -> Arrays:
     exact = [x.astype(np.float64) if x.dtype.kind == "f" else x for x in inputs]
     if name != "nearest_centre":
-        return _arrays(getattr(workloads, name)(*exact))
+        return _arrays(suites.formula(name)(*exact))
     # The workload's own formula holds a copy of the points for each centre, which may not fit.
     points, centres = exact
     norms = (centres**2).sum(axis=-1)
@@ -105,18 +107,25 @@ def difference(name: str, inputs: Arrays, results: Any, expected: Arrays) -> str
     actual = _arrays(results)
     if [x.shape for x in actual] != [x.shape for x in expected]:
         return f"shapes {[x.shape for x in actual]}, not {[x.shape for x in expected]}"
+    floats = next((x.dtype for x in inputs if x.dtype.kind == "f"), None)
     for i, (got, want) in enumerate(zip(actual, expected)):
-        if got.dtype.kind != want.dtype.kind or (got.dtype.kind == "f" and got.dtype != inputs[0].dtype):
+        if got.dtype.kind != want.dtype.kind or (got.dtype.kind == "f" and got.dtype != floats):
             return f"result {i} has dtype {got.dtype}"
         if name == "nearest_centre":
             # Rounding may break a near tie either way, so the distances are compared.
             if got.min() < 0 or got.max() >= len(inputs[1]):
                 return f"result {i} names a centre that does not exist"
             got, want = _distances(*inputs, got), _distances(*inputs, want)
-        pairs = list(zip(_pieces(got.reshape(-1)), _pieces(want.reshape(-1))))
+        elif got.dtype.kind != "f":
+            wrong = np.abs(got[got != want].astype(int) - want[got != want])
+            # Rounding in floats may tip a rare integer to its neighbour.
+            if wrong.size and (floats is None or wrong.max() > 1 or wrong.size > got.size * _RARE):
+                return f"result {i} has {wrong.size} wrong elements"
+            continue
+        pairs = list(zip(_pieces(got.reshape(-1)), _pieces(want.reshape(-1).astype(float, copy=False))))
         typical = sum(np.abs(b).sum() for _, b in pairs) / want.size
         error = np.max([(np.abs(a - b) / (np.abs(b) + typical)).max() for a, b in pairs])
-        if not error <= TOLERANCES[inputs[0].dtype.name]:
+        if not error <= TOLERANCES[str(floats)]:
             return f"result {i} is off by {error:.1e}"
     return None
 
@@ -148,7 +157,7 @@ def _measure_form(name: str, inputs: Arrays, form: Form, seconds: float, cold: b
 
 
 def _measure_workload(engine: str, name: str, seconds: float, cold: bool) -> Result:
-    inputs = workloads.inputs(name)
+    inputs = suites.inputs(name)
     try:
         forms = ENGINES[engine](name, inputs)[: 1 if cold else None]
         results = [_measure_form(name, inputs, form, seconds, cold) for form in forms]

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
-from engines import Arrays, import_cinn
+from engines import import_cinn
 from measure import MIN_CALLS, Result
+from suites import Arrays
 
 FOLDER = Path(__file__).resolve().parent.parent / "examples" / "numpy_programs"
 NAMES = sorted(path.stem for path in FOLDER.glob("*.py"))

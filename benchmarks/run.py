@@ -1,4 +1,4 @@
-"""Time the 16 workloads under `cinn.jit`, beside NumPy, PyTorch, torch.compile, JAX and ONNX Runtime.
+"""Time a suite of formulas under `cinn.jit`, beside NumPy, PyTorch, torch.compile, JAX and ONNX Runtime.
 
 Each engine has its own process and all cores. A time is the median of whole calls after a warm-up, and
 counts only if the results agree with float64. The exit status is 1 if one of ours is missing or wrong.
@@ -17,10 +17,11 @@ from typing import TypeAlias
 
 from engines import PEERS, is_ours
 from measure import Result, machine, measure
-from workloads import NAMES
+from suites import NAMES, SUITES
 
 # The most kernels that a workload may take. The others should take one.
 KERNEL_LIMITS = {"batch_norm_nhwc": 2, "batch_norm_nchw": 2, "layer_norm_backward": 2, "cross_entropy": 2}
+KERNEL_LIMITS |= {"long_row_z_score": 2, "column_min_max_scale": 2}
 
 Results: TypeAlias = dict[str, dict[str, Result]]
 """By engine, and then by workload."""
@@ -31,13 +32,16 @@ def parse_arguments() -> argparse.Namespace:
     engines = [*PEERS, "cinn"]
     add = parser.add_argument
     add("-e", "--engines", nargs="+", choices=engines, default=engines, metavar="ENGINE", help="%(choices)s")
-    add("-w", "--workloads", nargs="+", choices=NAMES, default=NAMES, metavar="NAME", help="%(choices)s")
+    add("suite", nargs="?", choices=SUITES, default="workloads", help="default: %(default)s")
+    add("-w", "--workloads", nargs="+", choices=NAMES, metavar="NAME", help="only these, of either suite")
     add("--symbolic", action="store_true", help="also time ours with the leading extent symbolic")
     add("--seconds", type=float, default=0.8, help="how long to time each workload (default: %(default)s)")
     add(
         "--peers", type=Path, metavar="FILE", help="reuse the peers' results in this JSON file, and add to it"
     )
-    return parser.parse_args()
+    options = parser.parse_args()
+    options.workloads = options.workloads or SUITES[options.suite].NAMES
+    return options
 
 
 def collect(engines: Sequence[str], names: Sequence[str], seconds: float, saved: Path | None) -> Results:

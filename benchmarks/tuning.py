@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 import workloads
-from engines import Arrays
 from measure import difference, in_float64, machine, median_seconds
 from run import print_table
+from suites import Arrays
 
 import cinn_xdsl as cinn
 from cinn_xdsl import lang

@@ -1,0 +1,30 @@
+"""The two suites of formulas, by name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import awkward
+import workloads
+from numpy.typing import NDArray
+
+Arrays: TypeAlias = Sequence[NDArray[Any]]
+
+SUITES = {"workloads": workloads, "awkward": awkward}
+NAMES = [name for suite in SUITES.values() for name in suite.NAMES]
+
+
+def suite_of(name: str) -> ModuleType:
+    return next(suite for suite in SUITES.values() if name in suite.NAMES)
+
+
+def formula(name: str) -> Callable[..., Any]:
+    function: Callable[..., Any] = getattr(suite_of(name), name)
+    return function
+
+
+def inputs(name: str) -> Arrays:
+    arrays: Arrays = suite_of(name).inputs(name)
+    return arrays
