@@ -114,3 +114,19 @@ def test_a_function_is_emitted_once_however_often_it_is_used():
     defined = {f.name for f in module.functions if not f.is_declaration}
     assert defined == {"f", "cinn.sin.f64x4", "cinn.cos.f64x4", "cinn.reduce_huge_angle.f64"}
     assert [len(block.instructions) for block in function.blocks] == [4]
+
+
+@each_target
+@pytest.mark.parametrize("dtype", [DType.f32, pytest.param(DType.f64, marks=needs_long_double)], ids=str)
+def test_exp_near_the_ends_of_its_range_beside_ordinary_neighbours(dtype, target):
+    limits = np.finfo(dtype.numpy)
+    top, bottom = np.log(float(limits.max)), np.log(float(limits.smallest_subnormal))
+    ends = np.concatenate([np.linspace(top - 45, top + 1, 1500), np.linspace(bottom - 4, bottom + 45, 1500)])
+    x = (
+        np.stack([ends, np.resize([0.5, -3, -np.inf, np.nan, np.inf, 1e30], 3000)], 1)
+        .ravel()
+        .astype(dtype.numpy)
+    )
+    found = evaluate("exp", dtype, x, target=target)
+    assert_within(4, "exp", dtype, [x], found)
+    assert_identical(found, evaluate("exp", dtype, x, lanes=1, target=target), [x])

@@ -32,7 +32,7 @@ class ScalarEmitter(Emitter):
     A subclass adds what its language spells in its own way: bit casts, halves, popcount and mulhi.
     """
 
-    has_masks = False
+    has_masks = has_shortcuts = False
     types: ClassVar[Mapping[DType, str]]
     inline: ClassVar[str]
     """The qualifiers of a function."""

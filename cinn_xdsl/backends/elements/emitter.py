@@ -33,6 +33,8 @@ class Emitter(ABC):
     """Whether `encode_half` and `decode_half` may be called."""
     has_masks: bool = True
     """Whether a comparison gives a mask of bits, which is cheaper to combine than to select by."""
+    has_shortcuts: bool = True
+    """Whether `shortcut` tests a whole vector at once, and so pays even to skip a few instructions."""
 
     @abstractmethod
     def constant(self, number: float, dtype: DType) -> Value:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 
 from cinn_xdsl.backends.elements.constants import EXP, EXP2, EXPM1, LN2
-from cinn_xdsl.backends.elements.emitter import Value, at_least, clamp, multiply_add, where
-from cinn_xdsl.backends.elements.floats import LAYOUTS, scale
+from cinn_xdsl.backends.elements.emitter import Value, Values, at_least, clamp, multiply_add, where
+from cinn_xdsl.backends.elements.floats import LAYOUTS, scale, signbit
 from cinn_xdsl.backends.elements.precision import (
     Pair,
     exact_ordered_sum,
@@ -49,8 +49,36 @@ def _expm1_near_zero(r: Value) -> Value:
 
 
 def exp(x: Value) -> Value:
+    if x.emitter.has_shortcuts:
+        return _exp_seldom_huge(x)
     r, biased = _reduce(_clamp_for_scale(x), 2 * LAYOUTS[x.dtype].bias)
     return scale(multiply_add(polynomial(r, EXP), r, 1), biased)
+
+
+def _exp_seldom_huge(x: Value) -> Value:
+    """The same bits with one factor for `2**n`, unless some result is within `2**lift` of overflowing.
+
+    The polynomial is divided by `2**lift` and the factor multiplied by it, so that the factor is a normal
+    number wherever the result is not 0. At the lower limit it is 0.
+    """
+    layout = LAYOUTS[x.dtype]
+    lift, shift = layout.fraction_bits + 3, layout.fraction_bits
+    r, biased = _reduce(at_least(x, float(-(layout.bias + lift) * LN2)), layout.bias + lift)
+    lowered = {x.dtype: [math.ldexp(coefficient, -lift) for coefficient in EXP[x.dtype]]}
+    small = multiply_add(polynomial(r, lowered), r, 2.0**-lift)
+    usual = small * (biased << shift).view(x.dtype)
+    is_huge = signbit(float((layout.bias - lift) * LN2) - x)
+
+    def general() -> Values:
+        huge = small * 2.0 ** (lift + 1) * (biased - (lift + 1) << shift).view(x.dtype)
+        return [where(_overflows(x), math.inf, where(is_huge, huge, usual))]
+
+    return x.emitter.shortcut(is_huge, [usual], general)[0]
+
+
+def _overflows(x: Value) -> Value:
+    """Where this is false, half of `2**n` is finite."""
+    return x > float((LAYOUTS[x.dtype].bias + 1.25) * LN2)
 
 
 def exp2(x: Value) -> Value:
@@ -68,7 +96,7 @@ def expm1(x: Value) -> Value:
     r, biased = _reduce(at_least(x, -layout.fraction_bits), layout.bias - 1)
     half = (biased << layout.fraction_bits).view(x.dtype)
     result = multiply_add(half, _expm1_near_zero(r), half - 0.5) * 2
-    result = where(x > float((layout.bias + 1.25) * LN2), math.inf, result)
+    result = where(_overflows(x), math.inf, result)
     return where(abs(x) < 2.0 ** -(layout.fraction_bits + 2), x, result)
 
 
