@@ -183,7 +183,7 @@ def test_while(target):
 @pytest.mark.parametrize("target", TARGETS[1:])
 def test_static_extents_and_several_blocks(target):
     n = 300 if target == gpus.TARGET else 150_001
-    check_newton(cinn.compile(module_of(NEWTON), {"a": [n]}, target=target), n)
+    check_newton(cinn.compile(module_of(NEWTON), shapes={"a": [n]}, target=target), n)
 
 
 @pytest.mark.parametrize("target", ["cpu", gpus.TARGET])
