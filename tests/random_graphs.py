@@ -61,6 +61,7 @@ CRAMPED = {
     "near_cache_bytes": 256,
     "far_cache_bytes": 4096,
     "streaming_bytes": 1024,
+    "min_aligned_row_bytes": 16,
     "stack_bytes": 1024,
     "max_additions": 4,
 }

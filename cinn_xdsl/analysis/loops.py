@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from cinn_xdsl.analysis.ranges import Ranges, extreme
 from cinn_xdsl.base import memos
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import Expr, flatten, maximum
+from cinn_xdsl.base.expr import Expr, flatten, maximum, total
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.dialects.attributes import expressions_of
 from cinn_xdsl.dialects.locations import place_of
@@ -101,6 +101,11 @@ def kernel_of(op: Operation) -> sched.KernelOp:
         assert parent is not None
         op = parent
     return op
+
+
+def bytes_of(kernel: sched.KernelOp) -> Expr:
+    """The size of all its inputs and outputs."""
+    return total(loop_dialect.buffer_of(argument).bytes for argument in kernel.args)
 
 
 def unscheduled_kernels(module: ModuleOp) -> list[sched.KernelOp]:

@@ -61,10 +61,13 @@ class Target:
     # What one task can read twice and find in the nearest cache, and in a farther one.
     near_cache_bytes: int = 32 * 1024
     far_cache_bytes: int = 1024 * 1024
-    # A kernel that moves more than this has pushed its own output out of the cache by the time it ends.
-    streaming_bytes: int = 16 * 1024 * 1024
+    # A kernel that moves more than this has pushed its own output out of a last cache of 32 MB by the time
+    # it ends. Below it, ordinary stores are up to twice as fast as streaming ones.
+    streaming_bytes: int = 28 * 1024 * 1024
     # In a loop, the next iteration reads the output at once, so it pays to keep even a part of it there.
     repeated_streaming_bytes: int = 40 * 1024 * 1024
+    # A row that starts within a cache line stores its ends as usual, which a shorter one does not repay.
+    min_aligned_row_bytes: int = 384
     # How far ahead of a load to ask for its data.
     prefetch_bytes: int = 4096
     # The most that one buffer may take of a thread's stack.

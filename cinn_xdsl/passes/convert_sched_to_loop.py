@@ -14,6 +14,7 @@ from xdsl.rewriter import Rewriter
 
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.expr import ONE, ZERO, Expr, maximum
+from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import hlir, loop, sched
 from cinn_xdsl.dialects.attributes import ElementsAttr
 from cinn_xdsl.dialects.locations import inherit_location, place_of
@@ -28,6 +29,7 @@ from cinn_xdsl.dialects.module import (
 from cinn_xdsl.dialects.names import Names
 from cinn_xdsl.dialects.titles import set_title, title_of
 from cinn_xdsl.passes.bounds import check_axes
+from cinn_xdsl.passes.lowering.aligning import align_streams
 from cinn_xdsl.passes.lowering.carrying import lower_loop, move_out_lasting_buffers
 from cinn_xdsl.passes.lowering.copies import Copies
 from cinn_xdsl.passes.lowering.launches import Launch, Repeat, launches_in, lower_to_launches
@@ -52,6 +54,9 @@ class ConvertSchedToLoop(ModulePass):
         names = {old.label for old in olds}
         updated = {old.label: _drop_old_values(old) for old in olds}
         idle = {old.label for old in olds if updated[old.label] and not old.body.ops}
+        for old in olds:
+            if isinstance(target, Target):
+                align_streams(old, target)
         kernels = {k.label: (k, [] if k.label in idle else lower_to_launches(k, target, names)) for k in olds}
         functions = [function for function in op.ops if isinstance(function, FuncOp)]
         if functions and not any(isinstance(inner, loop.KernelOp) for inner in op.ops):

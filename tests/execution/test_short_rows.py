@@ -93,3 +93,62 @@ def test_grouped_rows_keep_sums_and_variances_accurate():
 
     x = normal(1_000_003, 3) + np.float32(100)
     assert_close(cinn.jit(moments)(x), in_float64(moments, x), ulps=64)
+
+
+def flipped_colours(x):
+    return x[..., ::-1].copy()
+
+
+def doubled_pixels(x):
+    return x.repeat(2, axis=1)
+
+
+def dropped_alpha(x):
+    return x[..., :-1] * x[..., -1:]
+
+
+def small_matrices(x):
+    return x[:, :5].transpose(0, 2, 1).copy(), x[:, :2].transpose(0, 2, 1) + x[0, :2].T
+
+
+def pooled_pixels(x):
+    return x[:, :-1].reshape(len(x), -1, 2, x.shape[-1]).max(axis=2)
+
+
+def interleaved_planes(x):
+    return x.reshape(x.shape[::-1]).transpose(2, 1, 0) * 2
+
+
+@pytest.mark.parametrize(
+    "kernel",
+    [flipped_colours, doubled_pixels, dropped_alpha, small_matrices, pooled_pixels, interleaved_planes],
+    ids=lambda kernel: kernel.__name__,
+)
+@pytest.mark.parametrize(
+    ("machine", "dtype", "shape"),
+    [
+        ("host", np.uint8, (131, 45, 3)),
+        ("host", np.float32, (131, 7, 4)),
+        ("avx2", np.int16, (139, 133, 3)),
+        ("sse", np.float32, (131, 5, 2)),
+    ],
+)
+def test_pixels_and_small_matrices_are_shuffled_within_their_arrays(kernel, machine, dtype, shape):
+    check_against_guard_pages(kernel, compile_for(machine, kernel, cinn.Spec(shape, dtype)), shape, dtype)
+
+
+@pytest.mark.parametrize("machine", ["host", "cramped", "avx2"])
+def test_short_rows_of_a_symbolic_length_fold_in_groups(machine):
+    def folds(x):
+        return x.sum(axis=0), (x * x).sum(axis=0), x.min(axis=0)
+
+    program = compile_for(machine, folds, cinn.Spec(("n", "m"), np.float32))
+    for shape in [(1, 1), (15, 2), (16, 3), (4099, 7), (531, 16), (67, 17), (20011, 33), (130, 64), (33, 65)]:
+        check_against_guard_pages(folds, program, shape, np.float32)
+
+
+def test_a_transposition_has_a_schedule_for_short_rows_on_either_side():
+    program = compile_for("host", to_planes, cinn.Spec(("n", "m"), np.float32))
+    assert "when [m < 17]" in program.ir("sched") and "when [n < 17]" in program.ir("sched")
+    for shape in [(2, 9001), (16, 1001), (17, 17), (1001, 16), (131, 259), (3, 3), (0, 20)]:
+        check_against_guard_pages(to_planes, program, shape, np.float32)

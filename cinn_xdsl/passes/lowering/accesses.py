@@ -47,6 +47,8 @@ class Accesses:
             # The spare lanes may never have been written.
             whole = self.add(loop.LoadOp(memory.buffer, offset, lanes))
             return self.where(mask, whole, self.constant(0, loop.dtype_of(whole), lanes))
+        if memory.registers and not conditions and offset.symbols == {LANE} and offset.stride(LANE) != 1:
+            return self._pick_from_rows(memory, offset, *memory.registers)
         # On a GPU, another thread may be writing the elements in between.
         reads_more = not conditions and (memory.is_input or not self.scope.on_gpu)
         if reads_more and (shuffled := self._load_and_shuffle(memory, offset)) is not None:
@@ -75,11 +77,43 @@ class Accesses:
             conditions = (-Expr.of(LANE), *conditions)
         known_lanes = all(condition.symbols == {LANE} for condition in conditions)
         streaming = streaming and known_lanes and offset.stride(LANE) == 1
+        self.store_if(conditions, value, memory, offset, streaming)
+
+    def store_if(
+        self,
+        conditions: Sequence[Expr],
+        value: SSAValue,
+        memory: Memory,
+        offset: Expr,
+        streaming: bool = False,
+    ) -> None:
+        """A masked store does not start the hardware's prefetcher, so it asks for the line of a later one."""
+        is_masked = offset.stride(LANE) == 1 and any(LANE in condition.symbols for condition in conditions)
+        if memory.prefetch_distance and is_masked and not self.varies(offset - LANE):
+            self.scope.add(
+                loop.PrefetchOp(memory.buffer, offset - LANE + memory.prefetch_distance), self.source
+            )
         self.scope.add(loop.StoreOp(value, memory.buffer, offset, conditions, streaming), self.source)
 
     def _is_whole(self, memory: Memory, offset: Expr) -> bool:
         """Blending whole vectors is faster than masking them, and lets an array become registers."""
         return memory.padded and offset.stride(LANE) == 1 and not self.varies(offset - LANE)
+
+    def _pick_from_rows(self, memory: Memory, offset: Expr, rows: int, width: int) -> SSAValue:
+        """Each row is loaded as it was stored. A load across two stores would wait until both had ended."""
+        lanes, mask = self.scope.lanes, self.scope.mask
+        parts = [
+            self.add(loop.LoadOp(memory.buffer, Expr.of(LANE) + row * width, width)) for row in range(rows)
+        ]
+        while len(parts) > 2:
+            both = range(2 * loop.lanes_of(parts[0]))
+            parts = [
+                self.add(loop.ShuffleOp(a, b, both)) for a, b in zip(parts[::2], [*parts[1::2], parts[-1]])
+            ]
+        # Only a lane that the mask leaves out can be out of range.
+        picks = [offset.evaluate({LANE: lane}) % (rows * width) for lane in range(lanes)]
+        picked = self.add(loop.ShuffleOp(parts[0], parts[-1], picks))
+        return self.where(mask, picked, self.constant(0, loop.dtype_of(picked), lanes)) if mask else picked
 
     def _load_and_shuffle(self, memory: Memory, offset: Expr) -> SSAValue | None:
         """Reversed, repeated and closely strided elements come from contiguous loads."""

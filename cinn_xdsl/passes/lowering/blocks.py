@@ -18,7 +18,7 @@ from cinn_xdsl.dialects import loop, reducers, scalars, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.loop import LANE
 from cinn_xdsl.passes.lowering.accesses import Accesses
-from cinn_xdsl.passes.lowering.buffers import Buffers, NotOneLaunch
+from cinn_xdsl.passes.lowering.buffers import Buffers, NotOneLaunch, vector_along_row
 from cinn_xdsl.passes.lowering.scope import Scope
 from cinn_xdsl.passes.lowering.threads import first_threads
 
@@ -169,6 +169,8 @@ class BlockLowering:
                 f"block `{self.block.label}` reads what other tasks write, and does more than fold it"
             )
         offset = self.buffers.offset(op, op.buffer, self.scope)
+        if memory.row_lanes and not vector_along_row(op):
+            memory = replace(memory, row_lanes=0)
         is_harmless = memory.local and offset.const is not None
         return self.emit.load(
             memory, offset, conditions if is_harmless else (*conditions, *self.scope.guards)
@@ -247,7 +249,7 @@ class BlockLowering:
             return False
         ranges, reach = loops.assumptions(op), Expr.of(0)
         for around in reversed(loops.reduce_loops(self.block)):
-            stride = position.value.data.stride(around.var)
+            stride = ranges.simplify(position.value.data).stride(around.var)
             if stride is None or not ranges.holds(stride - reach - 1):
                 return False
             reach += stride * (loops.most_iterations(around) - 1)

@@ -32,9 +32,13 @@ class Memory:
     """Whether one task owns it, and any vector that starts within it may be read and written whole."""
     row_lanes: int = 0
     """If not 0, each row is one vector of that many lanes, and nothing uses those that a mask leaves out."""
+    registers: tuple[int, int] | None = None
+    """If it is a few rows that are each stored as one vector: how many, and their lanes."""
     partial: bool = False
     """Whether the blocks of a tile each leave a partial result in it."""
     is_input: bool = False
+    prefetch_distance: int = 0
+    """For an output that may not be in any cache: how many elements a masked store asks ahead for."""
     local: bool = False
     """Whether each thread of a GPU block has its own."""
 
@@ -72,7 +76,7 @@ class Buffers(ABC):
             del self.memory[alloc.result]
         if alloc.result not in self.memory:
             # A value does not outlive the `if` that guards its statement.
-            if _is_register(alloc) and not scope.guards:
+            if is_register(alloc) and not scope.guards:
                 return
             self.memory[alloc.result] = self._place(alloc, scope)
         if alloc.init is not None and loop.buffer_of(alloc.result).size != 0:
@@ -110,12 +114,24 @@ class Buffers(ABC):
         return argument, flatten([Expr.of(name) for name, _ in axes], shape) * size
 
 
+def vector_along_row(access: sched.AccessOp) -> sched.ForOp | None:
+    """The vector loop whose lanes are a row of a temporary, if the access is to all of that row."""
+    nest, index = loops.loops_around(access, loops.scope_of(access.buffers[0])), access.index.data
+    if len(index) < 2 or not nest or (vector := nest[-1]).kind != "vector" or len(access.buffers) > 1:
+        return None
+    others = {symbol for position in index[:-1] for symbol in position.symbols}
+    if index[-1] != Expr.of(vector.var) or vector.var in others or loops.gathers(access):
+        return None
+    is_guarded = isinstance(access, sched.LoadOp) and access.conditions.data
+    return None if is_guarded or vector.extent.symbols & {inner.var for inner in nest} else vector
+
+
 def size_in_bucket(size: Expr, conditions: Sequence[Expr]) -> Expr:
     """`size` where the conditions hold and 0 elsewhere, so that a bucket costs no memory unless it runs."""
     return product([size, *(minimum(maximum(condition + 1, 0), 1) for condition in conditions)])
 
 
-def _is_register(alloc: sched.AllocOp) -> bool:
+def is_register(alloc: sched.AllocOp) -> bool:
     """A scalar that one block beside it stores, before any reads it."""
     if (
         alloc.init is not None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from xdsl.ir import Block, SSAValue
 
@@ -13,12 +14,13 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, scalars, sched
 from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.loop.types import LANE
-from cinn_xdsl.passes.lowering.buffers import Buffers, Memory
+from cinn_xdsl.passes.lowering.buffers import Buffers, Memory, vector_along_row
 from cinn_xdsl.passes.lowering.scope import Scope
 
 # All the local buffers of a kernel together stay far below the smallest stack of a thread.
 _MAX_STACK_BUFFERS = 6
 _FILL_LANES = 64
+_MAX_REGISTERS = 4
 
 
 class CpuBuffers(Buffers):
@@ -32,19 +34,30 @@ class CpuBuffers(Buffers):
                 hint="compile it for cuda",
             )
         super().__init__(kernel, body, grid)
+        is_cached = loops.assumptions(kernel).holds(target.streaming_bytes - 1 - loops.bytes_of(kernel))
+        for output in () if is_cached else kernel.outputs:
+            stores = (use.operation for use in output.uses)
+            if not any(isinstance(store, sched.StoreOp) and store.streaming for store in stores):
+                distance = target.prefetch_bytes // 2 // loop.buffer_of(output).dtype.bytes
+                self.memory[output] = replace(self.memory[output], prefetch_distance=distance)
         self._most_each, self._stack_left = target.stack_bytes, _MAX_STACK_BUFFERS * target.stack_bytes
 
     def _place(self, alloc: sched.AllocOp, scope: Scope) -> Memory:
         """On the stack if it fits, and else in a slice of scratch for each task."""
         type = loop.buffer_of(alloc.result)
-        row_lanes = _row_lanes(alloc)
+        lanes, extent = _row_vectors(alloc)
+        row_lanes = 0 if extent == lanes else lanes
         size = product(_padded_shape(alloc.result, row_lanes)) * scope.lanes
         most, spare = loops.assumptions(alloc).upper(size), _overrun(alloc, size)
         room = -1 if alloc.wanted_scope == "scratch" else min(self._most_each, self._stack_left)
         if most is not None and most * type.dtype.bytes <= room:
             self._stack_left -= most * type.dtype.bytes
             local = self._declare(alloc, "local", Expr.of(max(most, 0) + spare))
-            return Memory(local, lanes=scope.lanes, padded=True, row_lanes=row_lanes)
+            is_few_vectors = lanes and scope.lanes == 1 and size == most and most <= _MAX_REGISTERS * lanes
+            registers = (
+                (most // lanes, lanes) if is_few_vectors and (row_lanes or type.shape[-1] == lanes) else None
+            )
+            return Memory(local, lanes=scope.lanes, padded=True, row_lanes=row_lanes, registers=registers)
         slices = self._scratch_for_each(self.grid, alloc, size + spare)
         return Memory(*slices, scope.lanes, padded=True, row_lanes=row_lanes)
 
@@ -72,29 +85,34 @@ def _fill_lanes(alloc: sched.AllocOp, size: Expr) -> int:
     """If one store filled a tile of narrow vectors, LLVM would shuffle them all within one wide register."""
     if size.const is None or not 0 < size.const <= _FILL_LANES:
         return _FILL_LANES
-    nests = (loops.loops_around(use.operation, loops.scope_of(alloc.result)) for use in alloc.result.uses)
-    widest = max((each.lanes for nest in nests for each in nest if each.kind == "vector"), default=size.const)
+    scope, accesses = loops.scope_of(alloc.result), [use.operation for use in alloc.result.uses]
+    vectors = [(a, each) for a in accesses for each in loops.loops_around(a, scope) if each.kind == "vector"]
+    widest = max((each.lanes for _, each in vectors), default=size.const)
+    ragged = (each for a, each in vectors if each.extent != each.lanes and each.var in loops.symbols_of([a]))
+    if widest > size.const and any(each.lanes == widest for each in ragged):
+        # `_overrun` leaves room for its spare lanes. Unset, they would make each use wait for the last to end.
+        return widest
     return size.const if size.const % widest else widest
 
 
-def _row_lanes(alloc: sched.AllocOp) -> int:
-    """The lanes of the ragged vector loops that index the last axis, if all accesses have equal ones."""
-    scope, found = loops.scope_of(alloc.result), set()
+def _row_vectors(alloc: sched.AllocOp) -> tuple[int, Expr]:
+    """The lanes and extent of the vector loops that index the last axis, if all writes have equal ones, or 0.
+
+    Ragged rows are then padded. End to end their vectors would overlap, and a load would wait for two stores.
+    """
+    found = set()
     for access in (use.operation for use in alloc.result.uses):
         assert isinstance(access, sched.AccessOp)
-        nest, index = loops.loops_around(access, scope), access.index.data
-        if len(index) < 2 or not nest or (vector := nest[-1]).kind != "vector" or len(access.buffers) > 1:
-            return 0
-        others = {symbol for position in index[:-1] for symbol in position.symbols}
-        if index[-1] != Expr.of(vector.var) or vector.var in others or loops.gathers(access):
-            return 0
-        if vector.extent.symbols & {inner.var for inner in nest}:
-            return 0
-        if isinstance(access, sched.LoadOp) and access.conditions.data:
-            return 0
-        found.add((vector.lanes, vector.extent))
-    lanes, extent = found.pop() if len(found) == 1 else (0, ZERO)
-    return 0 if extent == lanes else lanes
+        if vector := vector_along_row(access):
+            found.add((vector.lanes, vector.extent))
+        elif not isinstance(access, sched.LoadOp) or _is_contiguous(access):
+            return 0, ZERO
+    return found.pop() if len(found) == 1 else (0, ZERO)
+
+
+def _is_contiguous(load: sched.LoadOp) -> bool:
+    nest = loops.loops_around(load)
+    return any(each.kind == "vector" and loops.offset_of(load).stride(each.var) == 1 for each in nest)
 
 
 def _padded_shape(buffer: SSAValue, row_lanes: int) -> tuple[Expr, ...]:

@@ -16,10 +16,14 @@ from cinn_xdsl.dialects.locations import place_of
 from cinn_xdsl.dialects.loop import LANE
 from cinn_xdsl.dialects.wording import counted
 from cinn_xdsl.passes.lowering.blocks import BlockLowering
-from cinn_xdsl.passes.lowering.buffers import Buffers
+from cinn_xdsl.passes.lowering.buffers import Buffers, is_register
 from cinn_xdsl.passes.lowering.pieces import limits_of, pieces, whole_tiles_first
 from cinn_xdsl.passes.lowering.scope import Scope
 from cinn_xdsl.passes.lowering.transposes import lower_transposition
+from cinn_xdsl.schedule.tactics.estimates import instructions
+
+# LLVM drops the idle registers of plain arithmetic, but not those of a math function that tests every lane.
+_MIN_NARROWED_INSTRUCTIONS = 16
 
 
 def lower_statements(ops: Sequence[Operation], buffers: Buffers, scope: Scope) -> None:
@@ -155,15 +159,17 @@ def _lower_vector(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
 
 def _needed_lanes(op: sched.ForOp, extent: Expr, buffers: Buffers, scope: Scope) -> int:
     """The last tile of a row may need fewer registers than the others."""
-    most = scope.ranges.upper(extent)
-    outlines = map(buffers.outline, loops.blocks_in(op))
-    memories = (buffers.memory.get(buffer) for outline in outlines for buffer in outline.temporaries)
-    if most is None or not any(memory and memory.row_lanes for memory in memories):
+    most, blocks = scope.ranges.upper(extent), loops.blocks_in(op)
+    if most is None or most > op.lanes // 2:
+        return op.lanes
+    temporaries = (buffer for block in blocks for buffer in buffers.outline(block).temporaries)
+    has_rows = any(memory and memory.row_lanes for memory in map(buffers.memory.get, temporaries))
+    if not has_rows and (scope.on_gpu or instructions(op) < _MIN_NARROWED_INSTRUCTIONS):
         return op.lanes
     # A temporary within the loop has one layout for all the pieces.
-    if any(isinstance(inner, sched.AllocOp) for inner in loops.statements(op)):
+    if any(isinstance(inner, sched.AllocOp) and not is_register(inner) for inner in loops.statements(op)):
         return op.lanes
-    return min(op.lanes, max(1 << (most - 1).bit_length(), 2))
+    return max(1 << (most - 1).bit_length(), 2)
 
 
 def _lower_touch(op: sched.TouchOp, buffers: Buffers, scope: Scope) -> None:

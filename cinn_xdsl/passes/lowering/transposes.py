@@ -47,7 +47,8 @@ def lower_transposition(rows: sched.ForOp, buffers: Buffers, scope: Scope) -> bo
     for row, vector in enumerate(_transposed(emit, vectors, size, segment) if vectors else ()):
         if (inside := lane_scope.undecided([width - 1 - LANE, height - 1 - row, *once])) is not None:
             offset = target.substitute({rows.var: row, columns.var: LANE})
-            scope.add(loop.StoreOp(vector(), buffers.memory[store.buffer].buffer, offset, inside), store)
+            value, emit.source = vector(), store
+            emit.store_if(inside, value, buffers.memory[store.buffer], offset)
     return True
 
 

@@ -7,6 +7,7 @@ from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu import (
     contractions,
     rereads,
+    row_groups,
     short_rows,
     streams,
     sweeps,
@@ -29,6 +30,7 @@ STRATEGY = Strategy[Costs](
         nests.order_by_stores,
         rereads.reread_from_cache,
         nests.merge_loops,
+        row_groups.merge_small_blocks,
         vector_axis.place_vector_axes,
         short_rows.transpose_short_rows,
         tiling.pack_strided_loads,

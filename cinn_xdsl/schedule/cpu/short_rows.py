@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 
-from xdsl.ir import BlockArgument
+from xdsl.ir import BlockArgument, SSAValue
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
-from cinn_xdsl.dialects import sched
+from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
+from cinn_xdsl.schedule.cpu.streams import large_inputs, prefetch_at
 from cinn_xdsl.schedule.script import KernelSchedule
 
 # A transposition takes as many registers as it has lanes.
@@ -37,7 +39,7 @@ def transposition_cost(
     """In instructions, for each vector."""
     length = costs.trips(row)
     if _is_interleaved(access, row, across, costs):
-        return 2.0 * length
+        return 2.0 * costs.registers(access, length * lanes)
     whole, rest = divmod(length, lanes)
     # A narrow square still moves every row, and makes its first stage of shuffles.
     shuffles = (whole * lanes + rest) * math.log2(lanes) + bool(rest) * lanes
@@ -47,6 +49,7 @@ def transposition_cost(
 def transpose_short_rows(schedule: KernelSchedule, costs: Costs) -> None:
     """Copy each tile of short rows to or from a buffer in which the rows are the lanes."""
     reads: dict[sched.BlockOp, int] = {}
+    prefetches: list[tuple[sched.ForOp, SSAValue, Expr]] = []
     for across in loops.loops_in(schedule.kernel):
         most = loops.assumptions(across).upper(across.extent)
         if loops.inner_loops(across) or most is None or most > MAX_TRANSPOSED_LANES:
@@ -64,12 +67,27 @@ def transpose_short_rows(schedule: KernelSchedule, costs: Costs) -> None:
                 and not interleaved
                 and access.buffer in schedule.kernel.inputs
             ):
-                reads[schedule.cache_load(access, [row, across])] = lanes
+                buffer, ahead = access.buffer, _later_tile(access, row, across, costs)
+                copy = schedule.cache_load(access, [row, across])
+                if copy not in reads and ahead is not None:
+                    prefetches.append((row, buffer, ahead))
+                reads[copy] = lanes
     # Only now, since a later load shares a copy only while its loops are whole.
     for copy, lanes in reads.items():
         row, across = _one_vector(schedule, copy, lanes)
         schedule.unroll(schedule.split(row, lanes)[1])
         schedule.vectorize(across, lanes)
+    for prefetch in prefetches:
+        prefetch_at(schedule, *prefetch)
+
+
+def _later_tile(load: sched.LoadOp, row: sched.ForOp, across: sched.ForOp, costs: Costs) -> Expr | None:
+    """What to prefetch in each step along the rows, since masked loads start no hardware prefetcher."""
+    offset, large = loops.offset_of(load), large_inputs(loops.kernel_of(load), costs)
+    if load.buffer not in large or offset.stride(across.var) != row.extent:
+        return None
+    start = offset.substitute({across.var: 0, row.var: loops.most_iterations(across) * row.var})
+    return start + costs.target.prefetch_bytes // loop_dialect.buffer_of(load.buffer).dtype.bytes
 
 
 def _is_interleaved(access: sched.AccessOp, row: sched.ForOp, across: sched.ForOp, costs: Costs) -> bool:

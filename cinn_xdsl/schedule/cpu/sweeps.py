@@ -50,6 +50,9 @@ def is_sweep(rows: sched.ForOp, costs: Costs) -> bool:
         return False
     if any(map(loops.reductions_over, nest)) or any(map(folds_chunks, blocks)):
         return False
+    if any(len(block.write.buffers) > 1 for block in blocks):
+        # An argmin stores its accumulators under a mask, and the next row's load of them would wait.
+        return False
     inputs = loops.kernel_of(rows).inputs
     loads = (load for block in blocks for load in block.loads() if load.buffer in inputs)
     return (

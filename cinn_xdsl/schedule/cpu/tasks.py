@@ -6,7 +6,7 @@ import math
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.analysis.dependences import conflict
-from cinn_xdsl.base.expr import Expr, maximum, product
+from cinn_xdsl.base.expr import Expr, maximum, minimum, product, total
 from cinn_xdsl.dialects import sched
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
@@ -15,8 +15,11 @@ from cinn_xdsl.schedule.tactics.nests import is_self_contained
 
 # Tasks of an innermost loop start at multiples of this, so that only the last has a ragged vector.
 _ALIGNMENT = 256
-# A chunk stores a whole row of partial results, so it must fold this many rows to be worth it.
-_MIN_ROWS_PER_CHUNK = 16
+# A task does this many times the work that it repeats.
+_AMORTISED = 32
+# A chunk stores a whole row of partial results, which one task folds. So it takes at least the first of these
+# many rows, and up to the second while that leaves enough chunks.
+_MIN_ROWS_PER_CHUNK, _AMPLE_ROWS_PER_CHUNK = 16, 256
 
 
 def divide_into_tasks(schedule: KernelSchedule, costs: Costs) -> None:
@@ -35,9 +38,9 @@ def divide_into_tasks(schedule: KernelSchedule, costs: Costs) -> None:
             return
         if conflict(loop, False):
             return
-        work = costs.body_work(loop)
-        if costs.size(work) < 2 * target.min_bytes_per_task:
-            schedule.parallel(schedule.split(loop, _iterations_per_task(loop, work, costs))[0])
+        work, least = costs.body_work(loop), _least_work(loop, costs)
+        if costs.size(work) < 2 * least:
+            schedule.parallel(schedule.split(loop, _iterations_per_task(loop, work, least, costs))[0])
             return
         schedule.parallel(loop)
         tiles, level = tiles * costs.trips(loop), loop
@@ -49,8 +52,16 @@ def divide_into_tasks(schedule: KernelSchedule, costs: Costs) -> None:
             return
 
 
-def _iterations_per_task(loop: sched.ForOp, work: Expr, costs: Costs) -> Expr:
-    iterations = maximum(Expr.of(costs.target.min_bytes_per_task) // work, 1)
+def _least_work(loop: sched.ForOp, costs: Costs) -> int:
+    """Of a task. Each repeats the statements before the loop, such as a packing, so it must outweigh them."""
+    siblings, target = loops.children(loops.parent_of(loop)), costs.target
+    repeated = costs.size(total(map(costs.work, siblings[: siblings.index(loop)])))
+    ample = min(repeated * _AMORTISED, costs.size(costs.work(loop)) // target.min_tiles)
+    return max(ample, target.min_bytes_per_task)
+
+
+def _iterations_per_task(loop: sched.ForOp, work: Expr, least: int, costs: Costs) -> Expr:
+    iterations = maximum(Expr.of(least) // work, 1)
     return _whole_vectors(loop, iterations, costs)
 
 
@@ -71,9 +82,11 @@ def split_reduction(schedule: KernelSchedule, loop: sched.ForOp, chunks: int, co
         return
     *outer, longest = chain
     work = product([costs.body_work(longest), *(link.extent for link in outer)])
-    factor = maximum(longest.extent.ceil_div(chunks), _iterations_per_task(longest, work, costs))
+    fewest = _iterations_per_task(longest, work, costs.target.min_bytes_per_task, costs)
+    factor = maximum(longest.extent.ceil_div(chunks), fewest)
     if loops.inner_loops(longest) and any(block.write.index.data for block in loops.reductions_over(loop)):
-        factor = maximum(factor, _MIN_ROWS_PER_CHUNK)
+        ample = minimum(longest.extent.ceil_div(max(chunks // 4, 1)), _AMPLE_ROWS_PER_CHUNK)
+        factor = maximum(factor, ample, _MIN_ROWS_PER_CHUNK)
     factor = _whole_vectors(longest, factor, costs)
     if loops.ranges_at(longest).holds(factor - longest.extent):
         return

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
+from xdsl.ir import SSAValue
+
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.short_rows import MAX_TRANSPOSED_LANES
+from cinn_xdsl.schedule.cpu.streams import large_inputs, prefetch_at
 from cinn_xdsl.schedule.cpu.vector_axis import MIN_REUSE
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics.nests import can_reorder, contiguous_loop, is_strided
 
-# A transposed tile, in rows and columns of the result. Both sides then move several whole cache lines.
-_TILE_ROWS = 64
-_TILE_COLUMNS = 128
+# The side of a transposed tile, so that both sides move several whole cache lines. From memory, longer runs
+# are worth a tile that leaves the nearest cache.
+_TILE, _TILE_FROM_MEMORY = 64, 128
 
 
 def pack_strided_loads(schedule: KernelSchedule, costs: Costs) -> None:
@@ -44,16 +48,25 @@ def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
 
 
 def _transpose_tiles(schedule: KernelSchedule, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> None:
-    between = loops.loops_around(columns, rows)
-    row_tiles, rows = schedule.split(rows, _TILE_ROWS)
-    column_tiles, columns = schedule.split(columns, _TILE_COLUMNS)
+    moved = loops.bytes_of(schedule.kernel)
+    height = _TILE_FROM_MEMORY if (moved.const or 0) >= costs.target.streaming_bytes else _TILE
+    between, has_next = loops.loops_around(columns, rows), costs.trips(columns) > _TILE
+    large = large_inputs(schedule.kernel, costs) if has_next else {}
+    row_tiles, rows = schedule.split(rows, height)
+    column_tiles, columns = schedule.split(columns, _TILE)
     schedule.reorder(row_tiles, *between, column_tiles, rows, columns)
-    copies: dict[sched.BlockOp, None] = {}
+    # While a tile is used, the next one is asked for, in the order of its memory.
+    step = Expr.of(rows.var) * _TILE + columns.var
+    ahead = {rows.var: step % height, columns.var: step // height + _TILE}
+    copies: dict[sched.BlockOp, tuple[SSAValue, Expr]] = {}
     for load in _strided_loads(columns, costs):
         if costs.stride(load, rows) == 1:
-            copies[schedule.cache_load(load, [rows, columns])] = None
-    for copy in copies:
+            later = load.buffer, loops.offset_of(load).substitute(ahead)
+            copies[schedule.cache_load(load, [rows, columns])] = later
+    for copy, (buffer, offset) in copies.items():
         transpose_in_registers(schedule, copy, costs)
+        if buffer in large:
+            prefetch_at(schedule, columns, buffer, offset)
 
 
 def transpose_in_registers(schedule: KernelSchedule, copy: sched.BlockOp, costs: Costs) -> None:

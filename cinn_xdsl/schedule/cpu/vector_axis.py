@@ -11,7 +11,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
-from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
+from cinn_xdsl.schedule.cpu.row_groups import group_size, rows_per_vector
 from cinn_xdsl.schedule.cpu.short_rows import (
     MAX_TRANSPOSED_LANES,
     row_of,
@@ -27,6 +27,10 @@ from cinn_xdsl.schedule.tactics.nests import can_sink, contiguous_loop
 # vector of a transposed tile.
 _FOLD_COST = 3
 _TRANSPOSE_COST = 5
+# The same, for each register that a load picks its elements from.
+_SHUFFLE_COST = 2.0
+# And for each lane of an access that has no pattern.
+_GATHER_COST, _SCATTER_COST = 2, 3
 # Restructuring a nest must gain more than the estimates can be wrong by.
 _MARGIN = 1.15
 # A load is worth packing if each element is then read this many times.
@@ -57,9 +61,11 @@ def _cheapest(loop: sched.ForOp, costs: Costs) -> tuple[float, list[sched.ForOp]
 
 def _cost_as_vector(loop: sched.ForOp, costs: Costs) -> float:
     lanes = _lanes_across(loop, costs)
-    rows = rows_per_vector(parent, costs) if isinstance(parent := loop.parent_op(), sched.ForOp) else 1
+    rows = _rows_sharing(loop, costs)
     vectors, cost = math.ceil(rows * costs.trips(loop) / lanes) / rows, 0.0
     each = _access_costs(loop, lanes, costs)
+    if rows > 1:
+        each = {access: min(cost, _SHUFFLE_COST) for access, cost in each.items()}
     for block in loops.blocks_in(loop):
         trips = math.prod(costs.trips(inner) for inner in loops.loops_around(block, loop))
         accesses = sum(each[access] for access in loops.accesses_in(block))
@@ -68,6 +74,14 @@ def _cost_as_vector(loop: sched.ForOp, costs: Costs) -> float:
             fold = _FOLD_COST * math.log2(lanes) * min(len(block.write.buffers), 2)
             cost += trips * fold / math.prod(map(costs.trips, reducing[: reducing.index(loop)]))
     return cost + vectors
+
+
+def _rows_sharing(loop: sched.ForOp, costs: Costs) -> int:
+    """How many rows would share a vector along `loop`, once that is innermost."""
+    if inner := loops.inner_loops(loop):
+        is_flat = len(inner) == 1 and not loops.inner_loops(inner[0])
+        return group_size(inner[0], loop, costs) if is_flat else 1
+    return rows_per_vector(parent, costs) if isinstance(parent := loop.parent_op(), sched.ForOp) else 1
 
 
 def _lanes_across(loop: sched.ForOp, costs: Costs) -> int:
@@ -96,9 +110,11 @@ def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, sharers:
     if row := _row_within(access, loop, costs):
         cost = transposition_cost(access, row, loop, lanes, costs) / sharers
     elif stride is None or not isinstance(access, sched.LoadOp):
-        return 2 * lanes
+        return (_GATHER_COST if isinstance(access, sched.LoadOp) else _SCATTER_COST) * lanes
+    elif abs(stride) <= MAX_SHUFFLED_STRIDE:
+        cost = _SHUFFLE_COST * costs.registers(access, abs(stride) * lanes)
     else:
-        cost = 2.0 * abs(stride) if abs(stride) <= MAX_SHUFFLED_STRIDE else 1.5 * lanes
+        cost = 1.5 * lanes
     contiguous = contiguous_loop(access, costs)
     if contiguous in loops.loops_around(loop):
         assert contiguous is not None

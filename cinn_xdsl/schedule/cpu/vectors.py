@@ -17,7 +17,8 @@ from cinn_xdsl.schedule.tactics.estimates import instructions
 # Independent vectors hide each other's latency, until a long body runs out of registers.
 _VECTORS_BY_INSTRUCTIONS = ((16, 4), (120, 2))
 # Spilling still beats waiting, if the loop is long enough to hide its ragged end. Most of all in f64, whose
-# polynomials are twice as deep.
+# polynomials are twice as deep, and where one math function follows another.
+_DEEP_INSTRUCTIONS = range(40, 200)
 _LONG_LOOP, _MAX_SPILLING_INSTRUCTIONS = 256, 1000
 # Three levels of 256 additions hold more elements than a task ever has.
 _MAX_CASCADES = 2
@@ -44,7 +45,7 @@ def _independent_vectors(loop: sched.ForOp, size: int, costs: Costs) -> int:
     if costs.trips(loop) < _LONG_LOOP or size > _MAX_SPILLING_INSTRUCTIONS:
         return count
     dtypes = {loop_dialect.buffer_of(access.buffers[0]).dtype for access in loops.accesses_in(loop)}
-    return max(count, 4 if DType.f64 in dtypes else 2)
+    return max(count, 4 if DType.f64 in dtypes or size in _DEEP_INSTRUCTIONS else 2)
 
 
 def vectorize(schedule: KernelSchedule, costs: Costs) -> None:
@@ -73,7 +74,7 @@ def vectorize_loops(schedule: KernelSchedule, costs: Costs) -> None:
         if loop.kind != "serial" or not schedule.kernel.is_ancestor(loop):
             continue
         if (rows := rows_per_vector(loop, costs)) > 1 and not any(map(folds_chunks, loops.blocks_in(loop))):
-            vectorize_group(schedule, loop, rows)
+            vectorize_group(schedule, loop, rows, costs)
             continue
         if loops.inner_loops(loop):
             continue

@@ -20,12 +20,13 @@ builtin.module attributes {cinn.target = {vector_bytes = 32}} {
     }
   }
 
-  // With a symbol, the tail is a loop of at most one iteration.
+  // With a symbol, the tail is a loop of at most one iteration. Its masked store asks for a later line.
   // CHECK-LABEL: loop.kernel @symbolic_tail(
   // CHECK-NEXT:  loop.for io in 0 to n floordiv 4 {
   // CHECK-NOT:   where
   // CHECK:       loop.for io in n floordiv 4 to (n + 3) floordiv 4 {
   // CHECK-NEXT:    loop.load %x[io * 4 + lane.id] where [io * 4 + lane.id < n]
+  // CHECK-NEXT:    loop.prefetch %y[io * 4 + 512]
   // CHECK-NEXT:    loop.store %{{.*}}, %y[io * 4 + lane.id] where [io * 4 + lane.id < n]
   sched.kernel @symbolic_tail(%x: !loop.buffer<f32[n]>) -> (%y: !loop.buffer<f32[n]>) {
     sched.for io < (n + 3) floordiv 4 {
@@ -34,6 +35,47 @@ builtin.module attributes {cinn.target = {vector_bytes = 32}} {
           %v = sched.load %x[io * 4 + ii] : f32
           sched.store %v, %y[io * 4 + ii]
         }
+      }
+    }
+  }
+
+  // A streamed row that starts within a cache line has its first elements peeled, so that the rest is aligned.
+  // CHECK-LABEL: loop.kernel @aligned(
+  // CHECK:       loop.store %{{.*}}, %y[i * 101 + lane.id] where [lane.id < (-i * 101) mod 16]
+  // CHECK:       loop.store streaming %{{.*}}, %y[{{.*}} mod 16){{.*}}]{{$}}
+  sched.kernel @aligned(%x: !loop.buffer<f32[50, 101]>) -> (%y: !loop.buffer<f32[50, 101]>) {
+    sched.for i < 50 {
+      sched.for jo < 4 {
+        sched.for ji < min(32, 101 - jo * 32) vector 32 {
+          sched.block copy {
+            %v = sched.load %x[i, jo * 32 + ji] : f32
+            sched.store streaming %v, %y[i, jo * 32 + ji]
+          }
+        }
+      }
+    }
+  }
+
+  // Rows of a temporary are padded to whole vectors, and loaded as they were stored.
+  // CHECK-LABEL: loop.kernel @interleaved(
+  // CHECK:       loop.store %{{.*}}, %t[c * 4 + lane.id]{{$}}
+  // CHECK:       %[[A:.*]] = loop.load %t[lane.id] : vector<4xf32>
+  // CHECK-NEXT:  %[[B:.*]] = loop.load %t[lane.id + 4] : vector<4xf32>
+  // CHECK-NEXT:  loop.shuffle %[[A]], %[[B]] lanes [0, 4, 1, 5, 2, 6,
+  sched.kernel @interleaved(%x: !loop.buffer<f32[2, 3]>) -> (%y: !loop.buffer<f32[6]>) {
+    %t = sched.alloc : !loop.buffer<f32[2, 3]>
+    sched.for c < 2 unrolled {
+      sched.for i < 3 vector 4 {
+        sched.block plane {
+          %v = sched.load %x[c, i] : f32
+          sched.store %v, %t[c, i]
+        }
+      }
+    }
+    sched.for j < 6 vector 8 {
+      sched.block pixels {
+        %w = sched.load %t[j mod 2, j floordiv 2] : f32
+        sched.store %w, %y[j]
       }
     }
   }

@@ -37,6 +37,24 @@ builtin.module attributes {cinn.target = {vector_bytes = 32}} {
     }
   }
 
+  // Two tiny loops become one row, and several rows share a vector.
+  // CHECK-LABEL: sched.script @doubled {
+  // CHECK:       %[[ROW:\w+]] = sched.fuse %copies, %c
+  // CHECK:       %[[GROUP:\w+]] = sched.fuse %{{\w+}}, %[[ROW]]
+  // CHECK:       sched.vectorize %[[GROUP]] lanes
+  sched.kernel @doubled(%x: !loop.buffer<u8[1000, 3]>) -> (%y: !loop.buffer<u8[1000, 2, 3]>) {
+    sched.for i < 1000 {
+      sched.for copies < 2 {
+        sched.for c < 3 {
+          sched.block copy {
+            %v = sched.load %x[i, 2 - c] : i8
+            sched.store %v, %y[i, copies, c]
+          }
+        }
+      }
+    }
+  }
+
   // An output that cannot stay in the cache is streamed.
   // CHECK-LABEL: sched.script @large {
   // CHECK:       sched.stream_store %copy
