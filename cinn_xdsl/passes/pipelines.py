@@ -22,7 +22,8 @@ from cinn_xdsl.passes.joining import by_stage, run_at_stage
 from cinn_xdsl.passes.registry import checked_passes, load_pass
 from cinn_xdsl.passes.running import run_pass
 
-_MANY_OBJECTS = 20_000
+# About 3 MB of new objects, and about 40 MB, beside which the 0.1 s of a full collection is little.
+_MANY_OBJECTS, _VERY_MANY_OBJECTS = 20_000, 250_000
 
 PIPELINE: dict[str, tuple[str, ...]] = {
     "hlir": (),
@@ -114,7 +115,7 @@ def _collect_if_much_is_new() -> None:
     """The garbage of a whole model's passes would otherwise add to its peak memory."""
     if (new := gc.get_count()[0]) > _MANY_OBJECTS:
         # Only a full collection finds the IR of earlier stages, but it visits every object of the process.
-        gc.collect(2 if new > 5 * _MANY_OBJECTS else 0)
+        gc.collect(2 if new > _VERY_MANY_OBJECTS else 0)
 
 
 def compile_for(
