@@ -67,7 +67,7 @@ def accesses_in(op: Operation) -> list[sched.AccessOp]:
 def loops_around(op: Operation, within: Operation | None = None) -> list[sched.ForOp]:
     """The loops that enclose `op` and are enclosed by `within`, outermost first."""
     loops: list[sched.ForOp] = []
-    # Three times as fast as `parent_op`.
+    # Faster than `parent_op`, which makes two more calls.
     while (block := op.parent) and (region := block.parent) and (parent := region.parent):
         if (op := parent) is within:
             break

@@ -29,7 +29,7 @@ class Op(IRDLOperation, metaclass=Nominal):
         properties: Mapping[str, Attribute | None] | None = None,
         **rest: Any,
     ) -> None:
-        """As xDSL's, in half the time for a plain op. It leaves the numbers of operands to the verifier."""
+        """As xDSL's, but quicker for a plain op. It leaves the numbers of operands to the verifier."""
         if rest or self.get_irdl_definition().options:
             super().__init__(operands=operands, result_types=result_types, properties=properties, **rest)
             return

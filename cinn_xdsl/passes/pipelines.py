@@ -22,8 +22,9 @@ from cinn_xdsl.passes.joining import by_stage, run_at_stage
 from cinn_xdsl.passes.registry import checked_passes, load_pass
 from cinn_xdsl.passes.running import run_pass
 
-# About 3 MB of new objects, and about 40 MB, beside which the 0.1 s of a full collection is little.
-_MANY_OBJECTS, _VERY_MANY_OBJECTS = 20_000, 250_000
+_MANY_OBJECTS = 20_000
+# A pass that makes this many takes far longer than the 0.1 s of a full collection.
+_VERY_MANY_OBJECTS = 250_000
 
 PIPELINE: dict[str, tuple[str, ...]] = {
     "hlir": (),

@@ -181,7 +181,7 @@ def _key(target: Target) -> str:
 
 @cache
 def _compilation(target: Target) -> Job[bytes]:
-    # Optimising would take longer than a whole first call, to take a fifth off a tiny one.
+    # Optimising would outlast the passes that run meanwhile, to take a fifth off a tiny call.
     return Job(engine.compilation(source(target), target, 0))
 
 
