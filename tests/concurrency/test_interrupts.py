@@ -25,7 +25,8 @@ def interrupted_after(cpu_seconds):
 def deep(out, x, *weights):
     for weight in weights:
         x = x @ weight
-    out[...] = x[:2, :2]
+    # For the slice alone, only two rows of each product would be computed.
+    out[...] = x[:2, :2] * x.max()
 
 
 def square(n="n"):
