@@ -11,11 +11,11 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from functools import lru_cache, partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import suites
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Region
@@ -36,8 +36,6 @@ from cinn_xdsl.passes.pipelines import run_pipeline
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# Modules of benchmarks/, with a function and `inputs(name)` for each of their `NAMES`.
-SUITES = ("workloads",)
 TARGETS = {"llvm": "cpu", "c": "c", "cuda": "cuda"}
 
 Shape = tuple[int | str, ...]
@@ -52,17 +50,17 @@ def traced(function: Callable[..., Any], *shapes: Shape) -> ModuleOp:
 
 
 @lru_cache(maxsize=1)
-def inputs_of(suite: Any, name: str) -> Sequence[Any]:
-    return suite.inputs(name)
+def inputs_of(name: str) -> Sequence[Any]:
+    return suites.inputs(name)
 
 
-def workload(suite: Any, name: str, is_symbolic: bool) -> ModuleOp:
+def workload(name: str, is_symbolic: bool) -> ModuleOp:
     """If symbolic, the first input's leading extent is a symbol, there and wherever else it occurs."""
-    inputs = inputs_of(suite, name)
+    inputs = inputs_of(name)
     if is_symbolic:
         symbols = {len(inputs[0]): "n"}
         inputs = [cinn.Spec(map(symbols.get, x.shape, x.shape), x.dtype) if np.ndim(x) else x for x in inputs]
-    return cinn.jit(getattr(suite, name)).trace(*inputs)
+    return cinn.jit(suites.formula(name)).trace(*inputs)
 
 
 def matmul(rows: int | str, depth: int, columns: int) -> ModuleOp:
@@ -106,10 +104,9 @@ def from_file(path: str | Path) -> ModuleOp:
 
 def corpus() -> dict[str, Callable[[], ModuleOp]]:
     cases: dict[str, Callable[[], ModuleOp]] = {}
-    for suite in map(import_module, SUITES):
-        for name in suite.NAMES:
-            cases[name] = partial(workload, suite, name, False)
-            cases[f"{name}.symbolic"] = partial(workload, suite, name, True)
+    for name in suites.NAMES:
+        cases[name] = partial(workload, name, False)
+        cases[f"{name}.symbolic"] = partial(workload, name, True)
     return cases | {
         "matmul": partial(matmul, 1024, 1024, 1024),
         "matmul.row": partial(matmul, 1, 4096, 4096),
