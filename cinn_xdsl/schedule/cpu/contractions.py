@@ -100,8 +100,8 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
     else:
         operands.prefetch_next_slab(schedule, right, tiles, steps, tile.width, costs)
     operands.prefetch_next_tile(schedule, found.left, rows, tile.height, costs)
-    if rows.extent.const is None:
-        # A ragged tile tests each row, and would load the operand again for each.
+    if bands.extent.const is None:
+        # The last tile then tests each row, and would load the operand again for each.
         schedule.cache_read(block, number, [columns])
     if points.const is None or points.const >= _MIN_PARALLEL_PRODUCTS:
         _divide_into_tasks(schedule, grid, slabs if is_deep else [], costs)
