@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.errors import ScheduleError
-from cinn_xdsl.base.expr import ZERO, Expr
+from cinn_xdsl.base.expr import ZERO, Expr, maximum
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop, sched
 from cinn_xdsl.dialects.locations import place_of
@@ -104,8 +104,17 @@ def _repeating(op: sched.ForOp, start: Expr, stop: Expr, scope: Scope) -> Scope:
     if stop - start == 1:
         return scope.binding(op.var, start)
     unrolled = op.kind == "unrolled" and start.const is not None and stop.const is not None
-    inner = scope.inside(scope.add(loop.ForOp(op.var, start, stop, unrolled), op))
+    # The path around an empty loop can make LLVM copy or spill every accumulator in each iteration.
+    end = maximum(stop, 1) if _surely_runs_over_a_tile(op, start, stop, scope) else stop
+    inner = scope.inside(scope.add(loop.ForOp(op.var, start, end, unrolled), op))
     return inner.within(op.var, start, stop - 1)
+
+
+def _surely_runs_over_a_tile(op: sched.ForOp, start: Expr, stop: Expr, scope: Scope) -> bool:
+    if scope.on_gpu or stop.const is not None or (start, stop) != (0, scope.expr(op.extent)):
+        return False
+    kinds = {inner.kind for block in loops.reductions_over(op) for inner in loops.loops_around(block, op)}
+    return kinds >= {"unrolled", "vector"} and loops.ranges_at(op).holds(op.extent - 1)
 
 
 def _lower_to_longest(op: sched.ForOp, buffers: Buffers, scope: Scope) -> None:
