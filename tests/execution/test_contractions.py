@@ -106,6 +106,38 @@ def test_transposed_operands(transposes):
     assert_identical(cinn.jit(product)(a, b), product(a, b) + 0)
 
 
+@pytest.mark.parametrize(
+    ("machine", "dtype", "rows", "depth", "columns"),
+    [
+        ("host", np.float32, 2, 512, 2100),
+        ("avx2", np.float32, 11, 1001, 517),
+        ("sse", np.float64, 5, 4500, 257),
+        ("host", np.int8, 7, 2049, 2050),
+    ],
+)
+@pytest.mark.parametrize("transposed", [False, True])
+def test_few_rows_read_a_large_matrix_where_it_lies(
+    machine, dtype, rows, depth, columns, transposed, set_num_threads
+):
+    def layer(a, b):
+        return np.maximum(a @ (b.T if transposed else b), 1)
+
+    a = small_integers((rows, depth), dtype)
+    b = small_integers((columns, depth) if transposed else (depth, columns), dtype, seed=1)
+    program = compile_for(machine, layer, a, b)
+    assert "sched.cache_read" not in program.ir("sched")
+    for count in (1, 3):
+        set_num_threads(count)
+        assert_identical(program(*(against_the_fence(x, at_end=True) for x in (a, b))), layer(a, b))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_few_rows_of_a_long_depth_are_accurate(transposed):
+    a, b = np.full((3, 30_000), 0.1, np.float32), np.ones((512, 30_000), np.float32)
+    found = cinn.jit(lambda a, b: a @ b.T)(a, b) if transposed else cinn.jit(matmul)(a, b.T.copy())
+    assert_close(found, np.full((3, 512), 30_000 * float(a[0, 0])), ulps=32)
+
+
 def test_a_layer_with_its_epilogue_is_one_kernel():
     def layer(x, w, bias, residual):
         return np.tanh(x @ w + bias) + residual

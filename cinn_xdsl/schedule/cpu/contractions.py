@@ -19,40 +19,28 @@ A slab stays in the nearer caches while the tiles pass over it. Slabs also casca
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import reduce
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import product
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.cpu import operands, tasks, tiling, vectors
+from cinn_xdsl.schedule.cpu import few_rows, operands, tiling
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.operands import is_large, stride_of
+from cinn_xdsl.schedule.cpu.product_tiles import DEEP, Tile, ceil_div, choose_tile, divide_into_tasks, even_part, keep_accurate, keep_in_registers
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics import nests
-from cinn_xdsl.schedule.tactics.accuracy import bound_additions
 from cinn_xdsl.schedule.tactics.contractions import Contraction, contraction_of
 from cinn_xdsl.schedule.tactics.writing import Bucket
 
-# Each row of a tile may need an address register of its own.
-_MAX_TILE_ROWS = 8
 # A task's sums stay in the nearer caches. One that packs has more rows to share the copy among.
 _TILES_PER_BAND = 16
 _TILES_PER_PACKING_BAND = 48
 # Fewer multiplications than this take less time than waking a worker.
 _MIN_PARALLEL_PRODUCTS = 1 << 18
-# From this depth on, a product with few tiles shares the depth among tasks, and slabs are cascaded again.
-_DEEP = 1 << 13
-_MAX_CASCADES = 2
 # Packed panels go in groups this wide. Each row of the other operand then serves them all from the nearest
 # cache, and the copy reads several whole lines of each row.
 _GROUP_BYTES = 256
-
-
-@dataclass(frozen=True)
-class _Tile:
-    height: int
-    width: int
 
 
 def choose_buckets(found: Contraction) -> list[Bucket]:
@@ -60,7 +48,7 @@ def choose_buckets(found: Contraction) -> list[Bucket]:
     depth = product(loop.extent for loop in found.depth)
     if free := depth.symbols.difference(*(loop.extent.symbols for loop in found.spatial)):
         return [
-            Bucket((_DEEP - 1 - depth,), dict.fromkeys(free, 1)),
+            Bucket((DEEP - 1 - depth,), dict.fromkeys(free, 1)),
             Bucket((), dict.fromkeys(free, 1 << 20)),
         ]
     return [Bucket((), dict.fromkeys(depth.symbols, 1))]
@@ -71,9 +59,12 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
     assert found is not None
     nests.merge_loops(schedule, costs)
     block, rows, columns = found.block, _one_row_loop(schedule, found), found.spatial[-1]
+    if (read_in_place := few_rows.tactic_for(found, costs)) is not None:
+        read_in_place(schedule, found, costs)
+        return
     points = product(loop.extent for loop in loops.loops_around(block))
-    is_deep = math.prod(map(costs.trips, found.depth)) >= _DEEP
-    tile, batch = _choose_tile(found, rows, columns, costs), found.spatial[:-2]
+    is_deep = math.prod(map(costs.trips, found.depth)) >= DEEP
+    tile, batch = choose_tile(found, rows, columns, costs), found.spatial[:-2]
     panels, columns = schedule.split(columns, tile.width)
     packs = _needs_packing(found, rows, columns, tile, costs)
     slabs = _cut_into_slabs(schedule, found, tile, costs)
@@ -104,10 +95,10 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
         # The last tile then tests each row, and would load the operand again for each.
         schedule.cache_read(block, number, [columns])
     if points.const is None or points.const >= _MIN_PARALLEL_PRODUCTS:
-        _divide_into_tasks(schedule, grid, slabs if is_deep else [], costs)
+        divide_into_tasks(schedule, grid, slabs if is_deep else [], costs)
     if is_deep:
-        bound_additions(schedule, costs, costs.target.max_additions, _MAX_CASCADES, lambda loop: 1)
-    _keep_in_registers(schedule, block, tile, costs)
+        keep_accurate(schedule, costs)
+    keep_in_registers(schedule, block, tile, costs)
 
 
 def _one_row_loop(schedule: KernelSchedule, found: Contraction) -> sched.ForOp:
@@ -119,16 +110,8 @@ def _one_row_loop(schedule: KernelSchedule, found: Contraction) -> sched.ForOp:
     return reduce(schedule.fuse, rows)
 
 
-def _choose_tile(found: Contraction, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> _Tile:
-    dtype, target = loop_dialect.buffer_of(found.block.write.buffers[0]).dtype, costs.target
-    width = target.panel_columns(columns.extent.const or _DEEP, dtype)
-    registers = _ceil_div(width * dtype.bytes, target.vector_bytes)
-    most = min(max(target.tile_registers // registers, 1), _MAX_TILE_ROWS)
-    return _Tile(_even_part(rows.extent.const or most, most), width)
-
-
 def _needs_packing(
-    found: Contraction, rows: sched.ForOp, columns: sched.ForOp, tile: _Tile, costs: Costs
+    found: Contraction, rows: sched.ForOp, columns: sched.ForOp, tile: Tile, costs: Costs
 ) -> bool:
     if stride_of(found.right, columns) != 1:
         return True
@@ -139,7 +122,7 @@ def _needs_packing(
 
 
 def _cut_into_slabs(
-    schedule: KernelSchedule, found: Contraction, tile: _Tile, costs: Costs
+    schedule: KernelSchedule, found: Contraction, tile: Tile, costs: Costs
 ) -> list[sched.ForOp]:
     """The outer loops of the depth. Those within them make a slab."""
     row_bytes = tile.width * loop_dialect.buffer_of(found.right.buffer).dtype.bytes
@@ -152,30 +135,30 @@ def _cut_into_slabs(
         elif room == 1:
             return depth[: at + 1]
         else:
-            return [*depth[:at], schedule.split(depth[at], _even_part(extent or room, room))[0]]
+            return [*depth[:at], schedule.split(depth[at], even_part(extent or room, room))[0]]
     return []
 
 
 def _band_rows(
-    rows: sched.ForOp, tile: _Tile, others: list[sched.ForOp], packs: bool, is_deep: bool, costs: Costs
+    rows: sched.ForOp, tile: Tile, others: list[sched.ForOp], packs: bool, is_deep: bool, costs: Costs
 ) -> int:
     most = _TILES_PER_PACKING_BAND if packs else _TILES_PER_BAND
     if rows.extent.const is None:
         return max(most, _TILES_PER_BAND * 3 // 2) * tile.height
-    tiles = _ceil_div(rows.extent.const, tile.height)
-    wanted = 1 if is_deep else _ceil_div(costs.target.min_tiles, math.prod(map(costs.trips, others)))
-    bands = max(_ceil_div(tiles, most), min(wanted, tiles // 4), 1)
-    return max(_ceil_div(tiles, bands), 1) * tile.height
+    tiles = ceil_div(rows.extent.const, tile.height)
+    wanted = 1 if is_deep else ceil_div(costs.target.min_tiles, math.prod(map(costs.trips, others)))
+    bands = max(ceil_div(tiles, most), min(wanted, tiles // 4), 1)
+    return max(ceil_div(tiles, bands), 1) * tile.height
 
 
 def _group_panels(
-    schedule: KernelSchedule, found: Contraction, panels: sched.ForOp, tile: _Tile, costs: Costs
+    schedule: KernelSchedule, found: Contraction, panels: sched.ForOp, tile: Tile, costs: Costs
 ) -> tuple[sched.ForOp, list[sched.ForOp]]:
     """The loop over the groups, and that over the panels of one, if there is more than one to a group."""
     most = _GROUP_BYTES // (tile.width * loop_dialect.buffer_of(found.block.write.buffers[0]).dtype.bytes)
     if panels.extent.const is None or min(most, panels.extent.const) < 2 or len(found.depth) != 2:
         return panels, []
-    groups, group = schedule.split(panels, _even_part(panels.extent.const, most))
+    groups, group = schedule.split(panels, even_part(panels.extent.const, most))
     return groups, [group]
 
 
@@ -186,34 +169,3 @@ def _pack(schedule: KernelSchedule, copy: sched.BlockOp, is_grouped: bool, costs
         tiling.transpose_in_registers(schedule, copy, costs)
     elif is_grouped:
         schedule.reorder(depth, outer[-1])
-
-
-def _divide_into_tasks(
-    schedule: KernelSchedule, grid: list[sched.ForOp], slabs: list[sched.ForOp], costs: Costs
-) -> None:
-    for loop in grid:
-        schedule.parallel(loop)
-    count = product(loop.extent for loop in grid).const
-    if slabs and costs.grid_reduce and count is not None and 0 < count < costs.target.min_tiles:
-        tasks.split_reduction(schedule, slabs[0], costs.target.tasks // count, costs)
-
-
-def _keep_in_registers(schedule: KernelSchedule, block: sched.BlockOp, tile: _Tile, costs: Costs) -> None:
-    """Vectorize every copy of the loop over the columns, and unroll the rows wherever the tile is used."""
-    for loop in loops.loops_in(schedule.kernel):
-        if loop.kind == "serial" and not loops.inner_loops(loop) and not loops.reductions_over(loop):
-            schedule.vectorize(loop, tile.width)
-    # What is left folds the chunks of a split depth.
-    vectors.vectorize_loops(schedule, costs)
-    for use in list(block.write.buffers[0].uses):
-        if (rows := loops.loops_around(use.operation)[-2]).kind == "serial":
-            schedule.unroll(rows)
-
-
-def _ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
-
-
-def _even_part(count: int, most: int) -> int:
-    """The size, up to `most`, that cuts `count` into the fewest parts and leaves the last the fullest."""
-    return _ceil_div(count, _ceil_div(count, most))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from xdsl.ir import SSAValue
@@ -65,7 +66,7 @@ def prefetch_block(
     schedule: KernelSchedule, block: Block, tiles: list[sched.ForOp], steps: sched.ForOp
 ) -> None:
     """Asks for its lines at an even pace, so that the last one comes as this block's products end."""
-    line = _line(block.buffer)
+    line = line_of(block.buffer)
     lines = math.ceil(block.length / line)
     count = product(map(loops.most_iterations, (*tiles, steps))).const
     pace = count // (block.runs * lines) if count and tiles[0].extent.const else _STEPS_FOR_ANY_ROWS
@@ -95,7 +96,7 @@ def prefetch_next_slab(
     step = flatten([Expr.of(loop.var) for loop in (tiles, *steps)], [ZERO, *counts])
     ahead = slab + product(counts) * width + step * Expr.of(width).ceil_div(tiles.extent)
     # With one tile, each step must ask for as much as it reads.
-    for line in range(0, width, _line(load.buffer)):
+    for line in range(0, width, line_of(load.buffer)):
         _prefetch(schedule, steps[-1], load.buffer, ahead + line)
 
 
@@ -103,25 +104,30 @@ def prefetch_next_tile(
     schedule: KernelSchedule, load: sched.LoadOp, rows: sched.ForOp, height: int, costs: Costs
 ) -> None:
     """For the left operand. A tile reads too little of each row for the processor to notice the streams."""
-    steps, line = loops.reduce_loops(load.block)[-1], _line(load.buffer)
+    steps, line = loops.reduce_loops(load.block)[-1], line_of(load.buffer)
     if not is_large(load, costs) or stride_of(load, steps) != 1 or costs.trips(steps) < line:
         return
     # Rows with no common stride are a convolution's, whose addresses would cost more than they save.
     if _offset(load).stride(rows.var) is None:
         return
     lines, _ = schedule.split(steps, line)
-    start = _offset(load).substitute(
-        {loop.var: 0 for loop in loops.loops_around(load, lines) if loop is not rows}
-    )
-    for row in range(height, 2 * height):
-        _prefetch(schedule, lines, load.buffer, start.substitute({rows.var: row}))
+    firsts = {loop.var: 0 for loop in loops.loops_around(load, lines)}
+    prefetch_at(schedule, lines, load, *(firsts | {rows.var: height + row} for row in range(height)))
+
+
+def prefetch_at(
+    schedule: KernelSchedule, loop: sched.ForOp, load: sched.LoadOp, *places: Mapping[str, int]
+) -> None:
+    """In each iteration of a loop, what the load would read with these values of the loops within."""
+    for place in places:
+        _prefetch(schedule, loop, load.buffer, _offset(load).substitute(place))
 
 
 def _offset(load: sched.LoadOp) -> Expr:
     return loops.ranges_at(load).simplify(loops.offset_of(load))
 
 
-def _line(buffer: SSAValue) -> int:
+def line_of(buffer: SSAValue) -> int:
     return CACHE_LINE_BYTES // loop_dialect.buffer_of(buffer).dtype.bytes
 
 
