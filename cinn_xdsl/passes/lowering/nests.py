@@ -111,7 +111,7 @@ def _repeating(op: sched.ForOp, start: Expr, stop: Expr, scope: Scope) -> Scope:
 
 
 def _surely_runs_over_a_tile(op: sched.ForOp, start: Expr, stop: Expr, scope: Scope) -> bool:
-    if scope.on_gpu or stop.const is not None or (start, stop) != (0, scope.expr(op.extent)):
+    if scope.on_gpu or stop.const is not None or (start, stop) != (ZERO, scope.expr(op.extent)):
         return False
     kinds = {inner.kind for block in loops.reductions_over(op) for inner in loops.loops_around(block, op)}
     return kinds >= {"unrolled", "vector"} and loops.ranges_at(op).holds(op.extent - 1)

@@ -27,7 +27,16 @@ from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu import few_rows, operands, tiling
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.operands import is_large, stride_of
-from cinn_xdsl.schedule.cpu.product_tiles import DEEP, Tile, ceil_div, choose_tile, divide_into_tasks, even_part, keep_accurate, keep_in_registers
+from cinn_xdsl.schedule.cpu.product_tiles import (
+    DEEP,
+    Tile,
+    ceil_div,
+    choose_tile,
+    divide_into_tasks,
+    even_part,
+    keep_accurate,
+    keep_in_registers,
+)
 from cinn_xdsl.schedule.script import KernelSchedule
 from cinn_xdsl.schedule.tactics import nests
 from cinn_xdsl.schedule.tactics.contractions import Contraction, contraction_of

@@ -31,11 +31,16 @@ _SWEPT_ROWS, _STRETCH_BYTES, _LINES_AHEAD = 16, 8192, 8
 _DOT_ROWS = 4
 
 
-def tactic_for(found: Contraction, costs: Costs) -> Callable[[KernelSchedule, Contraction, Costs], None] | None:
+def tactic_for(
+    found: Contraction, costs: Costs
+) -> Callable[[KernelSchedule, Contraction, Costs], None] | None:
     """For a product whose rows are one loop, just outside that of its columns."""
     *_, rows, columns = found.spatial
     depth, *more = found.depth
-    count, shortest = rows.extent.const, _MIN_RUN_BYTES // loop_dialect.buffer_of(found.right.buffer).dtype.bytes
+    count, shortest = (
+        rows.extent.const,
+        _MIN_RUN_BYTES // loop_dialect.buffer_of(found.right.buffer).dtype.bytes,
+    )
     if more or count is None or (depth.extent.const or 0) < shortest or not is_large(found.right, costs):
         return None
     if stride_of(found.right, columns) == 1:
@@ -65,7 +70,11 @@ def _sweep(schedule: KernelSchedule, found: Contraction, costs: Costs) -> None:
 def _dot(schedule: KernelSchedule, found: Contraction, costs: Costs) -> None:
     """The matrix's rows are along the depth, as in `x @ w.T`. Each sum of a tile has a whole vector."""
     *batch, rows, columns = found.spatial
-    block, lanes, width = found.block, costs.native_lanes(found.block), costs.target.tile_registers // _DOT_ROWS
+    block, lanes, width = (
+        found.block,
+        costs.native_lanes(found.block),
+        costs.target.tile_registers // _DOT_ROWS,
+    )
     groups, columns = schedule.split(columns, width)
     tiles, rows = schedule.split(rows, even_part(costs.trips(rows), _DOT_ROWS))
     steps, vector = schedule.split(found.depth[0], lanes)

@@ -45,7 +45,9 @@ def divide_into_tasks(
         tasks.split_reduction(schedule, slabs[0], costs.target.tasks // count, costs)
 
 
-def keep_accurate(schedule: KernelSchedule, costs: Costs, lanes: Callable[[sched.ForOp], int] = lambda loop: 1) -> None:
+def keep_accurate(
+    schedule: KernelSchedule, costs: Costs, lanes: Callable[[sched.ForOp], int] = lambda loop: 1
+) -> None:
     bound_additions(schedule, costs, costs.target.max_additions, _MAX_CASCADES, lanes)
 
 
