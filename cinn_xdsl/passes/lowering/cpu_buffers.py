@@ -90,7 +90,7 @@ def _fill_lanes(alloc: sched.AllocOp, size: Expr) -> int:
     widest = max((each.lanes for _, each in vectors), default=size.const)
     ragged = (each for a, each in vectors if each.extent != each.lanes and each.var in loops.symbols_of([a]))
     if widest > size.const and any(each.lanes == widest for each in ragged):
-        # `_overrun` leaves room for its spare lanes. Unset, they would make each use wait for the last to end.
+        # `_overrun` leaves room for its spare lanes. Unset, they would make each use wait for the last.
         return widest
     return size.const if size.const % widest else widest
 
