@@ -1,4 +1,4 @@
-"""What NVRTC reports of the CUDA kernels of both suites. It needs no GPU, and so says nothing of their time.
+"""What NVRTC reports of the CUDA kernels of a suite. It needs no GPU, and so says nothing of their time.
 
 The exit status is 1 if a kernel spills registers.
 """
@@ -64,10 +64,8 @@ def rows_of(name: str) -> Iterator[list[str]]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "-w", "--workloads", nargs="+", choices=suites.NAMES, default=suites.NAMES, metavar="NAME"
-    )
-    rows = [row for name in parser.parse_args().workloads for row in rows_of(name)]
+    suites.add_arguments(parser)
+    rows = [row for name in suites.chosen(parser.parse_args()) for row in rows_of(name)]
     print_table([COLUMNS, *rows])
     return any(row[COLUMNS.index("spilled")] != "0" for row in rows)
 

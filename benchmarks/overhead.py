@@ -31,6 +31,8 @@ def scale_and_shift(x: Any) -> Any:
 
 
 def tiny_call() -> list[list[str]]:
+    import numba
+
     import cinn_xdsl as cinn
 
     x = np.arange(16, dtype=np.float32)
@@ -38,6 +40,7 @@ def tiny_call() -> list[list[str]]:
     program = function.compile(x)
     callers = {
         "numpy": scale_and_shift,
+        "numba": numba.njit(lambda x: x * np.float32(2) + np.float32(1)),
         "cinn.jit": function,
         "program": program,
         "direct entry": program._executable.direct,

@@ -15,9 +15,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TypeAlias
 
+import suites
 from engines import PEERS, is_ours
 from measure import Result, machine, measure
-from suites import NAMES, SUITES
 
 # The most kernels that a workload may take. The others should take one.
 KERNEL_LIMITS = {"batch_norm_nhwc": 2, "batch_norm_nchw": 2, "layer_norm_backward": 2, "cross_entropy": 2}
@@ -32,32 +32,47 @@ def parse_arguments() -> argparse.Namespace:
     engines = [*PEERS, "cinn"]
     add = parser.add_argument
     add("-e", "--engines", nargs="+", choices=engines, default=engines, metavar="ENGINE", help="%(choices)s")
-    add("suite", nargs="?", choices=SUITES, default="workloads", help="default: %(default)s")
-    add("-w", "--workloads", nargs="+", choices=NAMES, metavar="NAME", help="only these, of either suite")
+    suites.add_arguments(parser)
+    add("--chart", type=Path, metavar="FILE", help="also draw the results, as SVG or PNG")
+    add("--turns", type=int, default=3, help="take the median of this many (default: %(default)s)")
     add("--symbolic", action="store_true", help="also time ours with the leading extent symbolic")
-    add("--seconds", type=float, default=0.8, help="how long to time each workload (default: %(default)s)")
+    add("--seconds", type=float, default=0.3, help="how long to time each workload (default: %(default)s)")
     add(
         "--peers", type=Path, metavar="FILE", help="reuse the peers' results in this JSON file, and add to it"
     )
     options = parser.parse_args()
-    options.workloads = options.workloads or SUITES[options.suite].NAMES
+    options.workloads = suites.chosen(options)
+    if options.chart and (options.engines == ["cinn"] or "cinn" not in options.engines):
+        parser.error("--chart needs cinn and at least one peer")
     return options
 
 
-def collect(engines: Sequence[str], names: Sequence[str], seconds: float, saved: Path | None) -> Results:
-    results: Results = {}
+def collect(
+    engines: Sequence[str], names: Sequence[str], seconds: float, turns: int, saved: Path | None
+) -> Results:
+    """The engines take turns, because the bandwidth of a shared machine changes from minute to minute."""
+    results: Results = {engine: {} for engine in engines}
     if saved and saved.exists():
         for engine, found in json.loads(saved.read_text()).items():
             results[engine] = {name: Result(**fields) for name, fields in found.items()}
-    for engine in engines:
-        known = results.setdefault(engine, {})
-        if missing := [name for name in names if name not in known]:
-            print(f"measuring {engine}", file=sys.stderr)
-            known |= measure(engine, missing, seconds)
-            if saved and engine in PEERS:
-                peers = {peer: results[peer] for peer in PEERS if peer in results}
-                saved.write_text(json.dumps(peers, default=asdict, indent=1))
+    missing = {engine: [name for name in names if name not in results[engine]] for engine in engines}
+    runs: dict[str, list[dict[str, Result]]] = {engine: [] for engine in engines if missing[engine]}
+    for turn in range(1, turns + 1):
+        for engine in runs:
+            print(f"measuring {engine}, turn {turn}", file=sys.stderr)
+            runs[engine].append(measure(engine, missing[engine], seconds))
+    for engine in runs:
+        results[engine] |= {name: _median([run[name] for run in runs[engine]]) for name in missing[engine]}
+    if saved:
+        peers = {peer: results[peer] for peer in PEERS if peer in results}
+        saved.write_text(json.dumps(peers, default=asdict, indent=1))
     return {engine: {name: results[engine][name] for name in names} for engine in engines}
+
+
+def _median(results: list[Result]) -> Result:
+    """A problem in any turn stands."""
+    failed = next((result for result in results if result.problem), None)
+    return failed or sorted(results, key=lambda result: result.seconds or 0)[len(results) // 2]
 
 
 def table(results: Results, names: Sequence[str]) -> list[list[str]]:
@@ -102,8 +117,20 @@ def report_problems(results: Results) -> bool:
     return complete
 
 
+def draw_chart(results: Results, names: list[str], path: Path) -> None:
+    import chart
+
+    ours = {name: result.seconds for name, result in results["cinn"].items() if result.seconds}
+    slowdowns = {
+        peer: {name: seconds / ours[name] for name in ours if (seconds := results[peer][name].seconds)}
+        for peer in results
+        if peer in PEERS
+    }
+    chart.draw({peer: found for peer, found in slowdowns.items() if found}, names, machine(), path)
+
+
 def milliseconds(seconds: float | None) -> str:
-    return f"{seconds * 1e3:.2f}" if seconds else "-"
+    return f"{seconds * 1e3:.{2 if seconds >= 1e-4 else 4}f}" if seconds else "-"
 
 
 def ratio_text(ratio: float | None) -> str:
@@ -118,10 +145,12 @@ def _kernels(name: str, count: int | None) -> str:
 def main() -> int:
     options = parse_arguments()
     engines = options.engines + ["cinn-symbolic"] * options.symbolic
-    results = collect(engines, options.workloads, options.seconds, options.peers)
+    results = collect(engines, options.workloads, options.seconds, max(options.turns, 1), options.peers)
     print(f"Milliseconds on {machine()}. A ratio is the best peer's time over ours.\n")
     print_table(table(results, options.workloads))
     print()
+    if options.chart:
+        draw_chart(results, options.workloads, options.chart)
     return 0 if report_problems(results) else 1
 
 

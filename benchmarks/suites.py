@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import argparse
 from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
@@ -28,3 +29,14 @@ def formula(name: str) -> Callable[..., Any]:
 def inputs(name: str) -> Arrays:
     arrays: Arrays = suite_of(name).inputs(name)
     return arrays
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("suite", nargs="?", choices=SUITES, default="workloads", help="default: %(default)s")
+    add("-w", "--workloads", nargs="+", choices=NAMES, metavar="NAME", help="only these, of either suite")
+
+
+def chosen(options: argparse.Namespace) -> list[str]:
+    names: list[str] = options.workloads or SUITES[options.suite].NAMES
+    return names

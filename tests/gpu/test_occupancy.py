@@ -2,6 +2,7 @@
 
 import math
 
+import awkward
 import ml_dtypes
 import numpy as np
 import pytest
@@ -42,6 +43,12 @@ def test_every_multiprocessor_has_work(name):
             blocks = math.prod(extent.const for _, extent in kernel.blocks.data)
             assert blocks >= Gpu().multiprocessors
             assert blocks * math.prod(kernel.thread_counts.values()) >= Gpu().multiprocessors * Gpu().threads
+
+
+@pytest.mark.parametrize("name", awkward.NAMES)
+def test_the_awkward_suite_stays_in_registers(name):
+    report = assert_no_spills(compile_for(Gpu(), getattr(awkward, name), *awkward.inputs(name)), ["sm_90"])
+    assert not any(kernel.stack_bytes for kernel in report.kernels.values())
 
 
 def rms_norm_backward(x, dy):
