@@ -98,7 +98,11 @@ class Target:
     def panel_columns(self, columns: int, dtype: DType) -> int:
         """The width of a matmul's register tile, and so of a packed panel."""
         lanes = max(self.vector_bytes // dtype.accumulator.bytes, 2)
-        return min(lanes * self.tile_registers // _TILE_ROWS, max(1 << (columns - 1).bit_length(), 2))
+        width = lanes * self.tile_registers // _TILE_ROWS
+        # A last panel of three vectors costs four, and one of two makes a few tasks uneven.
+        if width == 4 * lanes and columns < 4 * width and lanes < columns % width <= 3 * lanes:
+            width //= 2
+        return min(width, max(1 << (columns - 1).bit_length(), 2))
 
     @staticmethod
     def host() -> Target:
