@@ -189,6 +189,21 @@ def test_batch_norms_fold_and_no_transposition_is_left_between_convolutions():
     assert "hlir.mul" not in fused
 
 
+@pytest.mark.parametrize("target", ["cpu", "c"])
+def test_a_strided_depthwise_convolution_pads_as_it_reads(target):
+    x, w = small_integers((2, 37, 9, 12)), small_integers((37, 1, 3, 3), seed=1)
+    options = {"strides": [2, 2], "dilations": [1, 1], "low": [1, 0], "high": [1, 1], "groups": 37}
+
+    def layer(b, x):
+        y = b.conv(b.moveaxis(x, -1, 1), b.constant(w, DType.f32), **options)
+        return b.moveaxis(b.apply(hlir.MaxOp, y, 1), 1, -1)
+
+    program = cinn.compile(build(layer, cinn.Spec(("n", 9, 12, 37), np.float32)), target=target)
+    assert len(program.kernels) == 1
+    expected = np.maximum(random_networks.conv(x, w, **options), 1)
+    assert_identical(program(np.moveaxis(x, 1, -1)), np.moveaxis(expected, 1, -1))
+
+
 def test_only_the_packed_form_of_a_weight_stays_in_memory():
     w, x, reads = normal(100, 200), normal(12, 100), []
 

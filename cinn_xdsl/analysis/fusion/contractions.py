@@ -6,6 +6,7 @@ casts come before it, and after it only an elementwise epilogue that stores each
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
@@ -21,6 +22,8 @@ from cinn_xdsl.dialects import hlir
 from cinn_xdsl.dialects.module import target_of
 
 _MIN_TRANSPOSING_EXTENT = 256
+# Where each input is read no more often than this, storing its padding costs more than tiles save.
+_MAX_POOL_READS = 3
 
 
 def is_tiled(op: Operation | Block | None) -> bool:
@@ -30,7 +33,14 @@ def is_tiled(op: Operation | Block | None) -> bool:
     *rows, columns = op.type.shape
     if isinstance(op, hlir.MatmulOp):
         rows = rows[hlir.type_of(op.rhs).rank - 2 :]
-    return product(rows) != 1 and columns != 1
+    return product(rows) != 1 and columns != 1 and not _reads_like_a_pool(op)
+
+
+def _reads_like_a_pool(op: hlir.ContractionOp) -> bool:
+    """Whether it is a depthwise convolution whose windows overlap little, as with a stride."""
+    if not isinstance(op, hlir.ConvOp) or op.type.shape[-1] != op.groups.data or op.folded_shape[-1] != 1:
+        return False
+    return estimate(op.count) <= _MAX_POOL_READS * math.prod(op.strides.data)
 
 
 def is_prologue(op: hlir.TensorOp) -> bool:
