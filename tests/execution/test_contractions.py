@@ -138,6 +138,14 @@ def test_few_rows_of_a_long_depth_are_accurate(transposed):
     assert_close(found, np.full((3, 512), 30_000 * float(a[0, 0])), ulps=32)
 
 
+def test_a_left_operand_that_repeats_one_row():
+    def product(a, b):
+        return np.broadcast_to(a, (20, 40)) @ b.T
+
+    args = small_integers((1, 40)), small_integers((30, 40), seed=1)
+    assert_identical(cinn.jit(product)(*args), product(*args) + 0)
+
+
 def test_a_layer_with_its_epilogue_is_one_kernel():
     def layer(x, w, bias, residual):
         return np.tanh(x @ w + bias) + residual

@@ -91,7 +91,8 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
     if slabs:
         schedule.cache_write(block, [rows, columns])
 
-    number, right = next((n, x) for n, x in enumerate(block.loads()) if rows.var not in loops.symbols_of([x]))
+    right = found.right
+    number = list(block.loads()).index(right)
     if packs:
         ahead = operands.next_block(right, panels, slabs, [*group, columns], steps, costs)
         _pack(schedule, schedule.cache_read(block, number, [*group, *steps, columns]), bool(group), costs)
