@@ -127,11 +127,11 @@ def _further_on(load: sched.LoadOp, loop: sched.ForOp, costs: Costs) -> tuple[Ex
         stride, trips = abs(costs.stride(load, rows) or 0), costs.trips(rows)
         if stride * size > CACHE_LINE_BYTES:
             read = max(read, CACHE_LINE_BYTES // size)
-        if stride and trips * read > distance and (stride > read * 9 // 8 or read > costs.trips(loop)):
+        if stride and trips * read >= 4 * distance:
+            if read == costs.trips(loop) and stride <= read * 9 // 8:
+                break
             ahead = {rows.var: Expr.of(rows.var) + max(distance // read, 1)}
             return tuple(position.substitute(ahead) for position in index)
-        if stride and trips * read > distance:
-            break
         read *= trips if stride else 1
     return (*index[:-1], index[-1] + distance)
 
