@@ -1,6 +1,7 @@
 """Time matmuls beside NumPy, and whole models beside ONNX Runtime, with their loading and peak memory.
 
 We load a model three times: with an empty disk cache, with the cache that this leaves, and from a saved file.
+Imports are timed apart from loading, for both engines.
 Each engine runs each case in a process of its own, in turns. A result is checked before its time counts: a
 product against float64, and a model against ONNX Runtime. The exit status is 1 if one is wrong.
 """
@@ -8,6 +9,7 @@ product against float64, and a model against ONNX Runtime. The exit status is 1 
 from __future__ import annotations
 
 import argparse
+import importlib
 import json
 import os
 import statistics
@@ -51,6 +53,11 @@ def load_model(job: Job) -> Callable[[], Any]:
 
     if job["engine"] == "saved":
         return partial(cinn.load, job["saved"])
+    if job["engine"] == "ours":
+        # The package imports these at the first compile, and a cached or saved load needs none of them.
+        for module in ("frontends.onnx.reading", "frontends.onnx.mappers", "api.instances"):
+            importlib.import_module(f"cinn_xdsl.{module}")
+        importlib.import_module("cinn_xdsl.passes.pipelines").load_pipeline()
     return partial(cinn.compile, job["path"])
 
 
