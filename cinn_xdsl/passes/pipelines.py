@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from cinn_xdsl.analysis.verification import verify_program
-from cinn_xdsl.base.collector import paused_collector as paused_collector
+from cinn_xdsl.base.collector import paused_collector
 from cinn_xdsl.base.errors import CinnValueError
 from cinn_xdsl.base.gpu import Gpu
 from cinn_xdsl.base.target import Target

@@ -16,6 +16,7 @@ from cinn_xdsl.backends.c.vectors import VectorEmitter
 from cinn_xdsl.backends.cfamily import syntax
 from cinn_xdsl.backends.cfamily.body import Node
 from cinn_xdsl.backends.elements.emitter import Value, Values
+from cinn_xdsl.backends.masks import active_span
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
 from cinn_xdsl.dialects.loop import LANE
@@ -129,17 +130,8 @@ class Simd(Lanes):
     def _split(self, access: Access) -> tuple[list[Expr], _Span | None]:
         """The conditions that all lanes share, and the lanes that pass the others, if they are one run."""
         uniform = [condition for condition in access.conditions if not self.indices.varies(condition)]
-        start, stop = ZERO, Expr.of(access.lanes)
-        for condition in access.conditions:
-            if condition not in uniform:
-                slope, rest = condition.linear_in(LANE) or (ZERO, condition)
-                if not slope.const or self.indices.varies(rest):
-                    return uniform, None
-                if slope.const > 0:
-                    start = maximum(start, (-rest).ceil_div(slope))
-                else:
-                    stop = minimum(stop, rest // -slope + 1)
-        return uniform, (start, stop)
+        masks = (condition for condition in access.conditions if condition not in uniform)
+        return uniform, active_span(masks, access.lanes, self.indices.varies)
 
     def _places(self, access: Access, span: _Span, width: int) -> Iterator[tuple[str, list[Node]]]:
         """For each piece, the suffix and arguments of the call that reaches it. An idle one has none."""

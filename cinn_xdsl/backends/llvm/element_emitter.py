@@ -10,6 +10,7 @@ from functools import reduce
 from llvmlite import ir
 
 from cinn_xdsl.backends.elements.emitter import Binary, Comparison, Emitter, Unary, Value, Values, where
+from cinn_xdsl.backends.llvm.indices import lane_count, vector_of
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.target import Target
 
@@ -32,18 +33,10 @@ _INSTRUCTIONS = {
 _UNLIKELY = [1, 1 << 20]
 
 
-def with_lanes(element: ir.Type, lanes: int) -> ir.Type:
-    return element if lanes == 1 else ir.VectorType(element, lanes)
-
-
-def lanes_of(value: ir.Value) -> int:
-    return int(value.type.count) if isinstance(value.type, ir.VectorType) else 1
-
-
 def register_type(dtype: DType, lanes: int) -> ir.Type:
     if dtype.kind == "f":
-        return with_lanes(_FLOATS[dtype.accumulator], lanes)
-    return with_lanes(ir.IntType(1 if dtype is DType.bool else 8 * dtype.bytes), lanes)
+        return vector_of(_FLOATS[dtype.accumulator], lanes)
+    return vector_of(ir.IntType(1 if dtype is DType.bool else 8 * dtype.bytes), lanes)
 
 
 class Splat(ir.FormattedConstant):  # type: ignore[misc]
@@ -58,7 +51,7 @@ class Splat(ir.FormattedConstant):  # type: ignore[misc]
             self.number = int(number) % (1 << element.width)
             text = str(self.number)
         # The base constructor would make a constant for each lane.
-        self.type = with_lanes(element, lanes)
+        self.type = vector_of(element, lanes)
         self.constant = text if lanes == 1 else f"splat ({element} {text})"
 
 
@@ -95,7 +88,7 @@ class LLVMEmitter(Emitter):
         assert x.dtype is y.dtype, f"{operation} of {x.dtype} and {y.dtype}"
         builder = self.builder
         if operation == "mulhi":
-            wide = with_lanes(ir.IntType(128), self.lanes)
+            wide = vector_of(ir.IntType(128), self.lanes)
             product = builder.mul(builder.zext(x.handle, wide), builder.zext(y.handle, wide))
             return self.wrap(builder.trunc(builder.lshr(product, wide(64)), x.handle.type), x.dtype)
         for_float, for_signed, for_unsigned = _INSTRUCTIONS[operation]
@@ -134,11 +127,11 @@ class LLVMEmitter(Emitter):
         return Value(self, dtype, self.builder.bitcast(x.handle, self._type(dtype)))
 
     def encode_half(self, x: Value) -> Value:
-        half = self.builder.fptrunc(x.handle, with_lanes(ir.HalfType(), self.lanes))
+        half = self.builder.fptrunc(x.handle, vector_of(ir.HalfType(), self.lanes))
         return self.wrap(self.builder.bitcast(half, self._type(DType.u16)), DType.u16)
 
     def decode_half(self, bits: Value) -> Value:
-        half = self.builder.bitcast(bits.handle, with_lanes(ir.HalfType(), self.lanes))
+        half = self.builder.bitcast(bits.handle, vector_of(ir.HalfType(), self.lanes))
         return self.wrap(self.builder.fpext(half, self._type(DType.f32)), DType.f32)
 
     def lookup(self, name: str, table: Sequence[int], index: Value) -> Value:
@@ -267,7 +260,7 @@ class LLVMEmitter(Emitter):
             # Signs can be merged into one register before the comparison.
             merged = self._or_of_registers(flags.operands[0])
             flags = builder.icmp_signed("<", merged, merged.type(None))
-        mask = builder.bitcast(flags, ir.IntType(lanes_of(flags)))
+        mask = builder.bitcast(flags, ir.IntType(lane_count(flags)))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
     def _or_of_registers(self, integers: ir.Value) -> ir.Value:

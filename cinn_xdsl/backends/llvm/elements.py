@@ -9,7 +9,8 @@ import numpy as np
 from llvmlite import ir
 
 from cinn_xdsl.backends.elements import casts, reducers, table
-from cinn_xdsl.backends.llvm.element_emitter import LLVMEmitter, Splat, lanes_of, register_type
+from cinn_xdsl.backends.llvm.element_emitter import LLVMEmitter, Splat, register_type
+from cinn_xdsl.backends.llvm.indices import lane_count
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.target import Target
 
@@ -80,4 +81,4 @@ class Elements:
     ) -> LLVMEmitter:
         # Reordering would undo the arithmetic that rounds a result to f16.
         relaxed = self.fast_math and name in table.RELAXABLE and dtype in (DType.f32, DType.f64)
-        return LLVMEmitter(builder, self.target, lanes_of(value), _FAST_MATH_FLAGS if relaxed else ())
+        return LLVMEmitter(builder, self.target, lane_count(value), _FAST_MATH_FLAGS if relaxed else ())

@@ -21,7 +21,8 @@ from cinn_xdsl.backends.llvm.indices import (
     splat,
     vector_of,
 )
-from cinn_xdsl.base.expr import ZERO, Expr, maximum, minimum
+from cinn_xdsl.backends.masks import active_span
+from cinn_xdsl.base.expr import Expr, maximum
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.loop import LANE
 
@@ -216,16 +217,7 @@ class Memory:
         native = self.target.has("avx512bw") or (self.target.has("avx") and access.bytes >= 4)
         if native or not self._is_contiguous(access):
             return None
-        start, stop = ZERO, Expr.of(access.lanes)
-        for condition in access.conditions:
-            slope, rest = condition.linear_in(LANE) or (ZERO, condition)
-            if not slope.const or self.indices.varies(rest):
-                return None
-            if slope.const > 0:
-                start = maximum(start, (-rest).ceil_div(slope))
-            else:
-                stop = minimum(stop, rest // -slope + 1)
-        return start, stop
+        return active_span(access.conditions, access.lanes, self.indices.varies)
 
     def _copy(self, access: Access, staging: Any, span: tuple[Expr, Expr], inward: bool) -> None:
         near = self.builder.gep(staging, [self.indices.value(span[0])], source_etype=access.element)
