@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
+from cinn_xdsl.analysis.estimates import estimate
 from cinn_xdsl.base.expr import ZERO, Expr, flatten, minimum, product
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
@@ -105,7 +106,9 @@ def prefetch_next_tile(
 ) -> None:
     """For the left operand. A tile reads too little of each row for the processor to notice the streams."""
     steps, line = loops.reduce_loops(load.block)[-1], line_of(load.buffer)
-    if not is_large(load, costs) or stride_of(load, steps) != 1 or costs.trips(steps) < line:
+    # Unlike the bucket's typical sizes, these take a symbolic depth to be long.
+    size, count = map(estimate, (loop_dialect.buffer_of(load.buffer).bytes, loops.most_iterations(steps)))
+    if size <= costs.target.far_cache_bytes // 4 or stride_of(load, steps) != 1 or count < line:
         return
     # Rows with no common stride are a convolution's, whose addresses would cost more than they save.
     if _offset(load).stride(rows.var) is None:
