@@ -34,7 +34,7 @@ def test_one_token_of_a_block_needs_only_the_keys_and_values_of_the_others(token
 
 
 @pytest.mark.parametrize("target", ["cpu", "c"])
-def test_the_heads_of_an_attention_are_stored_joined(target):
+def test_a_whole_block(target):
     args = normal(2, 13, 24), normal(3, 24, 24, seed=1) / 4, normal(24, 20, seed=2) / 8
     program = cinn.jit(block, target=target).compile(*args)
     assert_close(program(*args), in_float64(block, *args), ulps=64, scale=1)

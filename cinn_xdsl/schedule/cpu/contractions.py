@@ -91,16 +91,17 @@ def tile_contraction(schedule: KernelSchedule, costs: Costs) -> None:
     if slabs:
         schedule.cache_write(block, [rows, columns])
 
-    right = found.right
-    number = list(block.loads()).index(right)
+    number = list(block.loads()).index(found.right)
     if packs:
-        ahead = operands.next_block(right, panels, slabs, [*group, columns], steps, costs)
+        ahead = operands.next_block(found.right, panels, slabs, [*group, columns], steps, costs)
         _pack(schedule, schedule.cache_read(block, number, [*group, *steps, columns]), bool(group), costs)
         if ahead is not None:
             operands.prefetch_block(schedule, ahead, [tiles, *group], steps[0])
     else:
-        operands.prefetch_next_slab(schedule, right, tiles, steps, tile.width, costs)
-    operands.prefetch_next_tile(schedule, found.left, rows, tile.height, costs)
+        operands.prefetch_next_slab(schedule, found.right, tiles, steps, tile.width, costs)
+    if bands.extent.const is not None or columns.extent.const is not None:
+        # It adds a loop, in which LLVM would spill the sums of a tile that may be ragged both ways.
+        operands.prefetch_next_tile(schedule, found.left, rows, tile.height, costs)
     if bands.extent.const is None:
         # The last tile then tests each row, and would load the operand again for each.
         schedule.cache_read(block, number, [columns])
