@@ -53,13 +53,18 @@ def call_with_text(name: str, *arguments: Any) -> tuple[Any, str]:
         return result, (text.value or b"").decode(errors="replace")
 
 
-@contextmanager
-def owned(pointer: Any, disposal: str) -> Iterator[Any]:
-    try:
-        yield pointer
-    finally:
-        if pointer:
-            call(disposal, pointer)
+class owned:
+    """Ctrl-C can skip an exit. A generator would then run it later, and free a module after its context."""
+
+    def __init__(self, pointer: Any, disposal: str) -> None:
+        self._pointer, self._disposal = pointer, disposal
+
+    def __enter__(self) -> Any:
+        return self._pointer
+
+    def __exit__(self, *exception: object) -> None:
+        if self._pointer:
+            call(self._disposal, self._pointer)
 
 
 @contextmanager

@@ -1,4 +1,6 @@
 import signal
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -58,3 +60,37 @@ def test_only_long_work_before_the_first_write_has_checkpoints():
         return scans(x, y)
 
     assert checkpoints(scans, 4) == checkpoints(writes_first, 1000) == 0 < checkpoints(scans, 1000)
+
+
+INTERRUPTING_LLVM = """
+import gc, inspect, itertools, sys
+from cinn_xdsl.base.target import Target
+from cinn_xdsl.runtime import engine
+
+work = engine.compilation("define i32 @f() { ret i32 1 }", Target.host(), 2)
+expected = work()
+for place in itertools.count():
+    places = itertools.count()
+
+    def interrupt(frame, event, argument):
+        starts = event == "call" and not frame.f_code.co_flags & inspect.CO_GENERATOR
+        if (starts or event == "c_return") and next(places) == place:
+            raise KeyboardInterrupt
+
+    try:
+        sys.setprofile(interrupt)
+        found = work()
+        sys.setprofile(None)
+        break
+    except KeyboardInterrupt:
+        gc.collect(0)
+assert place > 100 and found == expected
+"""
+
+
+def test_llvm_is_left_sound_wherever_a_compile_stops():
+    """Python looks for a signal when a function starts, and when one in C returns."""
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTING_LLVM], capture_output=True, text=True, timeout=60
+    )
+    assert done.returncode == 0, done.stderr
