@@ -6,6 +6,8 @@ start, or be lost in a fork, and an error is raised by the thread that asked.
 
 from __future__ import annotations
 
+import ctypes
+import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -15,6 +17,11 @@ from typing import Generic, TypeVar
 from cinn_xdsl.base import forks
 
 _Value = TypeVar("_Value")
+
+# LLVM recurses, and a helper has whatever stack the user asked for on behalf of other threads.
+_LEAST_STACK_BYTES = 1 << 20
+# 0 is the system's default. To ask `threading.stack_size` would reset it.
+_stack_bytes = ctypes.PYFUNCTYPE(ctypes.c_size_t)(("PyThread_get_stacksize", ctypes.pythonapi))
 
 
 class Job(Generic[_Value]):
@@ -61,9 +68,11 @@ def _start_helper(waiting: deque[Job[_Value]]) -> threading.Thread:
                 job.result()
 
     helper = threading.Thread(target=help, name="cinn-helper", daemon=True)
-    # Python starts no thread while it exits, or if the system has none to give.
-    with suppress(RuntimeError):
-        helper.start()
+    # While it exits, Python 3.11 would wait for ever for the thread to start.
+    if not sys.is_finalizing() and not 0 < _stack_bytes() < _LEAST_STACK_BYTES:
+        # Later ones start none from `atexit` on, and the system may have none to give.
+        with suppress(RuntimeError):
+            helper.start()
     return helper
 
 

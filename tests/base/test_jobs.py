@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 import threading
 from functools import partial
 
@@ -71,3 +73,27 @@ def test_a_child_does_again_what_a_helper_had_begun():
         os._exit(job.result() != os.getpid())
     released.set()
     assert (os.waitpid(child, 0)[1], job.result()) == (0, parent)
+
+
+def test_no_helper_runs_on_a_small_stack():
+    threading.stack_size(small := 128 * 1024)
+    try:
+        before = set(threading.enumerate())
+        found = jobs.results([lambda: set(threading.enumerate())] * 3, threads=3)
+    finally:
+        assert threading.stack_size(0) == small
+    assert all(threads <= before for threads in found)
+
+
+def test_a_finaliser_gets_its_results_while_python_exits():
+    script = """
+import os
+from cinn_xdsl.base.jobs import results
+class Last:
+    def __del__(self, results=results, write=os.write):
+        write(1, b"%r" % results([int, float], threads=2))
+last = Last()
+"""
+    assert (
+        subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=60).stdout == b"[0, 0.0]"
+    )
