@@ -9,8 +9,6 @@ from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.dialects.hlir.views import Window
 
-_ANY_EXTENTS = Ranges()
-
 
 def always_differ(first: Iterable[Expr], second: Iterable[Expr], ranges: Ranges) -> bool:
     """Whether some coordinate of one index is always less than the other's, or has another remainder."""
@@ -28,9 +26,10 @@ def _is_never_whole(gap: Expr, steps: Sequence[int] = ()) -> bool:
 
 def are_apart(first: Window, second: Window) -> bool:
     """Whether it can be proved that they share no element."""
+    ranges = Ranges()
     for axis in range(len(first.shape)):
         (low, high), (other_low, other_high) = first.bounds(axis), second.bounds(axis)
-        if _ANY_EXTENTS.holds(other_low - high - 1) or _ANY_EXTENTS.holds(low - other_high - 1):
+        if ranges.holds(other_low - high - 1) or ranges.holds(low - other_high - 1):
             return True
         if _is_never_whole(low - other_low, [_stride(first, axis), _stride(second, axis)]):
             return True
@@ -49,7 +48,8 @@ def within(inner: Window, outer: Window) -> Window | None:
         steps.append(_stride(inner, axis) // step or 1)
     found = Window(tuple(starts), tuple(steps), inner.shape)
     margins = ((found.bounds(axis), count) for axis, count in enumerate(outer.shape))
-    fits = all(_ANY_EXTENTS.holds(low) and _ANY_EXTENTS.holds(n - 1 - high) for (low, high), n in margins)
+    ranges = Ranges()
+    fits = all(ranges.holds(low) and ranges.holds(n - 1 - high) for (low, high), n in margins)
     return found if fits else None
 
 

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 
 from cinn_xdsl.base import memos
 
-_pausing: set[int] = set()
-"""The threads that have turned it off, and will turn it on again."""
+_pausing: dict[int, bool] = {}
+"""The threads that have begun a pause, and whether each found it on, and so will turn it on again."""
 
 
 @contextmanager
@@ -20,27 +20,29 @@ def paused_collector() -> Iterator[None]:
 
     A pause ends with the body that began it, so compiles that keep overlapping do not keep it off.
     """
-    if not gc.isenabled():
+    if not (was_on := gc.isenabled()) and _pausing:
         yield
         return
     thread = threading.get_ident()
     try:
-        _pausing.add(thread)
-        gc.disable()
+        _pausing[thread] = was_on
+        if was_on:
+            gc.disable()
         yield
     finally:
         try:
             # First, so that the collection which follows need not visit what they hold.
             memos.end_building()
         finally:
-            gc.enable()
-            _pausing.discard(thread)
+            if was_on:
+                gc.enable()
+            _pausing.pop(thread, None)
 
 
 def _resume_in_child() -> None:
-    if _pausing - {threading.get_ident()}:
-        _pausing.clear()
-        gc.enable()
+    for thread in _pausing.keys() - {threading.get_ident()}:
+        if _pausing.pop(thread):
+            gc.enable()
 
 
 os.register_at_fork(after_in_child=_resume_in_child)

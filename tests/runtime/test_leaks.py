@@ -12,6 +12,7 @@ import pytest
 from modules import ROOT
 
 import cinn_xdsl as cinn
+from cinn_xdsl.analysis.ranges import Ranges
 from cinn_xdsl.api.jit import versions
 from cinn_xdsl.base import quoting
 from cinn_xdsl.base.target import Target
@@ -113,3 +114,24 @@ def test_the_soak_script_runs_each_kind_and_notices_leaks():
         *("objects: growth in Python's blocks", "status 1"),
         *("memory: growth in RSS in KB, Python's blocks", "status 1"),
     ], done.stderr
+
+
+@pytest.mark.parametrize("is_collecting", [True, False])
+def test_no_proof_outlives_its_compile(is_collecting, monkeypatch):
+    def shifted(x):
+        y = x.copy()
+        y[2:] = 1
+        y[:2] += x[-2:]
+        return y[3:] * 2, y[:2]
+
+    provers, holds = weakref.WeakSet(), Ranges.holds
+    monkeypatch.setattr(Ranges, "holds", lambda self, value: provers.add(self) or holds(self, value))
+    monkeypatch.setenv("CINN_CACHE_DIR", "off")
+    try:
+        gc.enable() if is_collecting else gc.disable()
+        cinn.jit(shifted).compile(cinn.Spec(("n",), np.float32))
+        assert gc.isenabled() == is_collecting
+    finally:
+        gc.enable()
+    gc.collect()
+    assert not list(provers)
