@@ -53,6 +53,15 @@ def check_model(program):
     close(found["total"], x.sum(axis=0))
 
 
+def check_units(program):
+    """An archive of three object files. The host function in one runs the kernels of the others."""
+    for rows in (3, 20000):
+        x = ramp(rows, 16).astype(np.float64) * 1e9
+        total, ordered = program(x)
+        close(total, np.sin(x).sum(axis=0))
+        close(ordered, np.sin(np.sort(x)))
+
+
 CHECKS = {
     "function.cinn": check_function,
     "loop.pickle": check_loop,
@@ -61,6 +70,7 @@ CHECKS = {
     "loop-c.cinn": check_loop,
     "loop-cuda-sim.cinn": check_loop,
     "model.cinn": check_model,
+    "units.cinn": check_units,
 }
 
 
