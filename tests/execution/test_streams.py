@@ -86,3 +86,13 @@ def test_an_argument_that_is_updated_in_place():
 def test_only_long_rows_that_are_not_aligned_are_peeled(length, is_peeled):
     program = compile_streaming("host", scaled_rows, cinn.Spec((37, length), np.float32))
     assert ("mod 16" in program.ir("loop")) == is_peeled
+
+
+def test_a_row_of_many_outputs_is_peeled_once():
+    def multiples(x):
+        return *(x * factor + x[0] for factor in range(2, 8)), x > x[0]
+
+    program = compile_streaming("host", multiples, cinn.Spec((37, 517), np.float32))
+    assert "mod 64" in program.ir("loop") or "mod 32" in program.ir("loop")
+    assert "mod 16" not in program.ir("loop")
+    check_against_guard_pages(multiples, program, (37, 517), np.float32)

@@ -32,14 +32,23 @@ _MAX_LIGHT_INSTRUCTIONS = 16
 
 
 def align_streams(kernel: sched.KernelOp, target: Target) -> None:
-    for block in loops.blocks_in(kernel):
-        write, nest = block.write, loops.loops_around(block)[-2:]
-        if isinstance(write, sched.StoreOp) and write.streaming and len(nest) == 2 and _is_a_row(*nest):
+    """A row is peeled once, for its narrowest output, which also aligns wider ones of the same shape."""
+    writes = (block.write for block in loops.blocks_in(kernel))
+    streams = [write for write in writes if isinstance(write, sched.StoreOp) and write.streaming]
+    peeled: set[sched.ForOp] = set()
+    for write in sorted(streams, key=_element_bytes):
+        nest = loops.loops_around(write)[-2:]
+        if len(nest) == 2 and nest[0] not in peeled and _is_a_row(*nest):
             tiles, vector = nest
-            line = min(CACHE_LINE_BYTES // loop.buffer_of(write.buffer).dtype.bytes, vector.lanes)
+            line = min(CACHE_LINE_BYTES // _element_bytes(write), vector.lanes)
             length = _length(tiles, vector) if vector.lanes % line == 0 else None
             if length is not None and (head := _head(write, length, line, target)) != 0:
                 _peel(tiles, vector, head, length, line)
+                peeled.add(tiles)
+
+
+def _element_bytes(write: sched.StoreOp) -> int:
+    return loop.buffer_of(write.buffer).dtype.bytes
 
 
 def _is_a_row(tiles: sched.ForOp, vector: sched.ForOp) -> bool:
@@ -86,7 +95,7 @@ def _length(tiles: sched.ForOp, vector: sched.ForOp) -> Expr | None:
 
 def _head(write: sched.StoreOp, length: Expr, line: int, target: Target) -> Expr:
     """The elements before the row's first whole line. It is 0 where a call would not stream or not gain."""
-    kernel, size = loops.kernel_of(write), loop.buffer_of(write.buffer).dtype.bytes
+    kernel, size = loops.kernel_of(write), _element_bytes(write)
     tiles, vector = loops.loops_around(write)[-2:]
     start = loops.offset_of(write).substitute({tiles.var: 0, vector.var: 0})
     if Multiples(kernel.conditions.data).factor(start) % line == 0:
