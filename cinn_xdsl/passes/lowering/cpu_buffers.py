@@ -100,14 +100,30 @@ def _row_vectors(alloc: sched.AllocOp) -> tuple[int, Expr]:
 
     Ragged rows are then padded. End to end their vectors would overlap, and a load would wait for two stores.
     """
-    found = set()
+    found, others = set(), []
     for access in (use.operation for use in alloc.result.uses):
         assert isinstance(access, sched.AccessOp)
         if vector := vector_along_row(access):
             found.add((vector.lanes, vector.extent))
-        elif not isinstance(access, sched.LoadOp) or _is_contiguous(access):
+        elif isinstance(access, sched.LoadOp) and not _is_contiguous(access):
+            others.append(access)
+        else:
             return 0, ZERO
-    return found.pop() if len(found) == 1 else (0, ZERO)
+    if len(found) != 1:
+        return 0, ZERO
+    lanes, extent = found.pop()
+    return (
+        (lanes, extent)
+        if all(_survives_padding(load, alloc, lanes, extent) for load in others)
+        else (0, ZERO)
+    )
+
+
+def _survives_padding(load: sched.LoadOp, alloc: sched.AllocOp, lanes: int, extent: Expr) -> bool:
+    """A padded row has only `lanes` elements, and those past `extent` do not keep their initial value."""
+    ranges, kept = loops.ranges_at(load), Expr.of(lanes) if alloc.init is None else extent
+    length = loop.buffer_of(alloc.result).shape[-1]
+    return ranges.holds(kept - length) or ranges.holds(kept - 1 - load.index.data[-1])
 
 
 def _is_contiguous(load: sched.LoadOp) -> bool:
