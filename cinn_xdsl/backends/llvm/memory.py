@@ -27,6 +27,7 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.loop import LANE
 
 _MIN_STREAMED_BYTES = 16
+_AVX_BYTES = 32
 
 # An input may lie at any address. It costs nothing: vectors are loaded as unaligned anyway.
 _ANY_ADDRESS = 1
@@ -116,7 +117,23 @@ class Memory:
             return builder.load(staging, typ=access.type, align=access.bytes)
         if not self._is_contiguous(access):
             return self._masked("gather", access, zero)
+        if self.target.has("avx") and not self.target.has("avx512f") and (used := _used_registers(access)):
+            return self._load_registers(access, used, zero)
         return self._fenced(access, self._masked("load", access, zero))
+
+    def _load_registers(self, access: Access, registers: Sequence[range], loaded: Any) -> Any:
+        """For AVX, LLVM 22 may load a register with no mask if it finds that all of its lanes are masked."""
+        builder, mask, count = self.builder, self._mask(access), access.lanes
+        for lanes in registers:
+            offset = access.offset.substitute({LANE: Expr.of(LANE) + lanes.start})
+            own = builder.shuffle_vector(
+                mask, ir.Constant(mask.type, None), integers([min(lane, count) for lane in lanes])
+            )
+            part = replace(access, lanes=len(lanes), offset=offset)
+            value = self._resized(self._masked("load", part, filled(part.element, part.lanes), own), count)
+            picks = [count + lane - lanes.start if lane in lanes else lane for lane in range(count)]
+            loaded = builder.shuffle_vector(loaded, value, integers(picks))
+        return loaded
 
     def _fenced(self, access: Access, loaded: Any) -> Any:
         """LLVM 22 folds a masked load into a user with the same mask, and may unfold it again with none."""
@@ -228,12 +245,15 @@ class Memory:
         )
         self.builder.call(copy, [near, far, size, I1(0)] if inward else [far, near, size, I1(0)])
 
-    def _masked(self, kind: str, access: Access, value: Any) -> Any:
+    def _mask(self, access: Access) -> Any:
+        return splat(self.builder, self.indices.holds(access.conditions, access.lanes), access.lanes)
+
+    def _masked(self, kind: str, access: Access, value: Any, mask: Any = None) -> Any:
         """The masked intrinsics, in the form with an alignment operand, which every LLVM reads."""
         contiguous, reads = kind in ("load", "store"), kind in ("load", "gather")
         address = self.address(access, access.offset.substitute({LANE: 0}) if contiguous else access.offset)
         address = address if contiguous else splat(self.builder, address, access.lanes)
-        mask = splat(self.builder, self.indices.holds(access.conditions, access.lanes), access.lanes)
+        mask = self._mask(access) if mask is None else mask
         operands = (
             [address, I32(_ANY_ADDRESS), mask, value] if reads else [value, address, I32(access.bytes), mask]
         )
@@ -252,6 +272,15 @@ def _in_powers_of_two(lanes: range) -> Iterator[range]:
         length = 1 << len(lanes).bit_length() - 1
         yield lanes[:length]
         lanes = lanes[length:]
+
+
+def _used_registers(access: Access) -> list[range]:
+    """The lanes of each AVX register that may have an active one, unless all do and LLVM adds no other."""
+    size, known = _AVX_BYTES // access.bytes, [c for c in access.conditions if c.symbols == {LANE}]
+    possible = (lane for lane in range(access.lanes) if all(c.evaluate({LANE: lane}) >= 0 for c in known))
+    starts = dict.fromkeys(lane - lane % size for lane in possible)
+    is_whole = len(starts) * size >= 1 << (access.lanes - 1).bit_length()
+    return [] if is_whole else [range(start, start + size) for start in starts]
 
 
 def _constant_lanes(access: Access) -> range | None:
