@@ -36,11 +36,14 @@ from cinn_xdsl.dialects.module import entry_function, options_of, target_of
 from cinn_xdsl.dialects.retyping import adopt_tensor_types
 from cinn_xdsl.frontends.builder import Builder, shape_of, splat_of
 from cinn_xdsl.passes.base import Rewriter
+from cinn_xdsl.passes.folding import Folder
 
 # The finite points, by the number of products. These round three times better than the usual 0, ±1 and ±2.
 # With more points, or on more axes, the error would pass 1e-5 of the largest result.
 _POINTS = {4: (0, 1, -1), 5: (0, 0.75, -0.75, 1.5), 6: (0, 0.75, -0.75, 1.5, -1.5)}
-_MAX_AXES = 2
+_AXES = 2
+# Weights on a grid of this many bits leave f32 room for exact sums, as with masks and quantised networks.
+_GRID_BITS = 16
 
 # Costs are in multiply-adds of a matmul. These are to read a weight from memory, and to make, store and read
 # one transformed input or result.
@@ -54,6 +57,7 @@ class HlirApplyWinograd(ModulePass):
     """Turn a convolution by small constant windows into matmuls of its tiles, where that is less work.
 
     Only for f32 on a CPU, and from `opt_level` 2 on, since it rounds differently and spreads NaN further.
+    Sequences, causal padding, and weights that are whole, fixed-point or not finite keep the plain form.
     With `tile`, a tile has that many results along each axis, whatever it costs.
     """
 
@@ -69,7 +73,8 @@ class HlirApplyWinograd(ModulePass):
                 adopt_tensor_types(op)
                 known = known_values(block)
                 for conv in convs:
-                    if is_compact(conv.rhs, known) and (axes := self._choose(conv)):
+                    axes = self._choose(conv) if is_compact(conv.rhs, known) else None
+                    if axes and not _is_causal(conv) and _rounds_anyway(Folder().array(conv.rhs)):
                         rewriter = Rewriter(conv)
                         rewriter.replace_with(_convolve(Builder(rewriter.insert), conv, axes))
 
@@ -88,6 +93,25 @@ def _is_dense(op: hlir.ConvOp) -> bool:
         and op.type.size != 0
         and {op.groups.data, *op.strides.data, *op.dilations.data} == {1}
     )
+
+
+def _is_causal(op: hlir.ConvOp) -> bool:
+    """Whether its padding makes it look back more than ahead. A tile would let later inputs reach back."""
+    value = op.lhs
+    while isinstance(pad := value.owner, hlir.PadOp):
+        if any(estimate(low - high) > 0 for low, high in zip(pad.low.data, pad.high.data)):
+            return True
+        value = pad.input
+    return False
+
+
+def _rounds_anyway(weights: Array) -> bool:
+    """Whether the plain form has no exact sums or infinities to lose. A zero must stay one for `sign`."""
+    largest = float(np.maximum(weights.max(), -weights.min()))
+    if not math.isfinite(largest):
+        return False
+    step = np.float64(2) ** min(math.frexp(largest)[1] - _GRID_BITS, 0)
+    return any(np.fmod(row, step).any() for tap in np.ndindex(weights.shape[:-2]) for row in weights[tap])
 
 
 @dataclass(frozen=True)
@@ -132,7 +156,8 @@ def _tilings(op: hlir.ConvOp) -> list[_Tiling]:
         else [_Axis(extent, 1, 1)]
         for extent, window in zip(op.type.shape[1:-1], windows)
     )
-    return list(itertools.product(*choices)) if 0 < sum(window > 1 for window in windows) <= _MAX_AXES else []
+    # One axis saves half at most, and is often time, where a later position must not spoil an earlier one.
+    return list(itertools.product(*choices)) if sum(window > 1 for window in windows) == _AXES else []
 
 
 def _cheapest(op: hlir.ConvOp, tilings: Sequence[_Tiling]) -> _Tiling | None:

@@ -45,12 +45,11 @@ def assert_accurate(found, exact):
     ("image", "weights", "low", "high", "options"),
     [
         ((2, 64, 24, 24), (64, 64, 3, 3), [1, 1], [1, 1], {}),
-        ((1, 67, 23, 29), (101, 67, 3, 3), [0, 2], [1, 0], {"machine": "avx2"}),
+        ((1, 67, 23, 29), (101, 67, 3, 3), [0, 1], [1, 2], {"machine": "avx2"}),
         ((1, 200, 10, 10), (260, 200, 3, 3), [1, 1], [1, 1], {"machine": "sse"}),
         ((3, 130, 9, 9), (130, 130, 3, 3), [1, 1], [1, 1], {"target": "c"}),
         ((1, 48, 21, 30), (80, 48, 5, 4), [0, 0], [0, 0], {}),
-        ((1, 170, 301), (200, 170, 3), [1], [1], {}),
-        ((1, 128, 3, 9, 17), (128, 128, 1, 3, 2), [0, 1, 1], [0, 1, 0], {}),
+        ((1, 128, 3, 9, 17), (128, 128, 1, 3, 2), [0, 1, 0], [0, 1, 1], {}),
     ],
 )
 def test_awkward_shapes(image, weights, low, high, options):
@@ -96,3 +95,38 @@ def test_a_special_value_stays_in_the_tiles_that_read_it(special):
     assert_identical(np.isfinite(plain), np.isfinite(expected))
     found[0, :, 8:12, 8:16] = expected[0, :, 8:12, 8:16] = 0
     assert_accurate(found, expected)
+
+
+def convolution(w, x, low, high):
+    """The program, and its result for `x` in float64."""
+    ones = [1] * len(low)
+    options = {"strides": ones, "dilations": ones, "low": low, "high": high, "groups": 1}
+    module = build(lambda b, x: b.conv(x, b.constant(Weight.of(w), DType.f32, w.shape), **options), x)
+    return cinn.compile(module), random_networks.conv(x.astype(np.float64), w, **options)
+
+
+@pytest.mark.parametrize("grid", [np.sign, np.ones_like, lambda w: np.rint(w * 30) / 128])
+def test_whole_and_fixed_point_weights_give_exact_sums(grid):
+    x = np.sign(normal(1, 64, 24, 24))
+    program, exact = convolution(grid(normal(64, 64, 3, 3, seed=1)), x, [1, 1], [1, 1])
+    np.testing.assert_array_equal(program(x), exact)
+
+
+def test_an_infinite_weight_gives_infinities():
+    w, x = normal(64, 64, 3, 3, seed=1), 1 + np.abs(normal(1, 64, 26, 26))
+    w[5, 7, 1, 2] = -np.inf
+    program, _ = convolution(w, x, [0, 0], [0, 0])
+    assert (program(x)[0, 5] == -np.inf).all()
+
+
+@pytest.mark.parametrize(
+    ("image", "weights", "low", "high"),
+    [((1, 170, 301), (200, 170, 3), [2], [2]), ((1, 64, 24, 24), (64, 64, 3, 3), [2, 1], [0, 1])],
+)
+def test_a_later_position_does_not_reach_an_earlier_one(image, weights, low, high):
+    x = normal(*image)
+    program, _ = convolution(normal(*weights, seed=1), x, low, high)
+    before = program(x)[:, :, :14]
+    for later in (-1e9, np.nan):
+        x[:, :, 14:] = later
+        assert_identical(program(x)[:, :, :14], before)
