@@ -197,7 +197,12 @@ class Ranges:
             return True
         # Scale by the divisor, and use that an integer above -1 is not negative.
         scaled = dividend - divisor + 1 if rising else dividend
-        return self._prove(slope * scaled + rest * divisor + divisor - 1, steps)
+        if self._prove(slope * scaled + rest * divisor + divisor - 1, steps):
+            return True
+        # That loses the rounding, by which a tile of min(16, n) elements has at most 2 vectors of 8.
+        is_tile = not rising and divisor.const and any(call.kind == "min" for call in dividend.calls())
+        most = self.upper(Expr.of(atom)) if is_tile else None
+        return most is not None and self._prove(slope * most + rest, steps)
 
     def _elimination_order(self, atom: str) -> tuple[int, bool, int, str]:
         if not isinstance(atom, Call):

@@ -152,3 +152,16 @@ def test_a_transposition_has_a_schedule_for_short_rows_on_either_side():
     assert "when [m < 17]" in program.ir("sched") and "when [n < 17]" in program.ir("sched")
     for shape in [(2, 9001), (16, 1001), (17, 17), (1001, 16), (131, 259), (3, 3), (0, 20)]:
         check_against_guard_pages(to_planes, program, shape, np.float32)
+
+
+def test_tiles_of_two_vectors_of_symbolic_rows_are_shared_among_tasks(caplog):
+    def shares(x):
+        powers = np.exp(x - x.max(axis=1, keepdims=True))
+        return powers / powers.sum(axis=1, keepdims=True)
+
+    with caplog.at_level("INFO", "cinn_xdsl"):
+        program = compile_for("avx2", shares, cinn.Spec(("n", "m"), np.float32))
+    assert "omits" not in caplog.text
+    for shape in [(1, 1), (4099, 7), (1001, 25)]:
+        x = normal(*shape)
+        assert_close(program(x), in_float64(shares, x), ulps=16)
