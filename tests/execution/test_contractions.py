@@ -212,6 +212,18 @@ def test_a_strided_depthwise_convolution_pads_as_it_reads(target):
     assert_identical(program(np.moveaxis(x, 1, -1)), np.moveaxis(expected, 1, -1))
 
 
+def test_small_images_of_any_size_have_no_vectors_across_their_batch():
+    w = small_integers((37, 1, 3, 3), seed=1)
+    options = {"strides": [2, 2], "dilations": [1, 1], "low": [1, 1], "high": [1, 1], "groups": 37}
+    spec = cinn.Spec(("n", 37, "h", "w"), np.float32)
+    program = cinn.compile(build(lambda b, x: b.conv(x, weight(b, w), **options), spec))
+    assert "sched.for i < n" in program.ir("sched")
+    assert not re.search(r"sched.sink %ii?\b", program.ir("sched"))
+    for shape in [(1, 37, 1, 1), (2, 37, 9, 12), (1, 37, 5, 64)]:
+        x = small_integers(shape)
+        assert_identical(program(against_the_fence(x, at_end=True)), random_networks.conv(x, w, **options))
+
+
 def test_only_the_packed_form_of_a_weight_stays_in_memory():
     w, x, reads = normal(100, 200), normal(12, 100), []
 

@@ -31,14 +31,20 @@ def choose_buckets(kernel: sched.KernelOp, target: Target) -> list[Bucket]:
     others = {symbol for loop in loops.loops_in(kernel) for symbol in loop.extent.symbols}
     cached, lanes = target.near_cache_bytes // 4, target.vector_bytes // 4
     return [
-        _short(length, _SHORT_REDUCED_VECTORS * lanes if reduces else _SHORT_ROW),
+        _short(length, _SHORT_REDUCED_VECTORS * lanes if reduces else _SHORT_ROW, _batch(shapes[0])),
         Bucket((cached - Expr.of(length),)),
         Bucket((), {**dict.fromkeys(sorted(others), 4), length: cached * 128}),
     ]
 
 
-def _short(length: str, most: int) -> Bucket:
-    return Bucket((most - Expr.of(length),), {length: _TYPICAL_SHORT_ROW})
+def _short(length: str, most: int, batch: str | None = None) -> Bucket:
+    return Bucket((most - Expr.of(length),), {length: _TYPICAL_SHORT_ROW} | ({batch: 1} if batch else {}))
+
+
+def _batch(shape: tuple[Expr, ...]) -> str | None:
+    """The first of three symbols, as of images. It is often 1, so vectors across it would be nearly empty."""
+    rest = {symbol for extent in shape[1:] for symbol in extent.symbols}
+    return shape[0].symbol if len(rest) > 1 and shape[0].symbol not in rest else None
 
 
 def _shapes_with_symbolic_rows(kernel: sched.KernelOp) -> list[tuple[Expr, ...]]:
