@@ -10,7 +10,7 @@ from functools import reduce
 from llvmlite import ir
 
 from cinn_xdsl.backends.elements.emitter import Binary, Comparison, Emitter, Unary, Value, Values, where
-from cinn_xdsl.backends.llvm.indices import lane_count, vector_of
+from cinn_xdsl.backends.llvm.indices import frozen, lane_count, vector_of
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.target import Target
 
@@ -260,7 +260,8 @@ class LLVMEmitter(Emitter):
             # Signs can be merged into one register before the comparison.
             merged = self._or_of_registers(flags.operands[0])
             flags = builder.icmp_signed("<", merged, merged.type(None))
-        mask = builder.bitcast(flags, ir.IntType(lane_count(flags)))
+        # A spare lane may be undefined, and a branch must not be.
+        mask = frozen(builder, builder.bitcast(flags, ir.IntType(lane_count(flags))))
         return builder.icmp_unsigned("!=", mask, mask.type(0))
 
     def _or_of_registers(self, integers: ir.Value) -> ir.Value:

@@ -51,6 +51,12 @@ def filled(element: Any, lanes: int, value: Any = None) -> Any:
     return ir.Constant(vector_of(element, lanes), value)
 
 
+def frozen(builder: Any, value: Any) -> Any:
+    """The same value, which LLVM may neither take to be undefined nor trace to its source."""
+    builder._insert(result := ir.Instruction(builder.block, value.type, "freeze", [value]))
+    return result
+
+
 def declare(module: Any, name: str, result: Any, arguments: Sequence[Any]) -> Any:
     return module.globals.get(name) or ir.Function(module, ir.FunctionType(result, arguments), name)
 

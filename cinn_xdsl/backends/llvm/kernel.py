@@ -18,6 +18,7 @@ from cinn_xdsl.backends.llvm.indices import (
     POINTER,
     Indices,
     declare,
+    frozen,
     integers,
     lane_count,
     splat,
@@ -215,7 +216,7 @@ class KernelEmitter:
         users = (scalars.function_of(use.operation) for use in op.result.uses)
         if op.buffer in self.overwritten and any(user and user[0] == "where" for user in users):
             # LLVM would turn a choice of the old value into a masked store, which AMD's CPUs make slowly.
-            self.builder._insert(value := ir.Instruction(self.builder.block, value.type, "freeze", [value]))
+            return frozen(self.builder, value)
         return value
 
     @_translate.register
