@@ -81,7 +81,7 @@ class HlirApplyWinograd(ModulePass):
     def _choose(self, op: hlir.ConvOp) -> _Tiling | None:
         tilings = _tilings(op)
         if self.tile is None:
-            return _cheapest(op, tilings) if tilings else None
+            return _cheapest(op, tilings) if tilings and not _transposes_any_size(op) else None
         return next(
             (axes for axes in tilings if all(a.tile == self.tile or a.window == 1 for a in axes)), None
         )
@@ -93,6 +93,14 @@ def _is_dense(op: hlir.ConvOp) -> bool:
         and op.type.size != 0
         and {op.groups.data, *op.strides.data, *op.dilations.data} == {1}
     )
+
+
+def _transposes_any_size(op: hlir.ConvOp) -> bool:
+    """Whether its input has channels first and rows of a symbolic length, which a transform would gather."""
+    value = op.lhs
+    while isinstance(pad := value.owner, hlir.PadOp):
+        value = pad.input
+    return isinstance(value.owner, hlir.TransposeOp) and shape_of(value)[-2].const is None
 
 
 def _is_causal(op: hlir.ConvOp) -> bool:

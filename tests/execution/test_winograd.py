@@ -71,15 +71,22 @@ def test_small_images_have_small_tiles_and_few_channels_none(image, channels, ti
 
 def test_one_program_serves_every_image_with_the_same_bits_for_any_threads(set_num_threads):
     built, exact = layer(normal(64, 64, 3, 3, seed=1), [1, 1], [1, 1])
-    program = compiled(built, "n", 64, "h", "w")
+    program = compiled(lambda b, x: built(b, b.transpose(x, [0, 3, 1, 2])), "n", "h", "w", 64)
     for n, h, w in [(1, 1, 1), (2, 4, 5), (1, 2, 31), (3, 19, 14)]:
         x, results = normal(n, 64, h, w), []
         for count in (1, 3):
             set_num_threads(count)
-            results.append(program(against_the_fence(x, at_end=count == 1)))
+            results.append(program(against_the_fence(x.transpose(0, 2, 3, 1), at_end=count == 1)))
         assert_identical(*results)
         assert_accurate(results[0], exact(x))
-    assert program(normal(0, 64, 5, 5)).shape == (0, 64, 5, 5)
+    assert program(normal(0, 5, 5, 64)).shape == (0, 64, 5, 5)
+
+
+def test_planes_of_a_symbolic_width_keep_the_plain_form():
+    built, exact = layer(normal(64, 64, 3, 3, seed=1), [1, 1], [1, 1])
+    program, x = cinn.compile(build(built, cinn.Spec((1, 64, "h", "w"), np.float32))), normal(1, 64, 9, 14)
+    assert "hlir.conv" in program.ir("fused")
+    assert_accurate(program(x), exact(x))
 
 
 @pytest.mark.parametrize("special", [np.nan, np.inf])

@@ -12,7 +12,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.dialects import loop as loop_dialect
 from cinn_xdsl.schedule.cpu import vectors
 from cinn_xdsl.schedule.cpu.costs import Costs
-from cinn_xdsl.schedule.cpu.operands import is_large, line_of, prefetch_at, stride_of
+from cinn_xdsl.schedule.cpu.operands import is_large, line_of, prefetch_load, stride_of
 from cinn_xdsl.schedule.cpu.product_tiles import (
     choose_tile,
     divide_into_tasks,
@@ -61,7 +61,7 @@ def _sweep(schedule: KernelSchedule, found: Contraction, costs: Costs) -> None:
     schedule.reorder(*batch, stretches, slabs, panels, tiles, steps, rows, columns)
     schedule.cache_write(found.block, [rows, columns])
     ahead = ({columns.var: _LINES_AHEAD * line + column} for column in range(0, tile.width, line))
-    prefetch_at(schedule, steps, found.right, *ahead)
+    prefetch_load(schedule, steps, found.right, *ahead)
     divide_into_tasks(schedule, [*batch, stretches], [slabs], costs)
     keep_accurate(schedule, costs)
     keep_in_registers(schedule, found.block, tile, costs)
@@ -80,7 +80,7 @@ def _dot(schedule: KernelSchedule, found: Contraction, costs: Costs) -> None:
     steps, vector = schedule.split(found.depth[0], lanes)
     schedule.reorder(*batch, groups, tiles, steps, rows, columns, vector)
     ahead = ({columns.var: width + column, vector.var: 0} for column in range(width))
-    prefetch_at(schedule, steps, found.right, *ahead)
+    prefetch_load(schedule, steps, found.right, *ahead)
     divide_into_tasks(schedule, [*batch, groups], [], costs)
     keep_accurate(schedule, costs, lambda loop: lanes if loop is vector else 1)
     schedule.rfactor(vector)

@@ -14,6 +14,7 @@ from cinn_xdsl.base.expr import ZERO, Expr, flatten, minimum, product
 from cinn_xdsl.base.target import CACHE_LINE_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.cpu.streams import prefetch_at
 from cinn_xdsl.schedule.script import KernelSchedule
 
 # How many steps of the depth pass between two prefetches. More often, they would take the products' time.
@@ -75,7 +76,7 @@ def prefetch_block(
     nest = [*tiles, paces]
     number = flatten([Expr.of(loop.var) for loop in nest], [ZERO, *map(loops.most_iterations, nest[1:])])
     number = minimum(number, block.runs * lines - 1)
-    _prefetch(
+    prefetch_at(
         schedule, paces, block.buffer, block.start + number // lines * block.stride + number % lines * line
     )
 
@@ -98,7 +99,7 @@ def prefetch_next_slab(
     ahead = slab + product(counts) * width + step * Expr.of(width).ceil_div(tiles.extent)
     # With one tile, each step must ask for as much as it reads.
     for line in range(0, width, line_of(load.buffer)):
-        _prefetch(schedule, steps[-1], load.buffer, ahead + line)
+        prefetch_at(schedule, steps[-1], load.buffer, ahead + line)
 
 
 def prefetch_next_tile(
@@ -115,15 +116,15 @@ def prefetch_next_tile(
         return
     lines, _ = schedule.split(steps, line)
     firsts = {loop.var: 0 for loop in loops.loops_around(load, lines)}
-    prefetch_at(schedule, lines, load, *(firsts | {rows.var: height + row} for row in range(height)))
+    prefetch_load(schedule, lines, load, *(firsts | {rows.var: height + row} for row in range(height)))
 
 
-def prefetch_at(
+def prefetch_load(
     schedule: KernelSchedule, loop: sched.ForOp, load: sched.LoadOp, *places: Mapping[str, int]
 ) -> None:
     """In each iteration of a loop, what the load would read with these values of the loops within."""
     for place in places:
-        _prefetch(schedule, loop, load.buffer, _offset(load).substitute(place))
+        prefetch_at(schedule, loop, load.buffer, _offset(load).substitute(place))
 
 
 def _offset(load: sched.LoadOp) -> Expr:
@@ -132,8 +133,3 @@ def _offset(load: sched.LoadOp) -> Expr:
 
 def line_of(buffer: SSAValue) -> int:
     return CACHE_LINE_BYTES // loop_dialect.buffer_of(buffer).dtype.bytes
-
-
-def _prefetch(schedule: KernelSchedule, loop: sched.ForOp, buffer: SSAValue, offset: Expr) -> None:
-    index = [*[ZERO] * (loop_dialect.buffer_of(buffer).rank - 1), offset]
-    schedule.prefetch(loop, schedule.kernel.inputs.index(buffer), index)
