@@ -103,7 +103,8 @@ def masked_accesses(assembly):
 def test_llvm_touches_memory_under_a_mask_only_with_moves(monkeypatch, tmp_path, capsys):
     """It may split any other instruction into a load with no mask, and the rest."""
     monkeypatch.setenv("CINN_CPU", "x86-64-v4")
-    module = cinn.jit(lambda x: x.max(axis=0)).trace(cinn.Spec(("n", "m"), np.int16))
+    # Rows that lay end to end would be grouped, and the groups folded by whole loads from the stack.
+    module = cinn.jit(lambda x: x[:, 1:].max(axis=0)).trace(cinn.Spec(("n", "m"), np.int16))
     (ir := tmp_path / "f.mlir").write_text(str(module))
     assert not cinn_opt([str(ir), "-t", "asm"])
     assert masked_accesses(capsys.readouterr().out) == {"vmovdqu16"}
