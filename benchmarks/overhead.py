@@ -1,8 +1,8 @@
 """Time what is not the kernel: a call of `x * 2 + 1` on 16 floats, and the first call of each workload.
 
-Our first call is timed in a fresh process for each workload, with imports done and empty caches, so it
-includes compiling the runtime. A peer starts with empty caches too, but runs all the workloads in one
-process, so the median spares it its one-off set-up.
+A first call is timed with imports done and empty caches. Each engine runs the workloads in one process, so
+the median spares it its one-off set-up. Ours and JAX are also timed with a fresh process for each workload,
+which includes that set-up, and the first touch of the results' memory.
 """
 
 from __future__ import annotations
@@ -15,12 +15,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from engines import PEERS
-from measure import Result, machine, measure
+from measure import machine, measure
 from run import Results, print_table, report_problems
 from workloads import NAMES
 
 COMPILERS = ["cinn", "torch.compile", "jax"]
+# The set-up of torch.compile takes over ten seconds.
+ALSO_FRESH = {"cinn", "jax"}
 
 # A batch is long enough to hide the clock, and there are enough of them for a steady median.
 CALLS_PER_BATCH, BATCHES = 2000, 41
@@ -54,11 +55,14 @@ def tiny_call() -> list[list[str]]:
     return rows
 
 
-def first_calls(engine: str, names: Sequence[str]) -> dict[str, Result]:
-    print(f"measuring {engine}", file=sys.stderr)
-    if engine in PEERS:
-        return measure(engine, names, cold=True)
-    return {name: measure(engine, [name], cold=True)[name] for name in names}
+def first_calls(engines: Sequence[str], names: Sequence[str]) -> Results:
+    results: Results = {}
+    for engine in engines:
+        print(f"measuring {engine}", file=sys.stderr)
+        results[engine] = measure(engine, names, cold=True)
+        if engine in ALSO_FRESH:
+            results[f"{engine}, fresh"] = {name: measure(engine, [name], cold=True)[name] for name in names}
+    return results
 
 
 def first_call_table(results: Results, names: Sequence[str]) -> list[list[str]]:
@@ -84,7 +88,7 @@ def main() -> int:
         print()
     if options.only == "tiny":
         return 0
-    results = {engine: first_calls(engine, options.workloads) for engine in options.engines}
+    results = first_calls(options.engines, options.workloads)
     print_table(first_call_table(results, options.workloads))
     print()
     return 0 if report_problems(results) else 1
