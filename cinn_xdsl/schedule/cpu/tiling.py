@@ -5,7 +5,7 @@ from __future__ import annotations
 from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
-from cinn_xdsl.base.expr import Expr
+from cinn_xdsl.base.expr import ZERO, Expr
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
@@ -18,6 +18,9 @@ from cinn_xdsl.schedule.tactics.nests import can_reorder, contiguous_loop, is_st
 # The side of a transposed tile, so that both sides move several whole cache lines. From memory, longer runs
 # are worth a tile that leaves the nearest cache.
 _TILE, _TILE_FROM_MEMORY = 64, 128
+# Rows of a result that lie a multiple of this many elements apart share their sets in the cache, so a tile
+# writes longer runs of them.
+_COLLIDING_STRIDE, _WIDE_TILE = 1024, (64, 128)
 
 
 def pack_strided_loads(schedule: KernelSchedule, costs: Costs) -> None:
@@ -47,13 +50,21 @@ def _can_tile(outer: sched.ForOp, inner: sched.ForOp, costs: Costs) -> bool:
     return long_enough and can_reorder([outer, *loops.loops_around(inner, outer), inner])
 
 
+def _tile_shape(rows: sched.ForOp, costs: Costs) -> tuple[int, int]:
+    if (loops.bytes_of(loops.kernel_of(rows)).const or 0) >= costs.target.streaming_bytes:
+        return _TILE_FROM_MEMORY, _TILE
+    writes = (block.write for block in loops.blocks_in(rows))
+    strides = (loops.offset_of(w).stride(rows.var) or ZERO for w in writes)
+    collide = any(stride.const and stride.const % _COLLIDING_STRIDE == 0 for stride in strides)
+    return _WIDE_TILE if collide else (_TILE, _TILE)
+
+
 def _transpose_tiles(schedule: KernelSchedule, rows: sched.ForOp, columns: sched.ForOp, costs: Costs) -> None:
-    moved = loops.bytes_of(schedule.kernel)
-    height = _TILE_FROM_MEMORY if (moved.const or 0) >= costs.target.streaming_bytes else _TILE
-    between, has_next = loops.loops_around(columns, rows), costs.trips(columns) > _TILE
+    height, width = _tile_shape(rows, costs)
+    between, has_next = loops.loops_around(columns, rows), width == _TILE < costs.trips(columns)
     large = large_inputs(schedule.kernel, costs) if has_next else {}
     row_tiles, rows = schedule.split(rows, height)
-    column_tiles, columns = schedule.split(columns, _TILE)
+    column_tiles, columns = schedule.split(columns, width)
     schedule.reorder(row_tiles, *between, column_tiles, rows, columns)
     # While a tile is used, the next one is asked for, in the order of its memory.
     step = Expr.of(rows.var) * _TILE + columns.var
