@@ -8,7 +8,9 @@ from execution.compare import assert_identical, eager, runnable, small_integers
 from execution.guard_pages import check as check_against_guard_pages
 
 import cinn_xdsl as cinn
+from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects.module import set_target
+from cinn_xdsl.passes.pipelines import run_pipeline
 
 
 def compile_streaming(machine, function, *args, **options):
@@ -92,7 +94,11 @@ def test_a_row_of_many_outputs_is_peeled_once():
     def multiples(x):
         return *(x * factor + x[0] for factor in range(2, 8)), x > x[0]
 
-    program = compile_streaming("host", multiples, cinn.Spec((37, 517), np.float32))
-    assert "mod 64" in program.ir("loop") or "mod 32" in program.ir("loop")
-    assert "mod 16" not in program.ir("loop")
-    check_against_guard_pages(multiples, program, (37, 517), np.float32)
+    rows = cinn.Spec((37, 517), np.float32)
+    check_against_guard_pages(multiples, compile_streaming("host", multiples, rows), (37, 517), np.float32)
+    # Only so wide a vector holds more bools than a line holds floats, which shows the output that decided.
+    module = cinn.jit(multiples).trace(rows)
+    set_target(module, replace(Target.named("x86-64-v4"), streaming_bytes=1024))
+    run_pipeline(module)
+    assert "mod 64" in str(module) or "mod 32" in str(module)
+    assert "mod 16" not in str(module)
