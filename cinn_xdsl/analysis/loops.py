@@ -103,8 +103,8 @@ def kernel_of(op: Operation) -> sched.KernelOp:
     return op
 
 
-def bytes_of(kernel: sched.KernelOp) -> Expr:
-    """The size of all its inputs and outputs."""
+def bytes_of(kernel: sched.KernelOp | loop_dialect.KernelOp) -> Expr:
+    """The size of all its arguments."""
     return total(loop_dialect.buffer_of(argument).bytes for argument in kernel.args)
 
 

@@ -31,6 +31,8 @@ PROCESSORS: dict[str, tuple[str, str, tuple[str, ...]]] = {
 }
 
 CACHE_LINE_BYTES = 64
+# The narrowest store that streams.
+MIN_STREAMED_BYTES = 16
 # Up to this stride, loading all the neighbouring elements and shuffling them beats a gather.
 MAX_SHUFFLED_STRIDE = 4
 # With this many rows to a register tile, each vector that is loaded feeds enough multiplications.

@@ -95,22 +95,25 @@ def _is_dense(op: hlir.ConvOp) -> bool:
     )
 
 
+def _unpadded(value: SSAValue) -> tuple[SSAValue, list[hlir.PadOp]]:
+    """What it was before its padding, and the ops that padded it."""
+    pads = []
+    while isinstance(pad := value.owner, hlir.PadOp):
+        pads.append(pad)
+        value = pad.input
+    return value, pads
+
+
 def _transposes_any_size(op: hlir.ConvOp) -> bool:
     """Whether its input has channels first and rows of a symbolic length, which a transform would gather."""
-    value = op.lhs
-    while isinstance(pad := value.owner, hlir.PadOp):
-        value = pad.input
+    value, _ = _unpadded(op.lhs)
     return isinstance(value.owner, hlir.TransposeOp) and shape_of(value)[-2].const is None
 
 
 def _is_causal(op: hlir.ConvOp) -> bool:
     """Whether its padding makes it look back more than ahead. A tile would let later inputs reach back."""
-    value = op.lhs
-    while isinstance(pad := value.owner, hlir.PadOp):
-        if any(estimate(low - high) > 0 for low, high in zip(pad.low.data, pad.high.data)):
-            return True
-        value = pad.input
-    return False
+    _, pads = _unpadded(op.lhs)
+    return any(estimate(low - high) > 0 for pad in pads for low, high in zip(pad.low.data, pad.high.data))
 
 
 def _rounds_anyway(weights: Array) -> bool:

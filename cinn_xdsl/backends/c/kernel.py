@@ -12,6 +12,7 @@ import numpy as np
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
+from cinn_xdsl.analysis.loops import bytes_of
 from cinn_xdsl.analysis.verification.kernels import written_buffers
 from cinn_xdsl.backends.c import elements
 from cinn_xdsl.backends.c.indices import INDEX, Indices
@@ -25,7 +26,7 @@ from cinn_xdsl.backends.cfamily.body import Body, Node, write
 from cinn_xdsl.backends.elements.emitter import Value, Values
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Failure
-from cinn_xdsl.base.expr import ZERO, Expr, total, unflatten
+from cinn_xdsl.base.expr import ZERO, Expr, unflatten
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, scalars
 from cinn_xdsl.dialects.locations import blaming, place_of
@@ -208,7 +209,7 @@ class KernelEmitter:
     def _(self, op: loop.StoreOp, value: Value, _: Node) -> None:
         access = self._access(op.buffer, loop.lanes_of(op.value), op.offset, op.conditions.data)
         # Symbolic sizes may turn out to fit the cache.
-        moved = total(loop.buffer_of(argument).bytes for argument in self.kernel.args)
+        moved = bytes_of(self.kernel)
         is_large = [moved - self.target.streaming_bytes] if moved.const is None else []
         stored = elements.to_memory(value, loop.buffer_of(op.buffer).dtype)
         self.lanes.store(access, stored, is_large if op.streaming else None)

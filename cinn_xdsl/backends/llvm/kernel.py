@@ -10,6 +10,7 @@ from llvmlite import ir
 from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
+from cinn_xdsl.analysis.loops import bytes_of
 from cinn_xdsl.analysis.verification.kernels import written_buffers
 from cinn_xdsl.backends.llvm.elements import Elements
 from cinn_xdsl.backends.llvm.indices import (
@@ -27,7 +28,7 @@ from cinn_xdsl.backends.llvm.indices import (
 from cinn_xdsl.backends.llvm.memory import Access, Memory
 from cinn_xdsl.base.dtypes import DType
 from cinn_xdsl.base.errors import CinnValueError, Failure
-from cinn_xdsl.base.expr import Expr, total, unflatten
+from cinn_xdsl.base.expr import Expr, unflatten
 from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop, reducers, scalars
 from cinn_xdsl.dialects.locations import blaming, place_of
@@ -70,7 +71,7 @@ class KernelEmitter:
         self.overwritten = written_buffers(kernel) & {*kernel.args}
         self.status, *extents, self.begin, self.end = function.args[len(kernel.args) :]
         self.indices = Indices(self.builder, dict(zip(symbols, extents)))
-        moved = total(loop.buffer_of(argument).bytes for argument in kernel.args)
+        moved = bytes_of(kernel)
         self.memory = Memory(self.builder, self.indices, target, partial(stack_array, function), moved)
 
     def emit(self) -> None:

@@ -23,10 +23,9 @@ from cinn_xdsl.backends.llvm.indices import (
 )
 from cinn_xdsl.backends.masks import active_span
 from cinn_xdsl.base.expr import Expr, maximum
-from cinn_xdsl.base.target import Target
+from cinn_xdsl.base.target import MIN_STREAMED_BYTES, Target
 from cinn_xdsl.dialects.loop import LANE
 
-_MIN_STREAMED_BYTES = 16
 _AVX_BYTES = 32
 
 # An input may lie at any address. It costs nothing: vectors are loaded as unaligned anyway.
@@ -181,7 +180,7 @@ class Memory:
                 )
                 for run in _in_powers_of_two(active)
             ]
-            if streaming and len(active) * access.bytes % _MIN_STREAMED_BYTES == 0:
+            if streaming and len(active) * access.bytes % MIN_STREAMED_BYTES == 0:
                 self._stream(access, stores)
             else:
                 for piece, address in stores:

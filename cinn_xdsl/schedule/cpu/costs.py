@@ -10,6 +10,9 @@ from cinn_xdsl.base.target import Target
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.tactics.estimates import Estimates, power_of_two_above, widest
 
+# In instructions, for each register that a load picks its elements from.
+SHUFFLE_COST = 2.0
+
 
 @dataclass
 class Costs(Estimates):

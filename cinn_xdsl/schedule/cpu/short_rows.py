@@ -10,7 +10,7 @@ from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import Expr
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.cpu.costs import Costs, lanes_to_hold
+from cinn_xdsl.schedule.cpu.costs import SHUFFLE_COST, Costs, lanes_to_hold
 from cinn_xdsl.schedule.cpu.streams import large_inputs, prefetch_at
 from cinn_xdsl.schedule.script import KernelSchedule
 
@@ -39,7 +39,7 @@ def transposition_cost(
     """In instructions, for each vector."""
     length = costs.trips(row)
     if _is_interleaved(access, row, across, costs):
-        return 2.0 * costs.registers(access, length * lanes)
+        return SHUFFLE_COST * costs.registers(access, length * lanes)
     whole, rest = divmod(length, lanes)
     # A narrow square still moves every row, and makes its first stage of shuffles.
     shuffles = (whole * lanes + rest) * math.log2(lanes) + bool(rest) * lanes

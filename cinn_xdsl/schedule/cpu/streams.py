@@ -8,7 +8,7 @@ from xdsl.ir import SSAValue
 
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.expr import ZERO, Expr
-from cinn_xdsl.base.target import CACHE_LINE_BYTES
+from cinn_xdsl.base.target import CACHE_LINE_BYTES, MIN_STREAMED_BYTES
 from cinn_xdsl.dialects import loop as loop_dialect, sched
 from cinn_xdsl.schedule.cpu.costs import Costs
 from cinn_xdsl.schedule.cpu.row_groups import rows_per_vector
@@ -18,8 +18,6 @@ from cinn_xdsl.schedule.tactics.estimates import instructions
 
 # A stream must fill whole cache lines, or the processor writes them out in pieces.
 _MIN_STREAMED_RUN_BYTES = 256
-# The narrowest store that streams.
-_MIN_STREAMED_BYTES = 16
 # Loads of one input that are within about this many elements share a prefetch.
 _SAME_STREAM = 64
 
@@ -51,7 +49,7 @@ def _run_length(write: sched.StoreOp, costs: Costs) -> int:
             break
         if run > 1 and run * size % CACHE_LINE_BYTES:
             group = rows_per_vector(loop, costs)
-            if group == 1 or run * size * group % _MIN_STREAMED_BYTES:
+            if group == 1 or run * size * group % MIN_STREAMED_BYTES:
                 break
         run *= costs.trips(loop)
     return run

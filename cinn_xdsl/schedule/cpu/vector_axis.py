@@ -10,7 +10,7 @@ from xdsl.ir import BlockArgument
 from cinn_xdsl.analysis import loops
 from cinn_xdsl.base.target import MAX_SHUFFLED_STRIDE
 from cinn_xdsl.dialects import loop as loop_dialect, sched
-from cinn_xdsl.schedule.cpu.costs import Costs
+from cinn_xdsl.schedule.cpu.costs import SHUFFLE_COST, Costs
 from cinn_xdsl.schedule.cpu.row_groups import group_size, rows_per_vector
 from cinn_xdsl.schedule.cpu.short_rows import (
     MAX_TRANSPOSED_LANES,
@@ -27,8 +27,6 @@ from cinn_xdsl.schedule.tactics.nests import can_sink, contiguous_loop
 # vector of a transposed tile.
 _FOLD_COST = 3
 _TRANSPOSE_COST = 5
-# The same, for each register that a load picks its elements from.
-_SHUFFLE_COST = 2.0
 # And for each lane of an access that has no pattern.
 _GATHER_COST, _SCATTER_COST = 2, 3
 # Restructuring a nest must gain more than the estimates can be wrong by.
@@ -65,7 +63,7 @@ def _cost_as_vector(loop: sched.ForOp, costs: Costs) -> float:
     vectors, cost = math.ceil(rows * costs.trips(loop) / lanes) / rows, 0.0
     each = _access_costs(loop, lanes, costs)
     if rows > 1:
-        each = {access: min(cost, _SHUFFLE_COST) for access, cost in each.items()}
+        each = {access: min(cost, SHUFFLE_COST) for access, cost in each.items()}
     for block in loops.blocks_in(loop):
         trips = math.prod(costs.trips(inner) for inner in loops.loops_around(block, loop))
         accesses = sum(each[access] for access in loops.accesses_in(block))
@@ -112,7 +110,7 @@ def _access_cost(access: sched.AccessOp, loop: sched.ForOp, lanes: int, sharers:
     elif stride is None or not isinstance(access, sched.LoadOp):
         return (_GATHER_COST if isinstance(access, sched.LoadOp) else _SCATTER_COST) * lanes
     elif abs(stride) <= MAX_SHUFFLED_STRIDE:
-        cost = _SHUFFLE_COST * costs.registers(access, abs(stride) * lanes)
+        cost = SHUFFLE_COST * costs.registers(access, abs(stride) * lanes)
     else:
         cost = 1.5 * lanes
     contiguous = contiguous_loop(access, costs)
